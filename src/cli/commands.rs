@@ -1,0 +1,80 @@
+//! The subcommands. Help, the man page and completions all come from these definitions.
+
+use super::{clean, completions, config, doctor, headers, man, report, run, shims, stats, why};
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use std::io::{ErrorKind, Write};
+
+#[derive(Parser)]
+#[command(
+    name = "sdfg-launch",
+    version,
+    about = "A compiler launcher for C, C++ and CUDA: fast cache hits, and misses faster than the bare compiler",
+    override_usage = "sdfg-launch [--dry-run] <COMPILER> [ARGS]...\n       sdfg-launch <COMMAND>",
+    after_help = "With --dry-run, prints the commands that a compile would run and changes nothing.\n\n\
+                  To start:  cmake -B build -DCMAKE_CXX_COMPILER_LAUNCHER=sdfg-launch\n\
+                  or:        sdfg-launch run -- make",
+    arg_required_else_help = true
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Args),
+    Shims(shims::Args),
+    Stats(stats::Args),
+    Clean(clean::Args),
+    Config(config::Args),
+    /// Run CMake, with compiler detection and try_compile results served from the cache
+    Cmake,
+    Why(why::Args),
+    Report(report::Args),
+    Doctor(doctor::Args),
+    Headers(headers::Args),
+    Completions(completions::Args),
+    Man(man::Args),
+}
+
+/// Whether the first argument is for us, and not the name of a compiler.
+pub fn is_ours(first: &[u8]) -> bool {
+    first.starts_with(b"-") || str::from_utf8(first).is_ok_and(|name| name == "help" || Command::has_subcommand(name))
+}
+
+pub fn run() -> u8 {
+    let mut out = std::io::BufWriter::new(std::io::stdout());
+    let result = dispatch(Cli::parse().command, &mut out);
+    let flushed = out.flush();
+    match result.and_then(|code| Ok(flushed.map(|()| code)?)) {
+        Ok(code) => code,
+        Err(error)
+            if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) =>
+        {
+            0
+        }
+        Err(error) => {
+            let _ = writeln!(std::io::stderr(), "sdfg-launch: {error:#}");
+            1
+        }
+    }
+}
+
+/// Each subcommand prints to `out`, so a closed pipe is an error and no panic, and returns its exit code.
+fn dispatch(command: Command, out: &mut dyn Write) -> Result<u8> {
+    match command {
+        Command::Run(args) => args.run(),
+        Command::Shims(args) => args.run(out),
+        Command::Stats(args) => args.run(out),
+        Command::Clean(args) => args.run(out),
+        Command::Config(args) => args.run(out),
+        Command::Cmake => unreachable!("CMake's arguments never pass through clap"),
+        Command::Why(args) => args.run(out),
+        Command::Report(args) => args.run(out),
+        Command::Doctor(args) => args.run(out),
+        Command::Headers(args) => args.run(out),
+        Command::Completions(args) => args.run(out),
+        Command::Man(args) => args.run(out),
+    }
+}

@@ -1,0 +1,65 @@
+//! `shims`: links to this program under the names of the tools that it stands in for.
+
+use crate::bytes::{as_bytes, as_path, variable};
+use crate::process::{find_program, is_launcher};
+use anyhow::{Context, Result, bail};
+use bstr::{BString, ByteSlice};
+use std::collections::BTreeSet;
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+const COMPILERS: [&str; 12] =
+    ["cc", "c++", "gcc", "g++", "clang", "clang++", "nvcc", "nvc", "nvc++", "hipcc", "icx", "icpx"];
+
+/// Create links in DIR for every compiler on PATH and for cmake; then put DIR first on PATH
+#[derive(clap::Args)]
+pub struct Args {
+    dir: PathBuf,
+}
+
+impl Args {
+    pub fn run(self, out: &mut dyn Write) -> Result<u8> {
+        let names = installed_tools();
+        create(&self.dir, &names)?;
+        writeln!(out, "Linked {}.", bstr::join(", ", &names).as_bstr())?;
+        let dir = std::path::absolute(&self.dir)?;
+        writeln!(out, "To use them: export PATH={}:\"$PATH\"", crate::bytes::shell_line([as_bytes(&dir)]))?;
+        Ok(0)
+    }
+}
+
+/// Only tools that exist get a link: a build that finds `clang` on PATH will try to use it.
+pub fn installed_tools() -> BTreeSet<BString> {
+    let path = variable("PATH").unwrap_or_default();
+    let files = path.split_str(":").flat_map(|folder| fs::read_dir(as_path(folder))).flatten().flatten();
+    let names: BTreeSet<BString> = files.map(|file| as_bytes(&file.file_name()).into()).collect();
+    names
+        .into_iter()
+        .filter(|name| (name == "cmake" || is_compiler_name(name)) && find_program(name).is_some())
+        .collect()
+}
+
+/// `g++`, `g++-12`, `aarch64-linux-gnu-g++-12`, but not `gcc-ar` or `clang-format`.
+fn is_compiler_name(name: &[u8]) -> bool {
+    let is_version = |part: &&[u8]| part.iter().all(|byte| byte.is_ascii_digit() || *byte == b'.');
+    let tool = name.rsplit_str("-").find(|part| !is_version(part));
+    tool.is_some_and(|tool| COMPILERS.iter().any(|compiler| tool == compiler.as_bytes()))
+}
+
+pub fn create(dir: &Path, names: &BTreeSet<BString>) -> Result<()> {
+    let launcher = std::env::current_exe()?;
+    fs::create_dir_all(dir).with_context(|| format!("cannot create {}", dir.display()))?;
+    for link in names.iter().map(|name| dir.join(as_path(name))) {
+        if link.read_link().is_ok_and(|target| target == launcher) {
+            continue;
+        }
+        if link.symlink_metadata().is_ok() && !(link.is_symlink() && is_launcher(&link)) {
+            bail!("{} exists and is not a link to sdfg-launch; choose a folder of its own", link.display());
+        }
+        // By rename, as other builds may be using the old link.
+        let new = tempfile::Builder::new().make_in(dir, |new| std::os::unix::fs::symlink(&launcher, new));
+        new.and_then(|new| Ok(new.persist(&link)?)).with_context(|| format!("cannot create {}", link.display()))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,85 @@
+//! `stats`: what the cache has done and what it holds.
+
+use crate::journal::{Event, Journal, Outcome, Totals};
+use crate::store::Usage;
+use anyhow::Result;
+use bytesize::ByteSize;
+use std::io::Write;
+use std::time::SystemTime;
+
+/// Show hits, misses, time saved, size, and why calls were not cached
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    /// Start counting again from zero
+    #[arg(long)]
+    zero: bool,
+}
+
+#[derive(serde::Serialize)]
+struct Stats {
+    #[serde(flatten)]
+    totals: Totals,
+    hit_rate: f64,
+    saved_seconds: f64,
+    size_bytes: u64,
+    max_size_bytes: u64,
+    entries: u64,
+    dir: String,
+}
+
+impl Args {
+    pub fn run(self, out: &mut dyn Write) -> Result<u8> {
+        let (config, store) = super::open_here()?;
+        let journal = Journal(&store.folder);
+        if self.zero {
+            journal.append(&Event::since(SystemTime::now(), String::new(), Outcome::Zeroed));
+        }
+        let totals = journal.totals();
+        let usage = store.finish_upkeep().unwrap_or_else(|error| {
+            eprintln!("sdfg-launch: the cache's size is unknown: {error:#}");
+            Usage::default()
+        });
+        let stats = Stats {
+            hit_rate: totals.hits as f64 / (totals.hits + totals.misses).max(1) as f64,
+            saved_seconds: totals.saved_ms() as f64 / 1000.0,
+            totals,
+            size_bytes: usage.size,
+            max_size_bytes: config.max_size,
+            entries: usage.entries,
+            dir: config.dir.display().to_string(),
+        };
+        if self.json {
+            writeln!(out, "{}", serde_json::to_string_pretty(&stats)?)?;
+        } else {
+            stats.print(out)?;
+        }
+        Ok(0)
+    }
+}
+
+impl Stats {
+    fn print(&self, out: &mut dyn Write) -> Result<()> {
+        let totals = &self.totals;
+        writeln!(out, "Hits        {:8}  {:.1}% of cacheable compiles", totals.hits, 100.0 * self.hit_rate)?;
+        detail(out, totals.other_checkout_hits, "from another checkout")?;
+        detail(out, totals.preprocessed_hits, "after a change that does not reach the compiler")?;
+        detail(out, totals.remote_hits, "from the remote")?;
+        writeln!(out, "Misses      {:8}", totals.misses)?;
+        detail(out, totals.pch_uses, "compiled with a precompiled header")?;
+        writeln!(out, "Uncached    {:8}", totals.uncached)?;
+        for (reason, &count) in &totals.reasons {
+            detail(out, count, reason.describe())?;
+        }
+        writeln!(out, "Time saved  {:.1} s", self.saved_seconds)?;
+        let limit =
+            if self.max_size_bytes == 0 { "no limit".to_owned() } else { ByteSize(self.max_size_bytes).to_string() };
+        Ok(writeln!(out, "Size        {} of {limit}, in {}", ByteSize(self.size_bytes), self.dir)?)
+    }
+}
+
+fn detail(out: &mut dyn Write, count: u64, what: &str) -> std::io::Result<()> {
+    if count == 0 { Ok(()) } else { writeln!(out, "            {count:8}  {what}") }
+}

@@ -1,0 +1,116 @@
+//! The TOML files that hold settings: where they are, whether to trust them, reading and editing.
+
+use super::{Assignment, Config, Origin, Scope, find_setting};
+use crate::bytes::shell_line;
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use bstr::BString;
+use std::fs::{self, File};
+use std::io::{ErrorKind, Read, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use toml_edit::{Document, DocumentMut, Item, Value};
+
+pub const PROJECT_FILE: &str = "sdfg-launch.toml";
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+pub fn user_file() -> Option<PathBuf> {
+    match std::env::var_os("SDFG_LAUNCH_CONFIG") {
+        Some(path) if !path.is_empty() => std::path::absolute(path).ok(),
+        _ => Some(dirs::config_dir()?.join("sdfg-launch/config.toml")),
+    }
+}
+
+pub(super) fn user_assignments() -> Result<Vec<Assignment>> {
+    user_file().map_or(Ok(Vec::new()), |path| parse(&read(&path)?, &path, Scope::NotInProjects))
+}
+
+pub(super) fn project_assignments(folder: &Path) -> Result<Vec<Assignment>> {
+    let mut candidates = folder.ancestors().map(|folder| folder.join(PROJECT_FILE));
+    match candidates.find(|path| is_trusted(path)) {
+        Some(path) => parse(&read(&path)?, &path, Scope::Anywhere),
+        None => Ok(Vec::new()),
+    }
+}
+
+/// Anybody can plant a file, or a link to one of ours, in a shared parent folder such as /tmp.
+fn is_trusted(path: &Path) -> bool {
+    let ours = |status: &fs::Metadata| [0, rustix::process::geteuid().as_raw()].contains(&status.uid());
+    path.symlink_metadata().is_ok_and(|link| ours(&link))
+        && path.metadata().is_ok_and(|file| file.is_file() && ours(&file) && file.mode() & 0o002 == 0)
+}
+
+fn read(path: &Path) -> Result<String> {
+    let mut text = String::new();
+    match File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text)) {
+        Ok(size) => ensure!(size as u64 <= MAX_FILE_BYTES, "{} is larger than 1 MiB", path.display()),
+        // A home folder that is missing or not ours holds no settings.
+        Err(_) if !path.exists() => {}
+        Err(error) => return Err(error).with_context(|| format!("cannot read {}", path.display())),
+    }
+    Ok(text)
+}
+
+/// `allowed` is the narrowest scope that this file may set.
+fn parse(text: &str, path: &Path, allowed: Scope) -> Result<Vec<Assignment>> {
+    let origin = |span: Option<std::ops::Range<usize>>| {
+        let before = &text.as_bytes()[..span.map_or(0, |span| span.start.min(text.len()))];
+        Origin::File { path: path.into(), line: 1 + memchr::memchr_iter(b'\n', before).count() }
+    };
+    // The parser's own message quotes the line, which may hold a password.
+    let document = Document::parse(text).map_err(|error| anyhow!("{}: {}", origin(error.span()), error.message()))?;
+    let assignment = |(name, item): (&str, &Item)| {
+        let origin = origin(document.key(name).and_then(|key| key.span()));
+        let setting = find_setting(name).with_context(|| origin.to_string())?;
+        if setting.scope == Scope::NotInProjects && allowed == Scope::Anywhere {
+            bail!("{origin}: a project cannot set `{name}`; use `sdfg-launch config set {name} VALUE`");
+        }
+        let text = item.as_value().and_then(as_text);
+        let text = text.with_context(|| format!("{origin}: `{name}` takes a string, number, boolean or list"))?;
+        Ok(Assignment { setting, text, origin })
+    };
+    document.iter().map(assignment).collect()
+}
+
+fn as_text(value: &Value) -> Option<BString> {
+    Some(match value {
+        Value::String(text) => text.value().as_str().into(),
+        Value::Integer(number) => number.value().to_string().into(),
+        Value::Boolean(switch) => switch.value().to_string().into(),
+        Value::Array(words) => shell_line(words.iter().map(Value::as_str).collect::<Option<Vec<_>>>()?),
+        _ => return None,
+    })
+}
+
+/// Sets one value, or removes it, and keeps the rest of the file as it is.
+pub fn set_in_file(path: &Path, name: &str, text: Option<&str>) -> Result<()> {
+    let old = read(path)?;
+    let mut document: DocumentMut =
+        old.parse().map_err(|error: toml_edit::TomlError| anyhow!("{}: {}", path.display(), error.message()))?;
+    match text {
+        Some(text) => {
+            find_setting(name)?.assign(&mut Config::default(), text.as_bytes(), path.parent())?;
+            let mut value = text.parse::<bool>().map_or_else(|_| Value::from(text), Value::from);
+            if let Some(previous) = document.get(name).and_then(Item::as_value) {
+                *value.decor_mut() = previous.decor().clone();
+            }
+            document[name] = Item::Value(value);
+        }
+        None if document.remove(name).is_none() => drop(find_setting(name)?),
+        None => {}
+    }
+    replace(path, &document.to_string()).with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn replace(path: &Path, text: &str) -> std::io::Result<()> {
+    // Through a link, as dotfile managers make them.
+    let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
+    let folder = path.parent().ok_or(ErrorKind::InvalidInput)?;
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(text.as_bytes())?;
+    if let Ok(old) = path.metadata() {
+        file.as_file().set_permissions(old.permissions())?;
+    }
+    file.persist(&path)?;
+    Ok(())
+}

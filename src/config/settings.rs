@@ -1,0 +1,251 @@
+//! One definition per setting: its name, meaning, default, who may set it and how it is read.
+
+use crate::bytes::{as_bytes, as_path};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use bstr::{BString, ByteSlice};
+use std::path::{Path, PathBuf};
+
+#[derive(Clone)]
+pub struct Config {
+    pub dir: PathBuf,
+    pub max_size: u64,
+    pub shared: bool,
+    pub disable: bool,
+    pub recache: bool,
+    pub read_only: bool,
+    pub repair: bool,
+    pub pch: PchMode,
+    /// `<name>`, or an absolute path.
+    pub pch_header: Option<BString>,
+    pub pch_sources: Vec<glob::Pattern>,
+    pub relocate: Relocate,
+    pub remote: Option<String>,
+    pub remote_read_only: bool,
+    pub prefix: Vec<BString>,
+    pub nvcc_depfile: NvccDepfile,
+    pub nvcc_host_flags: Vec<BString>,
+    pub vector_report: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PchMode {
+    Auto,
+    Eager,
+    Off,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Relocate {
+    Off,
+    Auto,
+    Root(PathBuf),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NvccDepfile {
+    Auto,
+    Split,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            dir: dirs::cache_dir().map(|cache| cache.join("sdfg-launch")).unwrap_or_default(),
+            max_size: 10 << 30,
+            shared: false,
+            disable: false,
+            recache: false,
+            read_only: false,
+            repair: true,
+            pch: PchMode::Auto,
+            pch_header: None,
+            pch_sources: Vec::new(),
+            relocate: Relocate::Off,
+            remote: None,
+            remote_read_only: false,
+            prefix: Vec::new(),
+            nvcc_depfile: NvccDepfile::Auto,
+            nvcc_host_flags: Vec::new(),
+            vector_report: false,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    Anywhere,
+    /// A checkout must not choose programs or servers, nor manage the user's cache.
+    NotInProjects,
+}
+
+pub struct Setting {
+    pub name: &'static str,
+    pub help: &'static str,
+    pub scope: Scope,
+    read: fn(&mut Config, Value) -> Result<()>,
+    pub show: fn(&Config) -> String,
+}
+
+macro_rules! setting {
+    ($name:ident, $scope:ident, $read:ident, $show:expr, $help:literal) => {
+        Setting {
+            name: stringify!($name),
+            help: $help,
+            scope: Scope::$scope,
+            read: |config, value| value.$read().map(|read| config.$name = read),
+            show: |config| $show(&config.$name),
+        }
+    };
+}
+
+#[rustfmt::skip]
+pub static SETTINGS: &[Setting] = &[
+    setting!(dir, NotInProjects, path, |dir: &PathBuf| dir.display().to_string(), "The cache folder"),
+    setting!(max_size, NotInProjects, size, show_size, "The cache's limit, precompiled headers included; 0 for none"),
+    setting!(shared, NotInProjects, switch, bool::to_string, "Share the cache folder with the group that owns it"),
+    setting!(disable, Anywhere, switch, bool::to_string, "Run every compiler unchanged"),
+    setting!(recache, Anywhere, switch, bool::to_string, "Compile even where there is a result, and store the new one"),
+    setting!(read_only, Anywhere, switch, bool::to_string, "Use results, but store none"),
+    setting!(repair, Anywhere, switch, bool::to_string, "Mend broken depfiles, and forward or translate refused flags"),
+    setting!(pch, Anywhere, pch_mode, show_variant, "Automatic precompiled headers: auto, eager or off"),
+    setting!(pch_header, Anywhere, header, |header: &Option<BString>| show_words(header), "A header to precompile and force into C++ sources: <name> or a path"),
+    setting!(pch_sources, Anywhere, globs, |globs: &Vec<glob::Pattern>| show_words(globs.iter().map(glob::Pattern::as_str)), "Globs for the sources that get pch_header; all if empty"),
+    setting!(relocate, Anywhere, relocate, show_relocate, "A checkout's root, or auto: make results independent of where it is"),
+    setting!(remote, NotInProjects, text, show_url, "The URL of a shared cache"),
+    setting!(remote_read_only, NotInProjects, switch, bool::to_string, "Fetch from the remote, but upload nothing"),
+    setting!(prefix, NotInProjects, words, show_words, "A command to put before the compiler on a miss, such as distcc"),
+    setting!(nvcc_depfile, Anywhere, nvcc_depfile, show_variant, "auto, or split to always get nvcc's depfile from a separate pass"),
+    setting!(nvcc_host_flags, Anywhere, words, show_words, "Flags for nvcc's host compiler"),
+    setting!(vector_report, Anywhere, switch, bool::to_string, "Ask every compiler which loops it vectorised"),
+];
+
+pub fn find_setting(name: &str) -> Result<&'static Setting> {
+    SETTINGS.iter().find(|setting| setting.name == name).ok_or_else(|| {
+        let names = SETTINGS.iter().map(|setting| setting.name);
+        let nearest = names.max_by(|a, b| strsim::jaro(name, a).total_cmp(&strsim::jaro(name, b)));
+        anyhow!("there is no setting `{name}`; did you mean `{}`?", nearest.unwrap_or_default())
+    })
+}
+
+impl Setting {
+    /// Relative paths count from `base`, or else from the working directory. Empty text restores
+    /// the default.
+    pub fn assign(&self, config: &mut Config, text: &[u8], base: Option<&Path>) -> Result<()> {
+        let default;
+        let mut text = text.trim_ascii();
+        if text.is_empty() {
+            default = (self.show)(&Config::default());
+            text = default.as_bytes();
+        }
+        (self.read)(config, Value { text, base }).with_context(|| format!("bad value for `{}`", self.name))
+    }
+}
+
+struct Value<'a> {
+    text: &'a [u8],
+    base: Option<&'a Path>,
+}
+
+impl Value<'_> {
+    fn choice<T: Clone>(&self, choices: &[(&str, T)]) -> Result<T> {
+        match choices.iter().find(|(name, _)| self.text.eq_ignore_ascii_case(name.as_bytes())) {
+            Some((_, choice)) => Ok(choice.clone()),
+            None => {
+                let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
+                bail!("`{}` is none of {}", self.text.as_bstr(), names.join(", "))
+            }
+        }
+    }
+
+    fn switch(&self) -> Result<bool> {
+        let pairs = [("true", "false"), ("1", "0"), ("yes", "no"), ("on", "off")];
+        self.choice(pairs.map(|(yes, no)| [(yes, true), (no, false)]).as_flattened())
+    }
+
+    fn pch_mode(&self) -> Result<PchMode> {
+        match self.switch() {
+            Ok(on) => Ok(if on { PchMode::Auto } else { PchMode::Off }),
+            Err(_) => self.choice(&[("auto", PchMode::Auto), ("eager", PchMode::Eager), ("off", PchMode::Off)]),
+        }
+    }
+
+    fn nvcc_depfile(&self) -> Result<NvccDepfile> {
+        self.choice(&[("auto", NvccDepfile::Auto), ("split", NvccDepfile::Split)])
+    }
+
+    fn size(&self) -> Result<u64> {
+        let text = self.text.to_str_lossy();
+        let size = text.parse::<bytesize::ByteSize>();
+        Ok(size.map_err(|_| anyhow!("`{text}` is not a size such as 500M, 5G or 5 GiB"))?.as_u64())
+    }
+
+    fn path(&self) -> Result<PathBuf> {
+        let path = as_path(self.text);
+        let path = match path.strip_prefix("~") {
+            Ok(below) => dirs::home_dir().context("there is no home folder for `~`")?.join(below),
+            Err(_) => self.base.unwrap_or(Path::new("")).join(path),
+        };
+        Ok(std::path::absolute(path)?.components().collect())
+    }
+
+    fn header(&self) -> Result<Option<BString>> {
+        let header: BString = match self.text {
+            [] => return Ok(None),
+            [b'<', _, .., b'>'] => self.text.into(),
+            [b'"', text @ .., b'"'] | text => as_bytes(&Value { text, base: self.base }.path()?).into(),
+        };
+        ensure!(header.find_byteset("\"\r\n").is_none(), "#include cannot name `{header}`");
+        Ok(Some(header))
+    }
+
+    fn relocate(&self) -> Result<Relocate> {
+        match (self.text, self.switch()) {
+            (b"auto", _) | (_, Ok(true)) => Ok(Relocate::Auto),
+            (_, Ok(false)) => Ok(Relocate::Off),
+            _ => self.path().map(Relocate::Root),
+        }
+    }
+
+    fn text(&self) -> Result<Option<String>> {
+        Ok(Some(self.text.to_str()?.to_owned()).filter(|text| !text.is_empty()))
+    }
+
+    fn words(&self) -> Result<Vec<BString>> {
+        let words = shlex::bytes::split(self.text).context("a quote is not closed")?;
+        Ok(words.into_iter().map(BString::from).collect())
+    }
+
+    fn globs(&self) -> Result<Vec<glob::Pattern>> {
+        let words = self.words()?;
+        let globs = words.iter().flat_map(|word| word.split_str(",")).filter(|glob| !glob.is_empty());
+        globs.map(|glob| Ok(glob::Pattern::new(glob.to_str()?)?)).collect()
+    }
+}
+
+fn show_size(size: &u64) -> String {
+    bytesize::ByteSize(*size).to_string()
+}
+
+fn show_variant(variant: &impl std::fmt::Debug) -> String {
+    format!("{variant:?}").to_lowercase()
+}
+
+fn show_words(words: impl IntoIterator<Item: AsRef<[u8]>>) -> String {
+    bstr::join(" ", words).to_str_lossy().into_owned()
+}
+
+fn show_relocate(relocate: &Relocate) -> String {
+    match relocate {
+        Relocate::Root(root) => root.display().to_string(),
+        other => show_variant(other),
+    }
+}
+
+/// Without credentials, wherever the URL has them.
+fn show_url(url: &Option<String>) -> String {
+    let url = url.as_deref().unwrap_or_default();
+    let (scheme, rest) = url.split_once("://").map_or(("", url), |(scheme, rest)| (&url[..scheme.len() + 3], rest));
+    let (login, rest) = rest.rsplit_once('@').map_or(("", rest), |(_, place)| ("***@", place));
+    let (place, query) = rest.split_once('?').map_or((rest, ""), |(place, _)| (place, "?***"));
+    format!("{scheme}{login}{place}{query}")
+}

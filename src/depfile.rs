@@ -1,0 +1,134 @@
+//! Makefile-style dependency files, as compilers write them.
+
+use bstr::{BString, ByteSlice};
+
+/// The prerequisites of the first rule, unescaped. `None` if there is no rule.
+pub fn parse(text: &[u8]) -> Option<Vec<BString>> {
+    let mut rest = after_targets(text)?;
+    let mut words = Vec::new();
+    let mut word = Vec::new();
+    loop {
+        let (literal, taken) = match rest {
+            [] | [b'\n', ..] | [b'\r', b'\n', ..] => break,
+            [b'\\', b'\n', ..] => (None, 2),
+            [b'\\', b'\r', b'\n', ..] => (None, 3),
+            [b' ' | b'\t', ..] => (None, 1),
+            [b'$', b'$', ..] => (Some(b'$'), 2),
+            [b'\\', b'#', ..] => (Some(b'#'), 2),
+            [b'\\', ..] => {
+                // Backslashes are doubled only before a blank.
+                let run = rest.iter().take_while(|&&byte| byte == b'\\').count();
+                match rest.get(run) {
+                    Some(&blank @ (b' ' | b'\t')) if run % 2 == 1 => {
+                        word.extend(std::iter::repeat_n(b'\\', run / 2));
+                        (Some(blank), run + 1)
+                    }
+                    _ => {
+                        let taken = (run - 1).max(1);
+                        word.extend(std::iter::repeat_n(b'\\', taken - 1));
+                        (Some(b'\\'), taken)
+                    }
+                }
+            }
+            [byte, ..] => (Some(*byte), 1),
+        };
+        match literal {
+            Some(byte) => word.push(byte),
+            None if word.is_empty() => {}
+            None => words.push(std::mem::take(&mut word).into()),
+        }
+        rest = &rest[taken..];
+    }
+    words.extend((!word.is_empty()).then(|| word.into()));
+    Some(words)
+}
+
+fn after_targets(text: &[u8]) -> Option<&[u8]> {
+    let ends_targets = |&colon: &usize| text.get(colon + 1).is_none_or(u8::is_ascii_whitespace);
+    let colon = text.find_iter(":").find(ends_targets)?;
+    Some(&text[colon + 1..])
+}
+
+/// A file name as Make must see it.
+pub fn escape(name: &[u8]) -> BString {
+    if name.find_byteset(" \t#$").is_none() {
+        return name.into();
+    }
+    let mut escaped = Vec::new();
+    let mut backslashes = 0;
+    for &byte in name {
+        match byte {
+            b' ' | b'\t' => escaped.extend(std::iter::repeat_n(b'\\', backslashes + 1)),
+            b'#' => escaped.push(b'\\'),
+            b'$' => escaped.push(b'$'),
+            _ => {}
+        }
+        backslashes = if byte == b'\\' { backslashes + 1 } else { 0 };
+        escaped.push(byte);
+    }
+    escaped.into()
+}
+
+/// Whose line breaks to follow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    Gcc,
+    Clang,
+}
+
+/// One rule. `targets` are escaped already, as those of `-MT` are. `phony` is `-MP`: an empty
+/// rule for each prerequisite but the first, which is the source.
+pub fn render(targets: &[BString], prerequisites: &[BString], phony: bool, layout: Layout) -> Vec<u8> {
+    let (width, line_break, indent) = match layout {
+        Layout::Gcc => (73, " \\\n ", 1),
+        Layout::Clang => (73, " \\\n  ", 3),
+    };
+    let mut text = bstr::join(" ", targets);
+    text.push(b':');
+    let mut column = text.len();
+    for name in prerequisites {
+        let name = escape(name);
+        if column + name.len() + 1 > width - usize::from(layout == Layout::Clang) + 1 {
+            text.extend(line_break.as_bytes());
+            column = indent;
+        } else {
+            text.push(b' ');
+            column += 1;
+        }
+        text.extend(name.iter());
+        column += name.len();
+    }
+    text.push(b'\n');
+    for name in prerequisites.iter().skip(1).filter(|_| phony) {
+        if layout == Layout::Clang {
+            text.push(b'\n');
+        }
+        text.extend(escape(name).iter().chain(b":\n"));
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    #[test]
+    fn reads_escapes_and_stops_after_the_first_rule() {
+        let text = b"a\\ b.o c:d.o: a.c \\\r\n in\\ c/$$x\\#1.h back\\slash.h\r\nother.h:\n";
+        assert_eq!(parse(text).unwrap(), ["a.c", "in c/$x#1.h", "back\\slash.h"]);
+        assert_eq!(parse(b"no rule"), None);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn what_is_written_reads_back(names in prop::collection::vec(r"[a-c #$:\\é]{0,40}[a-c]", 1..6), phony: bool) {
+            let names: Vec<BString> = names.into_iter().map(Into::into).collect();
+            for layout in [Layout::Gcc, Layout::Clang] {
+                prop_assert_eq!(&parse(&render(&["t.o".into()], &names, phony, layout)).unwrap(), &names);
+            }
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Header bundles for run-time compilation.

@@ -1,0 +1,109 @@
+//! Facts about files that a result rests on, and the check that they still hold.
+
+use super::{Stamp, Stamps};
+use crate::bytes::{as_path, join};
+use crate::digest::Digest;
+use bstr::{BString, ByteSlice};
+use serde::{Deserialize, Serialize};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+/// Paths are spelled as the program spelled them, so links and the working directory are resolved
+/// anew at each check.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Fact {
+    /// A file that was read.
+    Content { path: BString, digest: Digest },
+    /// A file that was found but not read.
+    Exists { path: BString },
+    /// Files that were looked for in vain. `names` are relative to `folder`, each followed by NUL.
+    /// A folder of such a name is no file.
+    NoFiles { folder: BString, names: BString },
+    /// A path where there was nothing at all.
+    Absent { path: BString },
+    /// A clang PCH records this of its inputs, in seconds.
+    Modified { path: BString, seconds: i64 },
+    /// Two files with the same text, which `#pragma once` may or may not take for one.
+    Twins { paths: [BString; 2], same_file: bool, same_time: bool },
+}
+
+/// How a fact stopped holding.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Change {
+    Edited(BString),
+    Removed(BString),
+    Appeared(BString),
+}
+
+impl Fact {
+    pub fn twins(paths: [BString; 2]) -> Option<Self> {
+        let [one, other] = [as_path(&paths[0]).metadata().ok()?, as_path(&paths[1]).metadata().ok()?];
+        let same_file = Stamp::new(&one).identity() == Stamp::new(&other).identity();
+        Some(Self::Twins { paths, same_file, same_time: one.mtime() == other.mtime() })
+    }
+
+    pub fn paths_mut(&mut self) -> &mut [BString] {
+        match self {
+            Self::Content { path, .. }
+            | Self::Exists { path }
+            | Self::NoFiles { folder: path, .. }
+            | Self::Absent { path }
+            | Self::Modified { path, .. } => std::slice::from_mut(path),
+            Self::Twins { paths, .. } => paths,
+        }
+    }
+
+    pub fn check(&self, stamps: &Stamps) -> Result<(), Change> {
+        let unless = |holds: bool, change: fn(BString) -> Change, path: &BString| {
+            if holds { Ok(()) } else { Err(change(path.clone())) }
+        };
+        match self {
+            Self::Content { path, digest } => match stamps.digest(as_path(path)) {
+                Ok(now) => unless(now == *digest, Change::Edited, path),
+                Err(_) => Err(Change::Removed(path.clone())),
+            },
+            Self::Exists { path } => unless(is_file(as_path(path)), Change::Removed, path),
+            Self::NoFiles { folder, names } => check_no_files(folder, names, stamps),
+            Self::Absent { path } => unless(!as_path(path).exists(), Change::Appeared, path),
+            Self::Modified { path, seconds } => {
+                unless(as_path(path).metadata().is_ok_and(|now| now.mtime() == *seconds), Change::Edited, path)
+            }
+            Self::Twins { paths, .. } => {
+                unless(Self::twins(paths.clone()).as_ref() == Some(self), Change::Edited, &paths[1])
+            }
+        }
+    }
+}
+
+/// The first of `facts` that no longer holds.
+pub fn check_all(facts: &[Fact], stamps: &Stamps) -> Result<(), Change> {
+    facts.iter().try_for_each(|fact| fact.check(stamps))
+}
+
+fn is_file(path: &Path) -> bool {
+    path.metadata().is_ok_and(|status| !status.is_dir())
+}
+
+/// A folder's stamp changes when a name appears in it, so one stat usually answers for all.
+fn check_no_files(folder: &[u8], names: &[u8], stamps: &Stamps) -> Result<(), Change> {
+    let Some(stamp) = Stamp::of(as_path(if folder.is_empty() { b"." } else { folder })) else { return Ok(()) };
+    if stamps.recall(&stamp, names).is_some() {
+        return Ok(());
+    }
+    let mut stamp_vouches = true;
+    for name in names.split_str("\0").filter(|name| !name.is_empty()) {
+        let first_step = name.split_str("/").next().unwrap_or(name);
+        if let Ok(status) = as_path(&join(folder, first_step)).symlink_metadata() {
+            let path = join(folder, name);
+            if is_file(as_path(&path)) {
+                return Err(Change::Appeared(path));
+            }
+            // A subfolder or a dangling link can gain the file and leave this stamp as it is.
+            stamp_vouches &= status.is_dir() && first_step == name;
+        }
+    }
+    if stamp_vouches {
+        stamps.remember(&stamp, names, Digest::default());
+    }
+    Ok(())
+}

@@ -1,0 +1,173 @@
+//! Stat before content: a host-local table of what is known about a file with a given stat.
+//!
+//! The table is a file of fixed-size slots that check themselves, so processes share it without
+//! locks, and a torn or damaged slot is merely unknown.
+
+use crate::digest::Digest;
+use std::fs::{File, Metadata};
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
+use std::time::SystemTime;
+
+const SETS: u64 = 1 << 16;
+const SLOTS_PER_SET: usize = 4;
+/// 16 bytes that name the stamp and question, 16 that check the answer, and the answer.
+const SLOT_BYTES: usize = 64;
+/// A younger file can change again without its times changing, on coarse file systems.
+const SETTLED_NANOS: i128 = 2_000_000_000;
+
+/// Changes whenever the file does, once it is settled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Stamp {
+    device: u64,
+    inode: u64,
+    size: u64,
+    modified: i128,
+    changed: i128,
+}
+
+impl Stamp {
+    pub fn new(status: &Metadata) -> Self {
+        let nanos = |seconds, nanos| i128::from(seconds) * 1_000_000_000 + i128::from(nanos);
+        Self {
+            device: status.dev(),
+            inode: status.ino(),
+            size: status.size(),
+            modified: nanos(status.mtime(), status.mtime_nsec()),
+            changed: nanos(status.ctime(), status.ctime_nsec()),
+        }
+    }
+
+    pub fn of(path: &Path) -> Option<Self> {
+        path.metadata().ok().map(|status| Self::new(&status))
+    }
+
+    /// The same for every path to one file.
+    pub fn identity(&self) -> (u64, u64) {
+        (self.device, self.inode)
+    }
+
+    pub fn is_settled(&self, now: Moment) -> bool {
+        self.changed + SETTLED_NANOS < now.0
+    }
+
+    pub fn changed_since(&self, moment: Moment) -> bool {
+        self.changed >= moment.0
+    }
+}
+
+/// A time to compare with stamps.
+#[derive(Clone, Copy, Debug)]
+pub struct Moment(i128);
+
+impl Moment {
+    pub fn now() -> Self {
+        Self(SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as i128))
+    }
+
+    /// A moment that every later change of a file is stamped at or after. The kernel stamps files
+    /// from a clock that lags by up to one tick, so a file written just before may count too.
+    pub fn before_changes() -> Self {
+        #[cfg(target_os = "linux")]
+        {
+            let time = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
+            Self(i128::from(time.tv_sec) * 1_000_000_000 + i128::from(time.tv_nsec))
+        }
+        #[cfg(not(target_os = "linux"))]
+        Self::now()
+    }
+}
+
+pub struct Stamps {
+    table: Option<File>,
+    /// Taken before any stat, so that what counts as settled was so when it was read.
+    opened: Moment,
+}
+
+impl Stamps {
+    pub const FILE: &str = "stamps";
+
+    /// Without a table, everything is worked out from contents.
+    pub fn new(table: Option<File>) -> Self {
+        Self { table, opened: Moment::now() }
+    }
+
+    /// The digest of a regular file's contents.
+    pub fn digest(&self, path: &Path) -> io::Result<Digest> {
+        let status = path.metadata()?;
+        if !status.is_file() {
+            return Err(io::Error::other("not a regular file"));
+        }
+        let stamp = Stamp::new(&status);
+        if let Some(digest) = self.recall(&stamp, b"") {
+            return Ok(digest);
+        }
+        let file = File::open(path)?;
+        let digest = Digest::of_reader(&file)?;
+        if Stamp::new(&file.metadata()?) == stamp {
+            self.remember(&stamp, b"", digest);
+        }
+        Ok(digest)
+    }
+
+    /// The digest of `contents`, which were read from a file that had `stamp` before and after.
+    pub fn digest_of_contents(&self, stamp: &Stamp, contents: &[u8]) -> Digest {
+        self.answer(stamp, b"", || Digest::of(contents))
+    }
+
+    pub fn answer(&self, stamp: &Stamp, question: &[u8], work_out: impl FnOnce() -> Digest) -> Digest {
+        self.recall(stamp, question).unwrap_or_else(|| {
+            let answer = work_out();
+            self.remember(stamp, question, answer);
+            answer
+        })
+    }
+
+    pub fn recall(&self, stamp: &Stamp, question: &[u8]) -> Option<Digest> {
+        let name = slot_name(stamp, question);
+        let set = self.read_set(&name)?;
+        let slot = set.iter().find(|slot| slot[..16] == name[..16])?;
+        let answer = Digest(slot[32..].try_into().ok()?);
+        (*slot == fill_slot(&name, answer)).then_some(answer)
+    }
+
+    pub fn remember(&self, stamp: &Stamp, question: &[u8], answer: Digest) {
+        let name = slot_name(stamp, question);
+        let (Some(table), true) = (&self.table, stamp.is_settled(self.opened)) else { return };
+        let Some(set) = self.read_set(&name) else { return };
+        let reusable = set.iter().position(|slot| slot[..16] == name[..16] || slot[..16] == [0; 16]);
+        let slot = reusable.unwrap_or(std::process::id() as usize % SLOTS_PER_SET);
+        let _ = table.write_all_at(&fill_slot(&name, answer), set_offset(&name) + (slot * SLOT_BYTES) as u64);
+    }
+
+    fn read_set(&self, name: &[u8; 32]) -> Option<[[u8; SLOT_BYTES]; SLOTS_PER_SET]> {
+        let mut set = [[0; SLOT_BYTES]; SLOTS_PER_SET];
+        self.table.as_ref()?.read_at(set.as_flattened_mut(), set_offset(name)).ok()?;
+        Some(set)
+    }
+}
+
+fn slot_name(stamp: &Stamp, question: &[u8]) -> [u8; 32] {
+    let words = [stamp.device, stamp.inode, stamp.size, stamp.modified as u64, stamp.changed as u64];
+    let words = words.map(u64::to_le_bytes);
+    match question {
+        [] => blake3::hash(words.as_flattened()).into(),
+        _ => blake3::hash(&[words.as_flattened(), question].concat()).into(),
+    }
+}
+
+fn set_offset(name: &[u8; 32]) -> u64 {
+    u64::from(u32::from_le_bytes([name[28], name[29], name[30], name[31]])) % SETS * (SLOTS_PER_SET * SLOT_BYTES) as u64
+}
+
+fn fill_slot(name: &[u8; 32], answer: Digest) -> [u8; SLOT_BYTES] {
+    let mut slot = [0; SLOT_BYTES];
+    slot[..32].copy_from_slice(name);
+    slot[32..].copy_from_slice(&answer.0);
+    // Folding the answer into the name's second half shows any damage to either.
+    for (byte, answer) in (0..16).cycle().zip(answer.0) {
+        slot[16 + byte] = slot[16 + byte].rotate_left(3) ^ answer;
+    }
+    slot
+}

@@ -1,0 +1,154 @@
+//! What the journal says about one call. Paths are lossy text here: they are only ever shown.
+
+use crate::reason::Declined;
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    /// When the call began, in milliseconds since 1970.
+    pub start_ms: u64,
+    /// How long it took. 0 for a call that became the compiler, as nobody was left to time it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub wall_ms: u64,
+    /// The absolute path of the source, or of a CMake build folder. Empty if there is none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub source: String,
+    pub outcome: Outcome,
+    /// What a hit, a precompiled header or the CMake shim saved.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub saved_ms: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pch: Option<PchUse>,
+    /// The value of `SDFG_LAUNCH_BUILD`, which `run` sets.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub build: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Hit(Via),
+    Miss(Cause),
+    Uncached(Declined),
+    /// What the CMake shim did, or why it ran CMake bare, as a sentence. Not a compile.
+    Cmake(String),
+    /// `stats --zero`: counting starts again here.
+    Zeroed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Via {
+    Direct,
+    OtherCheckout,
+    /// Something changed, but not in a way that reaches the compiler.
+    Preprocessed,
+    Remote,
+}
+
+/// What set a miss apart from the closest earlier compile.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    FirstSeen,
+    SourceChanged,
+    HeaderChanged(String),
+    HeaderRemoved(String),
+    /// `hides` is the file that was read before; there is none where `__has_include` changed its answer.
+    HeaderAppeared {
+        path: String,
+        hides: Option<String>,
+    },
+    Flags {
+        removed: Vec<String>,
+        added: Vec<String>,
+    },
+    Variable {
+        name: String,
+        from: Option<String>,
+        to: Option<String>,
+    },
+    Compiler,
+    /// The same compile was seen in this other folder.
+    Folder(String),
+    /// The same compile wrote to another path, and its outputs show where they are.
+    OutputPath,
+    /// The stored warnings are for another terminal or locale.
+    Presentation,
+    /// The stored result was made with an automatic PCH, which is now switched off.
+    MadeWithPch,
+    Evicted {
+        needed_size: u64,
+    },
+    Damaged,
+    Recache,
+    /// The earlier compile stored nothing.
+    NotStored,
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::FirstSeen => write!(f, "first seen"),
+            Self::SourceChanged => write!(f, "the source changed"),
+            Self::HeaderChanged(path) => write!(f, "{path} changed"),
+            Self::HeaderRemoved(path) => write!(f, "{path} is gone"),
+            Self::HeaderAppeared { path, hides: Some(old) } => write!(f, "the new {path} shadows {old}"),
+            Self::HeaderAppeared { path, hides: None } => write!(f, "{path} appeared where it was looked for in vain"),
+            Self::Flags { removed, added } => match (removed.join(" "), added.join(" ")) {
+                (removed, added) if removed.is_empty() && added.is_empty() => write!(f, "the flags changed order"),
+                (removed, added) if removed.is_empty() => write!(f, "{added} was added"),
+                (removed, added) if added.is_empty() => write!(f, "{removed} was removed"),
+                (removed, added) => write!(f, "{removed} became {added}"),
+            },
+            Self::Variable { name, from, to } => {
+                let show =
+                    |value: &Option<String>| value.as_ref().map_or("unset".to_owned(), |value| format!("`{value}`"));
+                write!(f, "{name} went from {} to {}", show(from), show(to))
+            }
+            Self::Compiler => write!(f, "the compiler changed"),
+            Self::Folder(other) => {
+                write!(f, "the outputs show the folder, which was {other}; relocate=auto can hide it")
+            }
+            Self::OutputPath => write!(f, "the outputs show their own path, which changed"),
+            Self::Presentation => write!(f, "its warnings were stored for another terminal or locale"),
+            Self::MadeWithPch => write!(f, "the stored result used an automatic PCH, and those are off"),
+            Self::Evicted { needed_size } => {
+                write!(f, "evicted or cleaned; a max_size of {} would have kept it", bytesize::ByteSize(*needed_size))
+            }
+            Self::Damaged => write!(f, "the stored result was damaged"),
+            Self::Recache => write!(f, "recache is set"),
+            Self::NotStored => write!(f, "the last compile stored nothing"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PchUse {
+    /// The PCH's name in `pch list`.
+    Used(String),
+    /// Why not, as a sentence.
+    Unused(String),
+}
+
+impl Event {
+    /// An event that ends now.
+    pub fn since(started: std::time::SystemTime, source: String, outcome: Outcome) -> Self {
+        let millis = |time: Result<std::time::Duration, _>| time.map_or(0, |time| time.as_millis() as u64);
+        Self {
+            start_ms: millis(started.duration_since(std::time::UNIX_EPOCH)),
+            wall_ms: millis(started.elapsed()),
+            source,
+            outcome,
+            saved_ms: 0,
+            pch: None,
+            build: std::env::var("SDFG_LAUNCH_BUILD").unwrap_or_default(),
+        }
+    }
+}

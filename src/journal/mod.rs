@@ -1,0 +1,88 @@
+//! The journal: one line of JSON appended per call. Statistics, `why` and `report` are read from it.
+//!
+//! It is a ring of segments. When the newest is full, the oldest is dropped, and its counts are
+//! kept in `totals`.
+
+mod event;
+mod totals;
+
+pub use event::{Cause, Event, Outcome, PchUse, Via};
+pub use totals::Totals;
+
+use crate::store::Folder;
+use bstr::ByteSlice;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// 32 MiB in all, about 150,000 calls. A segment is counted in about 10 ms when it is dropped.
+const SEGMENTS: usize = 16;
+const SEGMENT_BYTES: u64 = 2 << 20;
+
+pub struct Journal<'a>(pub &'a Folder);
+
+impl Journal<'_> {
+    pub fn append(&self, event: &Event) {
+        if let Err(error) = self.try_append(event) {
+            log::warn!("cannot write to the journal: {error}");
+        }
+    }
+
+    /// Oldest first. Damaged lines are skipped.
+    pub fn events(&self) -> impl Iterator<Item = Event> {
+        (0..SEGMENTS).rev().flat_map(|age| self.segment(age))
+    }
+
+    /// The events of one segment, where 0 is the newest, oldest first.
+    pub fn segment(&self, age: usize) -> Vec<Event> {
+        let text = fs::read(self.path(&age.to_string())).unwrap_or_default();
+        text.lines().filter_map(|line| serde_json::from_slice(line).ok()).collect()
+    }
+
+    pub fn totals(&self) -> Totals {
+        let mut totals = self.dropped_totals();
+        self.events().for_each(|event| totals.add(&event));
+        totals
+    }
+
+    pub fn clear(&self) -> io::Result<()> {
+        fs::remove_dir_all(self.path(""))
+            .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+    }
+
+    fn try_append(&self, event: &Event) -> io::Result<()> {
+        // The break comes first, so a line that a full disk cut short does not take this one with it.
+        let mut line = vec![b'\n'];
+        serde_json::to_writer(&mut line, event)?;
+        let mut file = self.0.open_local("journal/0", File::options().append(true))?;
+        file.write_all(&line)?;
+        if file.metadata()?.len() > SEGMENT_BYTES { self.rotate() } else { Ok(()) }
+    }
+
+    fn rotate(&self) -> io::Result<()> {
+        let Some(_lock) = self.0.lock("journal", Duration::ZERO) else { return Ok(()) };
+        if self.path("0").metadata()?.len() <= SEGMENT_BYTES {
+            return Ok(());
+        }
+        let mut totals = self.dropped_totals();
+        self.segment(SEGMENTS - 1).iter().for_each(|event| totals.add(event));
+        let mut file = self.0.open_local("journal/totals.new", File::options().write(true).truncate(true))?;
+        file.write_all(&serde_json::to_vec(&totals)?)?;
+        fs::rename(self.path("totals.new"), self.path("totals"))?;
+        let _ = fs::remove_file(self.path(&(SEGMENTS - 1).to_string()));
+        for age in (0..SEGMENTS - 1).rev() {
+            let _ = fs::rename(self.path(&age.to_string()), self.path(&(age + 1).to_string()));
+        }
+        Ok(())
+    }
+
+    fn dropped_totals(&self) -> Totals {
+        let text = fs::read(self.path("totals")).unwrap_or_default();
+        serde_json::from_slice(&text).unwrap_or_default()
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.local().join("journal").join(name)
+    }
+}

@@ -1,0 +1,52 @@
+//! The counts behind `stats`.
+
+use super::{Event, Outcome, PchUse, Via};
+use crate::reason::Reason;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Totals {
+    pub hits: u64,
+    pub misses: u64,
+    pub uncached: u64,
+    pub remote_hits: u64,
+    pub other_checkout_hits: u64,
+    pub preprocessed_hits: u64,
+    pub pch_uses: u64,
+    pub saved_by_hits_ms: u64,
+    pub saved_by_pch_ms: u64,
+    pub saved_by_cmake_ms: u64,
+    pub reasons: BTreeMap<Reason, u64>,
+}
+
+impl Totals {
+    pub fn add(&mut self, event: &Event) {
+        let save = |total: &mut u64| *total = total.saturating_add(event.saved_ms);
+        match &event.outcome {
+            Outcome::Hit(via) => {
+                self.hits += 1;
+                self.remote_hits += u64::from(*via == Via::Remote);
+                self.other_checkout_hits += u64::from(*via == Via::OtherCheckout);
+                self.preprocessed_hits += u64::from(*via == Via::Preprocessed);
+                save(&mut self.saved_by_hits_ms);
+            }
+            Outcome::Miss(_) => self.misses += 1,
+            Outcome::Uncached(declined) => {
+                self.uncached += 1;
+                *self.reasons.entry(declined.reason).or_default() += 1;
+            }
+            Outcome::Cmake(_) => save(&mut self.saved_by_cmake_ms),
+            Outcome::Zeroed => *self = Self::default(),
+        }
+        if let Some(PchUse::Used(_)) = event.pch {
+            self.pch_uses += 1;
+            save(&mut self.saved_by_pch_ms);
+        }
+    }
+
+    pub fn saved_ms(&self) -> u64 {
+        self.saved_by_hits_ms.saturating_add(self.saved_by_pch_ms).saturating_add(self.saved_by_cmake_ms)
+    }
+}

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    sdfg_launch::cli::main().into()
+}

@@ -1,0 +1,57 @@
+//! Finding the real program behind a name, past our own links and those of other caches.
+
+use super::RUNNING;
+use crate::bytes::{as_bytes, as_path, join, split_path, variable};
+use bstr::{BString, ByteSlice};
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+const OTHER_CACHES: [&str; 3] = ["ccache", "sccache", "buildcache"];
+
+/// The path to run for `name`: itself if it is a path to a real program, else the first real
+/// program of its file name on PATH.
+pub fn find_program(name: &[u8]) -> Option<BString> {
+    if name.contains(&b'/') && !stands_in(as_path(name)) {
+        return Some(name.into());
+    }
+    let file_name = split_path(name).1;
+    let path = variable("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
+    let mut candidates =
+        path.split_str(":").map(|folder| join(if folder.is_empty() { b"." } else { folder }, file_name));
+    candidates.find(|candidate| {
+        let path = as_path(candidate);
+        rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok() && path.is_file() && !stands_in(path)
+    })
+}
+
+fn stands_in(path: &Path) -> bool {
+    // A script named gcc that runs `sdfg-launch gcc` would otherwise find itself for ever.
+    let running = variable(RUNNING).unwrap_or_default();
+    let calls_us_back = running.split_str(":").any(|running| running == as_bytes(path).as_bytes()) && is_script(path);
+    calls_us_back || is_launcher(path) || is_other_cache(path)
+}
+
+/// Whether `path` is this program or a link to another copy of it.
+pub fn is_launcher(path: &Path) -> bool {
+    let identity = |path: &Path| path.metadata().ok().map(|status| (status.dev(), status.ino()));
+    final_name(path) == "sdfg-launch" || std::env::current_exe().is_ok_and(|us| identity(&us) == identity(path))
+}
+
+/// Whether `path` is ccache or one of its kind, or a link to one.
+pub fn is_other_cache(path: &Path) -> bool {
+    let name = final_name(path);
+    OTHER_CACHES.iter().any(|cache| name == *cache)
+}
+
+pub fn is_script(path: &Path) -> bool {
+    let mut start = [0; 2];
+    std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *b"#!"
+}
+
+fn final_name(path: &Path) -> BString {
+    let links =
+        std::iter::successors(Some(path.to_path_buf()), |link| Some(link.parent()?.join(link.read_link().ok()?)));
+    let last = links.take(40).last().unwrap_or_default();
+    split_path(as_bytes(&last)).1.into()
+}

@@ -1,0 +1,77 @@
+//! Signals that end a build: passed on to the compiler, then obeyed once we have cleaned up.
+
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::Once;
+use std::sync::atomic::{AtomicI32, Ordering};
+
+/// SIGALRM is how a background job's time runs out.
+const ENDING: [libc::c_int; 5] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, libc::SIGALRM];
+
+static RECEIVED: AtomicI32 = AtomicI32::new(0);
+
+extern "C" fn note(signal: libc::c_int) {
+    RECEIVED.store(signal, Ordering::SeqCst);
+}
+
+/// From now on these signals only interrupt us. Fails if one has come already.
+pub(super) fn catch() -> io::Result<()> {
+    static INSTALL: Once = Once::new();
+    INSTALL.call_once(|| {
+        for signal in ENDING {
+            // SAFETY: the structs are plain data, and the handler only stores to an atomic.
+            unsafe {
+                let mut action: libc::sigaction = std::mem::zeroed();
+                libc::sigaction(signal, std::ptr::null(), &mut action);
+                // What nohup made us ignore, the compiler must inherit as ignored.
+                if action.sa_sigaction != libc::SIG_IGN {
+                    action.sa_sigaction = note as *const () as libc::sighandler_t;
+                    action.sa_flags = 0;
+                    libc::sigaction(signal, &action, std::ptr::null_mut());
+                }
+            }
+        }
+        // SAFETY: no handler is involved. With SIGCHLD ignored, there would be no status to wait for.
+        unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+    });
+    if interrupted() { Err(io::ErrorKind::Interrupted.into()) } else { Ok(()) }
+}
+
+pub fn interrupted() -> bool {
+    RECEIVED.load(Ordering::SeqCst) != 0
+}
+
+/// A compiler driver does not pass signals on to its stages, so the whole tree gets them.
+pub(super) fn forward_to(child: libc::pid_t) {
+    let signal = match RECEIVED.load(Ordering::SeqCst) {
+        0 => return,
+        libc::SIGALRM => libc::SIGTERM,
+        signal => signal,
+    };
+    let children = std::fs::read_to_string(format!("/proc/{child}/task/{child}/children")).unwrap_or_default();
+    // SAFETY: kill has no memory effects.
+    unsafe { libc::kill(child, signal) };
+    children.split_whitespace().flat_map(str::parse).for_each(forward_to);
+}
+
+pub fn die_if_interrupted() {
+    match RECEIVED.load(Ordering::SeqCst) {
+        0 => {}
+        signal => die_by(signal),
+    }
+}
+
+/// The code to exit with. A program that a signal ended is mirrored by ending the same way.
+pub fn exit_code(status: ExitStatus) -> u8 {
+    status.signal().map_or(status.code().unwrap_or(1) as u8, |signal| die_by(signal))
+}
+
+fn die_by(signal: libc::c_int) -> ! {
+    // SAFETY: restores the default action and raises the signal, which touches no memory of ours.
+    unsafe {
+        libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
+    }
+    std::process::exit(128 + signal)
+}

@@ -1,0 +1,80 @@
+//! Why a call was not cached. Declining is a value with a name, not an error.
+
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+macro_rules! reasons {
+    ($($name:ident => $text:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(rename_all = "snake_case")]
+        pub enum Reason { $(#[doc = $text] $name,)* }
+
+        impl Reason {
+            pub const ALL: &[Self] = &[$(Self::$name,)*];
+
+            pub fn describe(self) -> &'static str {
+                match self { $(Self::$name => $text,)* }
+            }
+        }
+    };
+}
+
+reasons! {
+    Link => "links, or does not compile to a file",
+    Preprocess => "only preprocesses or checks syntax",
+    Query => "asks the compiler about itself",
+    NoSource => "names no source that can be read",
+    Stdin => "reads the source from standard input",
+    SeveralSources => "compiles several sources",
+    Language => "is in a language that is not cached",
+    Flag => "has a flag that is not understood, or that reads or writes unknown files",
+    Timing => "asks for timings, so it must really compile",
+    Modules => "uses C++ or clang modules",
+    ResponseFile => "has a response file that is missing, too large or too deeply nested",
+    Variable => "has an environment variable that makes the compiler use unknown files",
+    Output => "writes to something that is not a regular file",
+    Compiler => "runs a compiler that could not be identified",
+    Clock => "uses __DATE__, __TIME__ or __TIMESTAMP__",
+    AssemblerInput => "makes the assembler read files, with .incbin or .include",
+    UnexplainedInput => "reads or looks for a file in a way that cannot be followed",
+    InputChanged => "had an input change while it compiled",
+    CompileFailed => "failed to compile",
+    Disabled => "ran with disable set",
+    OuterCache => "was started by another compiler cache",
+    BadSetting => "ran with a bad setting",
+    CacheUnusable => "could not use the cache folder",
+}
+
+impl Reason {
+    pub fn with(self, detail: impl fmt::Display) -> Declined {
+        Declined { reason: self, detail: detail.to_string() }
+    }
+}
+
+/// A reason, and the flag, file or variable that it is about.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Declined {
+    pub reason: Reason,
+    #[serde(default)]
+    pub detail: String,
+}
+
+impl From<Reason> for Declined {
+    fn from(reason: Reason) -> Self {
+        reason.with("")
+    }
+}
+
+/// Our own I/O failing is one more reason to leave a call to the compiler.
+impl From<std::io::Error> for Declined {
+    fn from(error: std::io::Error) -> Self {
+        Reason::CacheUnusable.with(error)
+    }
+}
+
+impl fmt::Display for Declined {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.reason.describe())?;
+        if self.detail.is_empty() { Ok(()) } else { write!(f, ": {}", self.detail) }
+    }
+}

@@ -1,0 +1,95 @@
+//! Bundles: a list of unnamed parts in one zstd stream, each after its length. The reader decides
+//! where each part goes, so an entry cannot choose which files get written.
+
+use super::{Entry, Kind, Store};
+use crate::digest::Digest;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, Write};
+use std::path::Path;
+
+/// Bounds the memory of a hit: 512 KiB.
+const WINDOW_LOG: u32 = 19;
+
+pub enum Part<'a> {
+    Bytes(&'a [u8]),
+    File(&'a Path),
+}
+
+/// A checked bundle, to be read part by part.
+pub struct Bundle(BufReader<zstd::Decoder<'static, BufReader<File>>>);
+
+impl Store {
+    pub fn write_bundle(&self, parts: &[Part]) -> io::Result<Digest> {
+        let mut file = self.folder.temporary_file()?;
+        let mut encoder = zstd::Encoder::new(file.as_file_mut(), 1)?;
+        encoder.window_log(WINDOW_LOG)?;
+        for part in parts {
+            match part {
+                Part::Bytes(bytes) => append(&mut encoder, bytes.len() as u64, *bytes)?,
+                Part::File(path) => {
+                    let file = File::open(path)?;
+                    append(&mut encoder, file.metadata()?.len(), file)?;
+                }
+            }
+        }
+        encoder.finish()?.rewind()?;
+        let key = Digest::of_reader(file.as_file())?;
+        self.adopt(Entry { kind: Kind::Bundle, key }, file)?;
+        Ok(key)
+    }
+
+    /// A damaged bundle is removed, and gives `ErrorKind::InvalidData`.
+    pub fn open_bundle(&self, key: Digest) -> io::Result<Bundle> {
+        let entry = Entry { kind: Kind::Bundle, key };
+        let mut file = self.open_entry(entry)?;
+        if Digest::of_reader(&file)? != key {
+            self.remove(entry);
+            return Err(io::Error::new(ErrorKind::InvalidData, "a stored result is damaged"));
+        }
+        file.rewind()?;
+        let mut decoder = zstd::Decoder::new(file)?;
+        decoder.window_log_max(WINDOW_LOG)?;
+        Ok(Bundle(BufReader::with_capacity(64 << 10, decoder)))
+    }
+}
+
+fn append(sink: &mut impl Write, size: u64, source: impl Read) -> io::Result<()> {
+    sink.write_all(&size.to_le_bytes())?;
+    let copied = io::copy(&mut source.take(size), sink)?;
+    if copied == size { Ok(()) } else { Err(ErrorKind::UnexpectedEof.into()) }
+}
+
+impl Bundle {
+    /// The largest part that is written to a file, and that is held in memory.
+    const MAX_FILE_BYTES: u64 = 16 << 30;
+    const MAX_MEMORY_BYTES: u64 = 256 << 20;
+
+    pub fn copy_part(&mut self, file: &mut File) -> io::Result<()> {
+        self.next_part(file, Self::MAX_FILE_BYTES)
+    }
+
+    pub fn read_part(&mut self) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.next_part(&mut bytes, Self::MAX_MEMORY_BYTES)?;
+        Ok(bytes)
+    }
+
+    fn next_part(&mut self, sink: &mut impl Write, limit: u64) -> io::Result<()> {
+        let mut size = [0; 8];
+        self.0.read_exact(&mut size)?;
+        let mut part = (&mut self.0).take(u64::from_le_bytes(size));
+        if part.limit() > limit {
+            return Err(io::Error::new(ErrorKind::InvalidData, "a stored file is too large"));
+        }
+        while part.limit() > 0 {
+            let chunk = part.fill_buf()?;
+            if chunk.is_empty() {
+                return Err(ErrorKind::UnexpectedEof.into());
+            }
+            sink.write_all(chunk)?;
+            let written = chunk.len();
+            part.consume(written);
+        }
+        Ok(())
+    }
+}

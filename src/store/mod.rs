@@ -1,0 +1,141 @@
+//! The cache folder: checksummed files written by rename, and an index that evicts the least
+//! recently used. Knows nothing of compilers.
+
+mod bundle;
+mod folder;
+mod index;
+mod record;
+mod upkeep;
+
+pub use bundle::{Bundle, Part};
+pub use folder::{Folder, Lock, is_on_network};
+pub use index::Usage;
+pub use upkeep::Upkeep;
+
+use crate::digest::Digest;
+use std::cell::RefCell;
+use std::fs::{self, File};
+use std::io;
+use std::path::PathBuf;
+use tempfile::NamedTempFile;
+
+/// What an entry holds, which also decides its format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub enum Kind {
+    /// A record: the results known for a key, each with the facts that it rests on.
+    Manifests,
+    /// A bundle of files, named by its own digest.
+    Bundle,
+    /// A record of something learned on this machine. Never uploaded.
+    Note,
+    /// A file kept as it is, for another program to open, named by its own digest.
+    Plain,
+}
+
+impl Kind {
+    const ALL: [Self; 4] = [Self::Manifests, Self::Bundle, Self::Note, Self::Plain];
+
+    fn extension(self) -> &'static str {
+        match self {
+            Self::Manifests => "manifests",
+            Self::Bundle => "bundle",
+            Self::Note => "note",
+            Self::Plain => "plain",
+        }
+    }
+}
+
+/// An entry's name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub struct Entry {
+    pub kind: Kind,
+    pub key: Digest,
+}
+
+impl Entry {
+    pub fn file_name(self) -> String {
+        format!("{}.{}", self.key, self.kind.extension())
+    }
+
+    fn from_file_name(name: &str) -> Option<Self> {
+        let (key, extension) = name.split_once('.')?;
+        let kind = Kind::ALL.into_iter().find(|kind| kind.extension() == extension)?;
+        Some(Self { kind, key: Digest::from_hex(key)? })
+    }
+}
+
+pub struct Store {
+    pub folder: Folder,
+    max_size: u64,
+    /// Entries that this process wrote or removed, until `settle` tells the index.
+    unindexed: RefCell<Vec<Entry>>,
+}
+
+impl Store {
+    /// Touches no index, so a hit pays nothing for it. A `max_size` of 0 means no limit.
+    pub fn open(dir: PathBuf, max_size: u64, shared: bool) -> io::Result<Self> {
+        Ok(Self { folder: Folder::open(dir, shared)?, max_size, unindexed: RefCell::default() })
+    }
+
+    pub fn path(&self, entry: Entry) -> PathBuf {
+        self.folder.shard(entry.key.0[0]).join(entry.file_name())
+    }
+
+    /// Opens an entry and marks it as used: eviction goes by modification time.
+    pub fn open_entry(&self, entry: Entry) -> io::Result<File> {
+        use rustix::fs::{Timespec, Timestamps, UTIME_NOW};
+        let file = File::open(self.path(entry))?;
+        // "Now" for both times needs only write permission, which a group's members have.
+        let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
+        let _ = rustix::fs::futimens(&file, &Timestamps { last_access: now, last_modification: now });
+        Ok(file)
+    }
+
+    /// Moves a finished file from `Folder::temporary_file` into place.
+    pub fn adopt(&self, entry: Entry, file: NamedTempFile) -> io::Result<()> {
+        let path = self.path(entry);
+        self.folder.with_parent(&path, || fs::rename(file.path(), &path))?;
+        let _ = file.keep();
+        self.unindexed.borrow_mut().push(entry);
+        Ok(())
+    }
+
+    /// Stores a file from `Folder::scratch` without compressing it.
+    pub fn adopt_plain(&self, path: &std::path::Path) -> io::Result<Entry> {
+        let entry = Entry { kind: Kind::Plain, key: Digest::of_reader(File::open(path)?)? };
+        let place = self.folder.temporary_file()?.into_temp_path();
+        if fs::rename(path, &place).is_err() {
+            fs::copy(path, &place)?;
+        }
+        let file = File::open(&place)?;
+        self.folder.set_file_mode(&file)?;
+        self.adopt(entry, NamedTempFile::from_parts(file, place))?;
+        Ok(entry)
+    }
+
+    /// The index forgets it at the next `settle`.
+    pub fn remove(&self, entry: Entry) {
+        if fs::remove_file(self.path(entry)).is_ok() {
+            self.unindexed.borrow_mut().push(entry);
+        }
+    }
+
+    /// Whether the entry's bytes are those that were stored.
+    pub fn is_intact(&self, entry: Entry) -> io::Result<bool> {
+        let file = File::open(self.path(entry))?;
+        match entry.kind {
+            Kind::Bundle | Kind::Plain => Ok(Digest::of_reader(file)? == entry.key),
+            Kind::Manifests | Kind::Note => Ok(record::unseal(entry, file).is_some()),
+        }
+    }
+
+    /// Every entry, read from the folders and not from the index.
+    pub fn entries(&self) -> impl Iterator<Item = Entry> {
+        (0..=u8::MAX).flat_map(|shard| self.entries_in(shard))
+    }
+
+    fn entries_in(&self, shard: u8) -> impl Iterator<Item = Entry> + use<> {
+        let files = fs::read_dir(self.folder.shard(shard)).into_iter().flatten().flatten();
+        files.filter_map(|file| Entry::from_file_name(file.file_name().to_str()?))
+    }
+}

@@ -1,0 +1,57 @@
+//! Records: small values stored under a key, as a checksum followed by zstd-compressed postcard.
+
+use super::{Entry, Store};
+use crate::digest::{Digest, Hasher};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use std::io::{self, Read, Write};
+
+/// Compressed or not.
+pub const MAX_RECORD_BYTES: u64 = 64 << 20;
+
+impl Store {
+    /// `None` if the record is missing or damaged.
+    pub fn read<T: DeserializeOwned>(&self, entry: Entry) -> Option<T> {
+        let value = decode(entry, self.open_entry(entry).ok()?);
+        if value.is_none() {
+            log::warn!("{} is damaged", self.path(entry).display());
+        }
+        value
+    }
+
+    pub fn write<T: Serialize>(&self, entry: Entry, value: &T) -> io::Result<()> {
+        let mut file = self.folder.temporary_file()?;
+        file.write_all(&encode(entry, value)?)?;
+        // ext4 flushes a file that is renamed over another, which takes milliseconds.
+        let _ = std::fs::remove_file(self.path(entry));
+        self.adopt(entry, file)
+    }
+}
+
+pub fn encode<T: Serialize>(entry: Entry, value: &T) -> io::Result<Vec<u8>> {
+    let plain = postcard::to_stdvec(value).map_err(io::Error::other)?;
+    if plain.len() as u64 > MAX_RECORD_BYTES {
+        return Err(io::Error::other("a record is larger than 64 MiB"));
+    }
+    let packed = zstd::bulk::compress(&plain, 1)?;
+    Ok([checksum(entry, &packed).as_ref(), &packed].concat())
+}
+
+pub fn decode<T: DeserializeOwned>(entry: Entry, reader: impl Read) -> Option<T> {
+    let packed = unseal(entry, reader)?;
+    let size = zstd::zstd_safe::get_frame_content_size(&packed).ok()?.filter(|&size| size <= MAX_RECORD_BYTES)?;
+    postcard::from_bytes(&zstd::bulk::decompress(&packed, size as usize).ok()?).ok()
+}
+
+pub(super) fn unseal(entry: Entry, mut reader: impl Read) -> Option<Vec<u8>> {
+    let mut expected = Digest::default();
+    reader.read_exact(&mut expected.0).ok()?;
+    let mut packed = Vec::with_capacity(32 << 10);
+    reader.take(MAX_RECORD_BYTES).read_to_end(&mut packed).ok()?;
+    (checksum(entry, &packed) == expected).then_some(packed)
+}
+
+/// Covers the key, so a record that turns up under another name is refused.
+fn checksum(entry: Entry, packed: &[u8]) -> Digest {
+    Hasher::new("record").add(entry.key).add(packed).finish()
+}
