@@ -1,7 +1,8 @@
 //! `stats`: what the cache has done and what it holds.
 
+use crate::config::{Config, find_setting};
 use crate::journal::{Event, Journal, Outcome, Totals};
-use crate::store::Usage;
+use crate::store::{Direction, Pause, Remote, Store, Usage};
 use anyhow::Result;
 use bytesize::ByteSize;
 use std::io::Write;
@@ -28,6 +29,16 @@ struct Stats {
     max_size_bytes: u64,
     entries: u64,
     dir: String,
+    remote: Option<RemoteState>,
+}
+
+#[derive(serde::Serialize)]
+struct RemoteState {
+    url: String,
+    /// Why the settings cannot be used.
+    error: Option<String>,
+    fetches_skipped: Option<Pause>,
+    uploads_skipped: Option<Pause>,
 }
 
 impl Args {
@@ -50,6 +61,7 @@ impl Args {
             max_size_bytes: config.max_size,
             entries: usage.entries,
             dir: config.dir.display().to_string(),
+            remote: RemoteState::of(&config, &store)?,
         };
         if self.json {
             writeln!(out, "{}", serde_json::to_string_pretty(&stats)?)?;
@@ -76,7 +88,34 @@ impl Stats {
         writeln!(out, "Time saved  {:.1} s", self.saved_seconds)?;
         let limit =
             if self.max_size_bytes == 0 { "no limit".to_owned() } else { ByteSize(self.max_size_bytes).to_string() };
-        Ok(writeln!(out, "Size        {} of {limit}, in {}", ByteSize(self.size_bytes), self.dir)?)
+        writeln!(out, "Size        {} of {limit}, in {}", ByteSize(self.size_bytes), self.dir)?;
+        self.remote.as_ref().map_or(Ok(()), |remote| remote.print(out))
+    }
+}
+
+impl RemoteState {
+    fn of(config: &Config, store: &Store) -> Result<Option<Self>> {
+        let Some(remote) = Remote::open(config, &store.folder).transpose() else { return Ok(None) };
+        let pause = |direction| remote.as_ref().ok()?.pause(direction);
+        Ok(Some(Self {
+            url: (find_setting("remote")?.show)(config),
+            error: remote.as_ref().err().map(|error| format!("{error:#}")),
+            fetches_skipped: pause(Direction::Fetch),
+            uploads_skipped: pause(Direction::Upload),
+        }))
+    }
+
+    fn print(&self, out: &mut dyn Write) -> Result<()> {
+        writeln!(out, "Remote      {}", self.url)?;
+        if let Some(error) = &self.error {
+            writeln!(out, "            skipped: {error}")?;
+        }
+        for (what, pause) in [("fetches", &self.fetches_skipped), ("uploads", &self.uploads_skipped)] {
+            if let Some(Pause { reason, seconds_left }) = pause {
+                writeln!(out, "            {what} are skipped for another {seconds_left} s: {reason}")?;
+            }
+        }
+        Ok(())
     }
 }
 

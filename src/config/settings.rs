@@ -4,6 +4,7 @@ use crate::bytes::{as_bytes, as_path};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bstr::{BString, ByteSlice};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 #[derive(Clone)]
 pub struct Config {
@@ -21,6 +22,8 @@ pub struct Config {
     pub relocate: Relocate,
     pub remote: Option<String>,
     pub remote_read_only: bool,
+    pub remote_token: Option<String>,
+    pub remote_timeout: Duration,
     pub prefix: Vec<BString>,
     pub nvcc_depfile: NvccDepfile,
     pub nvcc_host_flags: Vec<BString>,
@@ -63,6 +66,8 @@ impl Default for Config {
             relocate: Relocate::Off,
             remote: None,
             remote_read_only: false,
+            remote_token: None,
+            remote_timeout: Duration::from_secs(3),
             prefix: Vec::new(),
             nvcc_depfile: NvccDepfile::Auto,
             nvcc_host_flags: Vec::new(),
@@ -113,6 +118,8 @@ pub static SETTINGS: &[Setting] = &[
     setting!(relocate, Anywhere, relocate, show_relocate, "A checkout's root, or auto: make results independent of where it is"),
     setting!(remote, NotInProjects, text, show_url, "The URL of a shared cache"),
     setting!(remote_read_only, NotInProjects, switch, bool::to_string, "Fetch from the remote, but upload nothing"),
+    setting!(remote_token, NotInProjects, text, show_secret, "The remote's bearer token, or the password if its URL has a user or is for Redis"),
+    setting!(remote_timeout, NotInProjects, duration, show_duration, "How long a compile waits for the remote's answer"),
     setting!(prefix, NotInProjects, words, show_words, "A command to put before the compiler on a miss, such as distcc"),
     setting!(nvcc_depfile, Anywhere, nvcc_depfile, show_variant, "auto, or split to always get nvcc's depfile from a separate pass"),
     setting!(nvcc_host_flags, Anywhere, words, show_words, "Flags for nvcc's host compiler"),
@@ -179,6 +186,13 @@ impl Value<'_> {
         Ok(size.map_err(|_| anyhow!("`{text}` is not a size such as 500M, 5G or 5 GiB"))?.as_u64())
     }
 
+    fn duration(&self) -> Result<Duration> {
+        let text = self.text.to_str_lossy();
+        let allowed = Duration::from_millis(1)..=Duration::from_secs(60);
+        let duration = humantime::parse_duration(&text).ok().filter(|duration| allowed.contains(duration));
+        duration.with_context(|| format!("`{text}` is not a time from 1ms to 60s, such as 500ms or 5s"))
+    }
+
     fn path(&self) -> Result<PathBuf> {
         let path = as_path(self.text);
         let path = match path.strip_prefix("~") {
@@ -226,6 +240,14 @@ fn show_size(size: &u64) -> String {
     bytesize::ByteSize(*size).to_string()
 }
 
+fn show_duration(duration: &Duration) -> String {
+    humantime::format_duration(*duration).to_string()
+}
+
+fn show_secret(secret: &Option<String>) -> String {
+    secret.as_ref().map_or("", |_| "***").to_owned()
+}
+
 fn show_variant(variant: &impl std::fmt::Debug) -> String {
     format!("{variant:?}").to_lowercase()
 }
@@ -241,11 +263,14 @@ fn show_relocate(relocate: &Relocate) -> String {
     }
 }
 
-/// Without credentials, wherever the URL has them.
+/// Without credentials, wherever the URL has them: before an `@`, in a query, or after ccache's `|`.
 fn show_url(url: &Option<String>) -> String {
     let url = url.as_deref().unwrap_or_default();
-    let (scheme, rest) = url.split_once("://").map_or(("", url), |(scheme, rest)| (&url[..scheme.len() + 3], rest));
-    let (login, rest) = rest.rsplit_once('@').map_or(("", rest), |(_, place)| ("***@", place));
-    let (place, query) = rest.split_once('?').map_or((rest, ""), |(place, _)| (place, "?***"));
-    format!("{scheme}{login}{place}{query}")
+    let scheme_end = url.find("://").filter(|&end| !url[..end].contains([':', '@', '?', '|']));
+    let (scheme, rest) = url.split_at(scheme_end.map_or(0, |end| end + 3));
+    let start = rest.rfind('@').map_or(0, |at| at + 1);
+    let end = rest.find(['?', '#', '|', ' ']).unwrap_or(rest.len());
+    let login = if start > 0 { "***@" } else { "" };
+    let tail = if end < rest.len() { "?***" } else { "" };
+    format!("{scheme}{login}{}{tail}", rest.get(start..end).unwrap_or_default())
 }

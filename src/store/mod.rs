@@ -5,11 +5,13 @@ mod bundle;
 mod folder;
 mod index;
 mod record;
+mod remote;
 mod upkeep;
 
 pub use bundle::{Bundle, Part};
 pub use folder::{Folder, Lock, is_on_network};
 pub use index::Usage;
+pub use remote::{Direction, Pause, Remote};
 pub use upkeep::Upkeep;
 
 use crate::digest::Digest;

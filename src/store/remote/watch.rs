@@ -1,0 +1,99 @@
+//! Bounds a request in time and size. It runs on a thread that can be left behind, because socket
+//! timeouts cover neither a name server, nor a hung mount, nor a server that sends a byte now and then.
+
+use super::Backend;
+use anyhow::{Context, Result, bail, ensure};
+use bytesize::ByteSize;
+use std::io::{self, Read};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+/// Each of these that arrives earns a request one more second, up to `MAX_EXTENSION`.
+const BYTES_PER_SECOND: f64 = (1 << 20) as f64;
+const MAX_EXTENSION: Duration = Duration::from_secs(30);
+
+/// Empty once a request has been left behind with the backend.
+pub struct Watched(Option<Box<dyn Backend>>);
+
+/// Counts what a request has received, and ends it past its limit.
+pub struct Meter {
+    received: AtomicU64,
+    limit: AtomicU64,
+}
+
+impl Watched {
+    pub fn new(backend: Box<dyn Backend>) -> Self {
+        Self(Some(backend))
+    }
+
+    pub fn run<T: Send + 'static>(
+        &mut self,
+        patience: Duration,
+        limit: u64,
+        request: impl FnOnce(&mut dyn Backend, &Meter) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let mut backend = self.0.take().context("an earlier request has no answer yet")?;
+        let meter = Arc::new(Meter { received: 0.into(), limit: limit.into() });
+        let (sender, receiver) = mpsc::channel();
+        let workers_meter = Arc::clone(&meter);
+        std::thread::Builder::new().spawn(move || {
+            let result = request(backend.as_mut(), &workers_meter);
+            let _ = sender.send((backend, result));
+        })?;
+        let started = Instant::now();
+        while let Some(left) = (patience + meter.extension()).checked_sub(started.elapsed()) {
+            match receiver.recv_timeout(left) {
+                Ok((backend, result)) => {
+                    self.0 = Some(backend);
+                    return result;
+                }
+                Err(mpsc::RecvTimeoutError::Timeout) => {}
+                Err(mpsc::RecvTimeoutError::Disconnected) => bail!("the client crashed"),
+            }
+        }
+        // Ends the transfer at its next read.
+        meter.limit.store(0, Relaxed);
+        bail!("no full answer within {:.1} s", started.elapsed().as_secs_f64())
+    }
+}
+
+impl Meter {
+    /// Refuses a size that was announced, before any of it is read.
+    pub fn admit(&self, size: u64) -> Result<()> {
+        let limit = self.limit.load(Relaxed);
+        ensure!(size <= limit, "an entry is larger than {}", ByteSize(limit));
+        Ok(())
+    }
+
+    pub fn reader(&self, source: impl Read) -> impl Read {
+        Metered { source, meter: self }
+    }
+
+    pub fn read_all(&self, source: impl Read, announced: Option<u64>) -> Result<Vec<u8>> {
+        let size = announced.unwrap_or_default();
+        self.admit(size)?;
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(size as usize)?;
+        self.reader(source).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    fn extension(&self) -> Duration {
+        Duration::from_secs_f64(self.received.load(Relaxed) as f64 / BYTES_PER_SECOND).min(MAX_EXTENSION)
+    }
+}
+
+struct Metered<'a, R> {
+    source: R,
+    meter: &'a Meter,
+}
+
+impl<R: Read> Read for Metered<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let size = self.source.read(buffer)?;
+        let total = self.meter.received.fetch_add(size as u64, Relaxed) + size as u64;
+        self.meter.admit(total).map_err(io::Error::other)?;
+        Ok(size)
+    }
+}
