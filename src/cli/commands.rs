@@ -45,7 +45,12 @@ pub fn is_ours(first: &[u8]) -> bool {
 
 pub fn run() -> u8 {
     let mut out = std::io::BufWriter::new(std::io::stdout());
-    let result = dispatch(Cli::parse().command, &mut out);
+    let mut words: Vec<_> = std::env::args_os().collect();
+    if words.get(1).is_some_and(|name| name == "headers") {
+        let rest = words.split_off(2);
+        words.extend(headers::set_nvrtc_options_apart(rest.into_iter()));
+    }
+    let result = dispatch(Cli::parse_from(words).command, &mut out);
     let flushed = out.flush();
     match result.and_then(|code| Ok(flushed.map(|()| code)?)) {
         Ok(code) => code,

@@ -1,1 +1,121 @@
-//! Header bundles for run-time compilation.
+//! Header bundles for NVRTC: everything that a source includes, ready to be passed in memory.
+//!
+//! No compiler is run. `walk` follows the directives with NVRTC's macros, `rewrite` makes the files
+//! independent of where they lie, and `render` writes them out.
+
+mod condition;
+mod files;
+mod flags;
+mod lex;
+mod macros;
+mod predefined;
+pub mod render;
+mod rewrite;
+mod stand_ins;
+mod walk;
+
+pub use flags::Flags;
+pub use predefined::Version;
+
+use crate::bytes::{as_bytes, as_path};
+use crate::config::Config;
+use crate::digest::Digest;
+use crate::inputs::{Fact, Stamp, Stamps, check_all};
+use crate::store::{Entry, Kind, Store};
+use anyhow::{Result, ensure};
+use bstr::{BString, ByteSlice};
+use files::{Files, Search};
+use serde::{Deserialize, Serialize};
+use walk::Walker;
+
+#[derive(Serialize)]
+pub struct Request {
+    pub flags: Flags,
+    pub version: Version,
+    pub stand_ins: bool,
+    pub flatten: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Bundle {
+    pub source: Header,
+    pub headers: Vec<Header>,
+    /// The files read, the source first.
+    pub inputs: Vec<BString>,
+    facts: Vec<Fact>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Header {
+    pub name: BString,
+    /// `None` for a stand-in.
+    pub path: Option<BString>,
+    pub text: BString,
+}
+
+impl Request {
+    /// As `bundle`, but from the cache where that holds. The caller settles the store.
+    pub fn cached_bundle(&self, config: &Config, store: &Store) -> Result<Bundle> {
+        let prologue = self.prologue()?;
+        // The program itself holds the macros and the stand-ins.
+        let program = Stamp::of(&std::env::current_exe()?);
+        let key = postcard::to_stdvec(&("headers", self, &prologue, program, as_bytes(&std::env::current_dir()?)))?;
+        let entry = Entry { kind: Kind::Note, key: Digest::of(&key) };
+        let table = store.folder.open_local(Stamps::FILE, std::fs::File::options().read(true).write(true));
+        if let Some(known) = (!config.recache).then(|| store.read::<Bundle>(entry)).flatten() {
+            match check_all(&known.facts, &Stamps::new(table.ok())) {
+                Ok(()) => {
+                    log::debug!("the bundle is from the cache");
+                    return Ok(known);
+                }
+                Err(change) => log::debug!("the stored bundle is stale: {change:?}"),
+            }
+        }
+        let bundle = self.make(&prologue)?;
+        if let Some(Err(error)) = (!config.read_only).then(|| store.write(entry, &bundle)) {
+            log::warn!("cannot store the bundle: {error}");
+        }
+        Ok(bundle)
+    }
+
+    pub fn bundle(&self) -> Result<Bundle> {
+        self.make(&self.prologue()?)
+    }
+
+    fn make(&self, prologue: &[u8]) -> Result<Bundle> {
+        let flags = &self.flags;
+        ensure!(!self.flatten || flags.architectures.len() <= 1, "--flatten takes one architecture");
+        let beside_includer = !flags.no_source_include;
+        let mut files = Files::new(Search { folders: &flags.folders, beside_includer, stand_ins: self.stand_ins });
+        let source = files.open_source(&flags.source, prologue)?;
+        let default = flags.architectures.is_empty().then(|| self.version.default_architecture());
+        let mut visits = Vec::new();
+        for &architecture in flags.architectures.iter().chain(&default) {
+            let predefined = files.add_text(b"<flags>", &predefined::directives(flags, self.version, architecture));
+            let mut walker = Walker::new(&mut files);
+            walker.walk(&predefined, usize::MAX)?;
+            visits.push(walker.walk(&source, prologue.lines().count())?);
+        }
+        let mut headers = match self.flatten {
+            true => vec![rewrite::flatten(&files.all, &visits[0])?],
+            false => rewrite::separate(&files.all, &visits)?,
+        };
+        Ok(Bundle { source: headers.remove(0), headers, facts: files.facts(), inputs: files.read })
+    }
+
+    /// `-include` as lines before the source. It looks in the working directory first.
+    fn prologue(&self) -> Result<Vec<u8>> {
+        let mut text = Vec::new();
+        for name in &self.flags.forced {
+            let here = std::path::absolute(as_path(name))?;
+            text.extend(
+                [b"#include \"", if here.is_file() { as_bytes(&here) } else { name.as_bstr() }.as_bytes(), b"\"\n"]
+                    .concat(),
+            );
+        }
+        if !text.is_empty() {
+            text.extend(b"#line 1\n");
+        }
+        Ok(text)
+    }
+}

@@ -1,0 +1,179 @@
+//! Finding and reading headers, and noting each look-up as a fact for the cache.
+
+use super::lex::{Outline, outline};
+use super::stand_ins;
+use crate::bytes::{as_path, join, split_path};
+use crate::digest::Digest;
+use crate::inputs::{Fact, Stamp};
+use anyhow::{Context, Result, ensure};
+use bstr::{BString, ByteSlice};
+use foldhash::HashMap;
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::rc::Rc;
+
+const MAX_FILE_BYTES: u64 = 32 << 20;
+
+pub type FileId = usize;
+
+pub struct File {
+    /// `None` for a stand-in.
+    pub path: Option<BString>,
+    /// What the bundle will call it, unless that is taken.
+    pub name: BString,
+    /// Without a byte order mark, which NVRTC refuses in memory.
+    pub text: Vec<u8>,
+    pub outline: Outline,
+}
+
+/// A file as one `#include` reached it. One file can be reached by several paths.
+#[derive(Clone)]
+pub struct Found {
+    pub file: FileId,
+    pub path: BString,
+    /// The search folder where `#include_next` goes on.
+    next_folder: usize,
+}
+
+/// The operand of `#include` or `__has_include`.
+pub struct Wanted {
+    pub name: BString,
+    pub quoted: bool,
+    pub next: bool,
+}
+
+pub struct Search<'a> {
+    pub folders: &'a [BString],
+    pub beside_includer: bool,
+    pub stand_ins: bool,
+}
+
+pub struct Files<'a> {
+    search: Search<'a>,
+    pub all: Vec<Rc<File>>,
+    /// The paths read, the source's first.
+    pub read: Vec<BString>,
+    by_path: HashMap<BString, Option<FileId>>,
+    by_identity: HashMap<(u64, u64), FileId>,
+    by_digest: HashMap<Digest, Vec<BString>>,
+    facts: Vec<Fact>,
+}
+
+impl<'a> Files<'a> {
+    pub fn new(search: Search<'a>) -> Self {
+        let (by_path, by_identity, by_digest) = Default::default();
+        Self { search, all: Vec::new(), read: Vec::new(), by_path, by_identity, by_digest, facts: Vec::new() }
+    }
+
+    /// The source becomes file 0, with `prologue` before its text.
+    pub fn open_source(&mut self, path: &[u8], prologue: &[u8]) -> Result<Found> {
+        let file = self.load(path, split_path(path).1, prologue)?;
+        Ok(Found { file, path: path.into(), next_folder: 0 })
+    }
+
+    /// Text that is in no file.
+    pub fn add_text(&mut self, name: &[u8], text: &[u8]) -> Found {
+        Found { file: self.add(None, name, text.to_vec()), path: name.into(), next_folder: 0 }
+    }
+
+    pub fn find(&mut self, wanted: &Wanted, includer: &Found) -> Result<Option<Found>> {
+        let name = &wanted.name;
+        if name.starts_with(b"/") {
+            return self.try_path(name.clone(), split_path(name).1, 0);
+        }
+        let including = self.all[includer.file].clone();
+        if wanted.quoted && !wanted.next && self.search.beside_includer && including.path.is_some() {
+            let bundled = join(split_path(&including.name).0, name);
+            let found = self.try_path(join(split_path(&includer.path).0, name), &bundled, includer.next_folder)?;
+            if found.is_some() {
+                return Ok(found);
+            }
+        }
+        let first = if wanted.next { includer.next_folder } else { 0 };
+        for (index, folder) in self.search.folders.iter().enumerate().skip(first) {
+            if let Some(found) = self.try_path(join(folder, name), name, index + 1)? {
+                return Ok(Some(found));
+            }
+        }
+        let Some(text) = stand_ins::find(name).filter(|_| self.search.stand_ins) else { return Ok(None) };
+        let known = self.all.iter().position(|file| file.path.is_none() && file.name == *name);
+        let file = known.unwrap_or_else(|| self.add(None, name, text.into()));
+        Ok(Some(Found { file, path: name.clone(), next_folder: usize::MAX }))
+    }
+
+    /// While these hold, every look-up would go as it did.
+    pub fn facts(&self) -> Vec<Fact> {
+        let mut absent: BTreeMap<&[u8], BString> = BTreeMap::new();
+        for (path, _) in self.by_path.iter().filter(|(_, file)| file.is_none()) {
+            let (folder, name) = split_path(path);
+            absent.entry(folder).or_default().extend(name.iter().chain(&[0]));
+        }
+        let absent = absent.into_iter().map(|(folder, names)| Fact::NoFiles { folder: folder.into(), names });
+        self.facts.iter().cloned().chain(absent).collect()
+    }
+
+    fn try_path(&mut self, path: BString, name: &[u8], next_folder: usize) -> Result<Option<Found>> {
+        let path = without_dots(&path);
+        let file = match self.by_path.get(&path) {
+            Some(&known) => known,
+            None => {
+                let exists = as_path(&path).metadata().is_ok_and(|status| !status.is_dir());
+                let file = exists.then(|| self.load(&path, name, b"")).transpose()?;
+                *self.by_path.entry(path.clone()).or_insert(file)
+            }
+        };
+        Ok(file.map(|file| Found { file, path, next_folder }))
+    }
+
+    fn load(&mut self, path: &[u8], name: &[u8], prologue: &[u8]) -> Result<FileId> {
+        let (identity, text) = read(path).with_context(|| format!("cannot read {}", path.as_bstr()))?;
+        let digest = Digest::of(&text);
+        self.facts.push(Fact::Content { path: path.into(), digest });
+        // Whether two paths are one file decides what `#pragma once` skips.
+        let twins = self.by_digest.entry(digest).or_default();
+        self.facts.extend(twins.iter().rev().take(8).filter_map(|twin| Fact::twins([twin.clone(), path.into()])));
+        twins.push(path.into());
+        if let Some(&known) = self.by_identity.get(&identity) {
+            return Ok(known);
+        }
+        self.read.push(path.into());
+        let text = [prologue, text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text)].concat();
+        let file = self.add(Some(path.into()), &tidy(name), text);
+        self.by_identity.insert(identity, file);
+        Ok(file)
+    }
+
+    fn add(&mut self, path: Option<BString>, name: &[u8], text: Vec<u8>) -> FileId {
+        self.all.push(Rc::new(File { path, name: name.into(), outline: outline(&text), text }));
+        self.all.len() - 1
+    }
+}
+
+fn read(path: &[u8]) -> Result<((u64, u64), Vec<u8>)> {
+    let status = as_path(path).metadata()?;
+    ensure!(status.is_file(), "it is not a regular file");
+    ensure!(status.len() <= MAX_FILE_BYTES, "it is larger than 32 MiB");
+    let mut text = Vec::with_capacity(status.len() as usize);
+    std::fs::File::open(as_path(path))?.take(MAX_FILE_BYTES).read_to_end(&mut text)?;
+    ensure!(!text.contains(&0), "it holds a NUL byte, which would end the text for NVRTC; is it UTF-16?");
+    Ok((Stamp::new(&status).identity(), text))
+}
+
+/// `..` stays, as it may follow a link.
+fn without_dots(path: &[u8]) -> BString {
+    let steps = as_path(path).components().filter(|step| *step != std::path::Component::CurDir);
+    crate::bytes::as_bytes(&steps.collect::<std::path::PathBuf>()).into()
+}
+
+/// A name without `.` and `..`, as far as its text allows.
+fn tidy(name: &[u8]) -> BString {
+    let mut steps: Vec<&[u8]> = Vec::new();
+    for step in name.split_str("/") {
+        match step {
+            b"" | b"." => {}
+            b".." if steps.last().is_some_and(|last| *last != b"..") => drop(steps.pop()),
+            _ => steps.push(step),
+        }
+    }
+    bstr::join("/", steps).into()
+}
