@@ -1,11 +1,16 @@
 //! `cmake`: the way into the CMake shim, by subcommand or by link.
 
-use crate::process::{Command, find_program};
+use crate::cmake;
+use crate::process::Command;
 use bstr::BString;
 
 /// `command` is CMake's name as called, then its arguments.
 pub fn main(command: &[BString]) -> u8 {
-    Command::new(find_program(&command[0]).unwrap_or_default()).args(&command[1..]).exec()
+    let Some(program) = cmake::real_cmake() else {
+        eprintln!("sdfg-launch: there is no cmake on PATH, other than links to sdfg-launch");
+        return 127;
+    };
+    cmake::run(Command::new(program).args(&command[1..]))
 }
 
 /// Background jobs whose names start with `cmake`.

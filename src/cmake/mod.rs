@@ -1,1 +1,99 @@
-//! The `cmake` shim.
+//! The `cmake` shim: a first configure with its probes served from the cache, and a first build
+//! without Make in between. Everything else, and whatever is in doubt, is the real CMake's.
+
+mod arguments;
+mod configure;
+mod direct;
+mod locate;
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod probes;
+
+pub use locate::real_cmake;
+
+use crate::bytes::as_path;
+use crate::config::Config;
+use crate::journal::{Event, Journal, Outcome};
+use crate::process::{self, Command};
+use crate::store::{Store, Upkeep};
+use anyhow::{Result, anyhow};
+use arguments::Request;
+use bstr::BString;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+use std::time::SystemTime;
+
+struct Cache {
+    config: Config,
+    store: Store,
+}
+
+/// A call that the shim saw through to its end.
+struct Done {
+    status: ExitStatus,
+    sentence: String,
+    saved_ms: u64,
+}
+
+/// Does what `cmake` would do, and returns its exit code.
+pub fn run(mut cmake: Command) -> u8 {
+    let started = SystemTime::now();
+    let request = arguments::parse(&cmake.args);
+    let (source, tree) = match &request {
+        Request::Other => return cmake.exec(),
+        Request::Configure(configure) => (absolute(configure.source.as_ref()), absolute(configure.build.as_ref())),
+        Request::Build(build) => (absolute(Some(&build.folder)), absolute(Some(&build.folder))),
+        Request::Bare(_) => (absolute(None), absolute(None)),
+    };
+    let Some(cache) = Cache::open(&source) else { return cmake.exec() };
+    let done = match request {
+        Request::Configure(configure) => {
+            // Without -B, the one folder named may be a build tree.
+            let named_tree = configure.build.is_none().then_some(&source);
+            if named_tree.into_iter().chain([&tree]).any(|tree| tree.join("CMakeCache.txt").exists()) {
+                Err(anyhow!("the build tree exists already"))
+            } else {
+                cmake = configure::switch_launcher_on(cmake, &configure);
+                configure::run(&cmake, &cache)
+            }
+        }
+        Request::Build(build) => direct::run(&tree, build.jobs),
+        Request::Bare(reason) => Err(anyhow!(reason)),
+        Request::Other => unreachable!("it has become CMake"),
+    };
+    process::die_if_interrupted();
+    cache.finish(started, &tree, &done);
+    drop(cache);
+    done.map_or_else(|_| cmake.exec(), |done| process::exit_code(done.status))
+}
+
+fn absolute(folder: Option<&BString>) -> PathBuf {
+    let folder = folder.map_or(Path::new("."), |folder| as_path(folder));
+    std::path::absolute(folder).unwrap_or_default().components().collect()
+}
+
+impl Cache {
+    /// `None` if the launcher is switched off or cannot work; the compiles then say why.
+    fn open(project: &Path) -> Option<Self> {
+        let config = Config::load(project).inspect_err(|error| log::warn!("{error:#}")).ok()?;
+        let store = Store::open(config.dir.clone(), config.max_size, config.shared);
+        let store = store.inspect_err(|error| log::warn!("cannot use the cache: {error}")).ok()?;
+        (!config.disable).then_some(Self { config, store })
+    }
+
+    fn finish(&self, started: SystemTime, tree: &Path, done: &Result<Done>) {
+        if matches!(self.store.settle(), Upkeep::Unfinished) {
+            let _ = process::detach("upkeep", &());
+        }
+        let sentence = match done {
+            Ok(done) => done.sentence.clone(),
+            Err(reason) => format!("ran CMake bare: {reason:#}"),
+        };
+        log::debug!("{sentence}");
+        let mut event = Event::since(started, tree.display().to_string(), Outcome::Cmake(sentence));
+        match done {
+            Ok(done) => event.saved_ms = done.saved_ms,
+            Err(_) => event.wall_ms = 0,
+        }
+        Journal(&self.store.folder).append(&event);
+    }
+}

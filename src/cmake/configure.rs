@@ -1,0 +1,64 @@
+//! A first configure: CMake runs with the launcher switched on and its probes served from the cache.
+
+use super::arguments::Configure;
+use super::locate::programs_on_path;
+use super::{Cache, Done};
+use crate::bytes::{as_bytes, as_path, variable};
+use crate::process::{Command, is_launcher};
+use std::fmt;
+
+/// Each language with the variable that chooses its compiler, and the usual choice.
+const LANGUAGES: [(&str, &str, &str); 4] =
+    [("C", "CC", "cc"), ("CXX", "CXX", "c++"), ("CUDA", "CUDACXX", "nvcc"), ("HIP", "HIPCXX", "clang++")];
+
+/// What became of a configure's probes.
+#[derive(Default)]
+pub struct Tally {
+    pub probes: u32,
+    pub served: u32,
+    pub saved_ms: u64,
+    /// The first change that spoiled a recording.
+    pub change: Option<String>,
+    /// The first reason not to record a probe.
+    pub refusal: Option<String>,
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "configured with {} of {} probes from the cache", self.served, self.probes)?;
+        if self.served < self.probes {
+            write!(f, "; {}", self.change.as_deref().unwrap_or("the rest have a new source, command or environment"))?;
+        }
+        self.refusal.iter().try_for_each(|refusal| write!(f, "; one cannot be recorded: {refusal}"))
+    }
+}
+
+/// Makes CMake put the launcher before each compiler that it will not reach through a shim.
+pub fn switch_launcher_on(mut cmake: Command, request: &Configure) -> Command {
+    let Ok(launcher) = std::env::current_exe() else { return cmake };
+    let defined = |name: &str| request.definitions.iter().rfind(|(defined, _)| defined == name);
+    for (language, chooser, usual) in LANGUAGES {
+        let setting = format!("CMAKE_{language}_COMPILER_LAUNCHER");
+        let chosen = defined(&format!("CMAKE_{language}_COMPILER")).map(|(_, compiler)| compiler.clone());
+        let chosen = chosen.or_else(|| variable(chooser)).unwrap_or_else(|| usual.into());
+        let is_shim = programs_on_path(&chosen).first().is_some_and(|compiler| is_launcher(as_path(compiler)));
+        if !is_shim && variable(&setting).is_none() && defined(&setting).is_none() {
+            cmake = cmake.env(&setting, as_bytes(&launcher));
+        }
+    }
+    cmake
+}
+
+/// The error says why CMake has not run.
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+pub fn run(cmake: &Command, cache: &Cache) -> anyhow::Result<Done> {
+    use anyhow::Context;
+    let (status, tally) = super::probes::supervise(cmake, cache)
+        .context("recording needs ptrace, which a container may forbid and a debugger or strace takes for itself")?;
+    Ok(Done { status, sentence: tally.to_string(), saved_ms: tally.saved_ms })
+}
+
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+pub fn run(_: &Command, _: &Cache) -> anyhow::Result<Done> {
+    anyhow::bail!("recording needs Linux on x86-64 or AArch64")
+}

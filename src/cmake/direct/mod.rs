@@ -1,0 +1,67 @@
+//! `cmake --build` on a fresh, simple tree: the generated commands, without the two dozen `make`,
+//! `cmake` and `sh` processes around them.
+
+mod makefile;
+mod plan;
+mod schedule;
+mod tree;
+
+use super::Done;
+use super::arguments::job_count;
+use crate::bytes::{as_path, concat, variable};
+use anyhow::{Context, Result, bail, ensure};
+use plan::Plan;
+use schedule::Progress;
+use std::collections::HashSet;
+use std::io::{IsTerminal, Write};
+use std::path::Path;
+
+/// Where the user named no number. Bare, the build would be serial, and memory may be counted on that.
+const DEFAULT_JOBS: usize = 4;
+/// These change what Make does or prints.
+const MAKE_VARIABLES: [&str; 7] =
+    ["MAKEFLAGS", "GNUMAKEFLAGS", "MAKEFILES", "MAKELEVEL", "VERBOSE", "COLOR", "CLICOLOR_FORCE"];
+
+/// After an error, the tree is as it was and nothing has been printed: the real tool takes over, and
+/// shows a failed compile exactly as it would have.
+pub fn run(tree: &Path, jobs: Option<usize>) -> Result<Done> {
+    ensure!(!std::io::stdout().is_terminal() && !std::io::stderr().is_terminal(), "a terminal is watching the build");
+    if let Some(name) = MAKE_VARIABLES.iter().find(|name| variable(name).is_some()) {
+        bail!("{name} is set");
+    }
+    let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+    let jobs = match (jobs, variable("CMAKE_BUILD_PARALLEL_LEVEL")) {
+        (Some(jobs), _) => jobs,
+        (None, Some(level)) => job_count(&level).context("CMAKE_BUILD_PARALLEL_LEVEL is not a count")?,
+        (None, None) => cores().min(DEFAULT_JOBS),
+    };
+    let plan = plan::read(tree)?;
+    let started_in = std::env::current_dir()?;
+    std::env::set_current_dir(tree)?;
+    let progress = schedule::run(&plan.steps, jobs);
+    std::env::set_current_dir(started_in)?;
+    if let Some(failed) = progress.iter().position(|step| matches!(step, Progress::Failed)) {
+        let started = plan.steps.iter().zip(&progress).filter(|(_, step)| !matches!(step, Progress::Waiting));
+        for output in started.flat_map(|(step, _)| &step.outputs) {
+            let _ = std::fs::remove_file(tree.join(as_path(output)));
+        }
+        bail!("\"{}\" failed", plan.steps[failed].message);
+    }
+    print(&plan, &progress);
+    let commands: usize = plan.steps.iter().map(|step| step.commands.len()).sum();
+    let sentence = format!("built directly: {commands} commands, up to {jobs} at a time");
+    Ok(Done { status: Default::default(), sentence, saved_ms: 0 })
+}
+
+/// What a serial `make` prints.
+fn print(plan: &Plan, progress: &[Progress]) {
+    let mut counted = HashSet::new();
+    for (step, progress) in plan.steps.iter().zip(progress) {
+        counted.extend(&step.progress);
+        let percent = (counted.len() * 100).checked_div(plan.parts).map(|percent| format!("[{percent:3}%] "));
+        let _ = std::io::stdout().write_all(&concat(&[percent.unwrap_or_default().as_bytes(), &step.message, b"\n"]));
+        if let Progress::Done(commands) = progress {
+            commands.iter().for_each(|finished| finished.print());
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Running a plan's steps, a few at a time.
+
+use super::plan::Step;
+use crate::process::{Command, Finished, Stderr};
+use std::sync::{Condvar, Mutex};
+
+#[derive(Default)]
+pub enum Progress {
+    #[default]
+    Waiting,
+    Running,
+    Failed,
+    /// With what each command printed.
+    Done(Vec<Finished>),
+}
+
+/// Starts nothing more after a failure.
+pub fn run(steps: &[Step], jobs: usize) -> Vec<Progress> {
+    let board = Mutex::new(Vec::from_iter(steps.iter().map(|_| Progress::Waiting)));
+    let changed = Condvar::new();
+    let work = || {
+        let mut progress = board.lock().unwrap();
+        while progress.iter().any(|step| matches!(step, Progress::Waiting))
+            && !progress.iter().any(|step| matches!(step, Progress::Failed))
+        {
+            let is_ready = |&index: &usize| {
+                matches!(progress[index], Progress::Waiting)
+                    && steps[index].after.iter().all(|&earlier| matches!(progress[earlier], Progress::Done(_)))
+            };
+            let Some(index) = (0..steps.len()).find(is_ready) else {
+                progress = changed.wait(progress).unwrap();
+                continue;
+            };
+            progress[index] = Progress::Running;
+            drop(progress);
+            let succeed = |line: &bstr::BString| {
+                let shell = Command::new("/bin/sh").args([b"-c", line.as_slice()]);
+                shell.capture(Stderr::NoTerminal).ok().filter(|finished| finished.status.success())
+            };
+            let finished: Option<Vec<_>> = steps[index].commands.iter().map(succeed).collect();
+            progress = board.lock().unwrap();
+            progress[index] = finished.map_or(Progress::Failed, Progress::Done);
+            changed.notify_all();
+        }
+    };
+    std::thread::scope(|scope| {
+        for _ in 1..jobs.min(steps.len()) {
+            // One worker fewer is only slower.
+            let _ = std::thread::Builder::new().spawn_scoped(scope, work);
+        }
+        work();
+    });
+    board.into_inner().unwrap()
+}

@@ -1,0 +1,53 @@
+//! Whether a build tree is one that `make` would build as it stands.
+
+use crate::bytes::as_path;
+use anyhow::{Context, Result, ensure};
+use bstr::ByteSlice;
+use std::fs;
+use std::path::Path;
+
+/// The versions whose makefiles have been compared with what we make of them.
+const KNOWN_VERSIONS: std::ops::Range<(u32, u32)> = (3, 20)..(5, 0);
+
+pub fn check(tree: &Path) -> Result<()> {
+    let cache = fs::read(tree.join("CMakeCache.txt")).context("cannot read CMakeCache.txt")?;
+    let entry = |name: &str| {
+        let typed_value = cache.lines().find_map(|line| line.strip_prefix(name.as_bytes())?.strip_prefix(b":"));
+        typed_value.and_then(|typed| typed.split_once_str("=")).map_or(&b""[..], |(_, value)| value).as_bstr()
+    };
+    let generator = entry("CMAKE_GENERATOR");
+    ensure!(generator == "Unix Makefiles", "{generator} runs the commands itself");
+    let number = |name| entry(name).to_str_lossy().parse().unwrap_or(0);
+    let (major, minor) = (number("CMAKE_CACHE_MAJOR_VERSION"), number("CMAKE_CACHE_MINOR_VERSION"));
+    ensure!(KNOWN_VERSIONS.contains(&(major, minor)), "the makefiles of CMake {major}.{minor} are not known");
+    let make = as_path(entry("CMAKE_MAKE_PROGRAM"));
+    let is_plain_make = (make.ends_with("make") || make.ends_with("gmake")) && make.is_file();
+    ensure!(is_plain_make && !crate::process::is_script(make), "the make program is {}", make.display());
+    ensure!(
+        as_path(entry("CMAKE_CACHEFILE_DIR")).canonicalize().ok() == tree.canonicalize().ok(),
+        "the tree has moved"
+    );
+    ensure!(!tree.join("CMakeFiles/VerifyGlobs.cmake").exists(), "the project has globs to check");
+    check_up_to_date(tree)
+}
+
+/// What `cmake --check-build-system` does at the start of each `make`.
+fn check_up_to_date(tree: &Path) -> Result<()> {
+    let lists = fs::read(tree.join("CMakeFiles/Makefile.cmake")).context("cannot read Makefile.cmake")?;
+    let times = |name| {
+        let files = list(&lists, name).with_context(|| format!("Makefile.cmake has no {name}"))?;
+        let time = |file| tree.join(as_path(file)).metadata()?.modified();
+        files.into_iter().map(time).collect::<Result<Vec<_>, _>>().context("CMake has to run again")
+    };
+    times("CMAKE_MAKEFILE_PRODUCTS")?;
+    let (inputs, outputs) = (times("CMAKE_MAKEFILE_DEPENDS")?, times("CMAKE_MAKEFILE_OUTPUTS")?);
+    ensure!(inputs.iter().max() <= outputs.iter().min(), "CMake has to run again");
+    Ok(())
+}
+
+/// The items of a `set(NAME` that has one quoted item a line.
+pub fn list<'a>(text: &'a [u8], name: &str) -> Option<Vec<&'a [u8]>> {
+    let (_, rest) = text.split_once_str(&format!("set({name}\n"))?;
+    let lines = rest.lines().map(|line| line.trim_ascii()).take_while(|&line| line != b")");
+    lines.map(|line| line.strip_prefix(b"\"")?.strip_suffix(b"\"")).collect()
+}

@@ -1,0 +1,138 @@
+//! Answering a probe: from a recording that still holds, or by running and recording it.
+
+use super::probe::{Probe, Purpose};
+use super::recording::Recording;
+use super::trace;
+use crate::bytes::{as_bytes, as_path};
+use crate::cmake::Cache;
+use crate::cmake::configure::Tally;
+use crate::inputs::Stamps;
+use crate::store::{Entry, Kind};
+use bstr::BString;
+use std::fs::File;
+use std::io;
+use std::time::{Duration, Instant};
+
+/// Recordings kept per key, for toolchains and libraries that come and go.
+const VARIANTS: usize = 4;
+/// Tracing is slower than running, so it stops where nothing comes of it.
+const MAX_REFUSALS_IN_A_ROW: u32 = 4;
+/// How long to wait for another process that is recording the same probe.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+/// What the probe's process prints and exits with. Its files are in place.
+pub struct Answer {
+    pub code: u8,
+    pub printed: [BString; 2],
+}
+
+pub struct Answerer<'a> {
+    cache: &'a Cache,
+    stamps: Stamps,
+    refusals_in_a_row: u32,
+    pub tally: Tally,
+}
+
+impl<'a> Answerer<'a> {
+    pub fn new(cache: &'a Cache) -> Self {
+        let table = cache.store.folder.open_local(Stamps::FILE, File::options().read(true).write(true));
+        Self { cache, stamps: Stamps::new(table.ok()), refusals_in_a_row: 0, tally: Tally::default() }
+    }
+
+    /// `None` if the probe has to run by itself.
+    pub fn answer(&mut self, probe: &Probe) -> Option<Answer> {
+        let counts = matches!(probe.purpose, Purpose::Identify | Purpose::Build);
+        let before = self.tally.served;
+        let answer = self.serve_or_record(probe).unwrap_or_else(|error| {
+            self.refuse(&error);
+            None
+        });
+        if counts {
+            self.tally.probes += 1;
+        } else {
+            self.tally.served = before;
+        }
+        answer
+    }
+
+    fn serve_or_record(&mut self, probe: &Probe) -> io::Result<Option<Answer>> {
+        let Cache { config, store } = self.cache;
+        let files = probe.files(|_| false)?;
+        let entry = Entry { kind: Kind::Note, key: probe.key(&files) };
+        if let Some(answer) = self.serve(probe, entry)? {
+            return Ok(Some(answer));
+        }
+        if config.read_only || self.refusals_in_a_row >= MAX_REFUSALS_IN_A_ROW {
+            return Ok(None);
+        }
+        let _lock = store.folder.lock(&format!("probe-{:.2}", entry.key), PATIENCE);
+        if let Some(answer) = self.serve(probe, entry)? {
+            return Ok(Some(answer));
+        }
+        let started = Instant::now();
+        let ours = [store.folder.dir().join("v1"), store.folder.local().to_owned()];
+        let trace = trace::run(&probe.launch, &self.stamps, |path| {
+            !is_about_this_process(path) && !ours.iter().any(|folder| path.starts_with(as_bytes(folder)))
+        })?;
+        // Tracing makes a probe about half as slow again.
+        let wall_ms = started.elapsed().as_millis() as u64 * 2 / 3;
+        let stored = Recording::new(probe, &files, &trace, &self.stamps).and_then(|mut recording| {
+            recording.wall_ms = wall_ms;
+            let mut recordings: Vec<Recording> = store.read(entry).filter(|_| !config.recache).unwrap_or_default();
+            recordings.insert(0, recording);
+            recordings.truncate(VARIANTS);
+            Ok(store.write(entry, &recordings)?)
+        });
+        match stored {
+            Ok(()) => self.refusals_in_a_row = 0,
+            Err(error) => self.refuse(&error),
+        }
+        Ok(Some(Answer { code: trace.code, printed: trace.printed.map(Into::into) }))
+    }
+
+    fn serve(&mut self, probe: &Probe, entry: Entry) -> io::Result<Option<Answer>> {
+        let recordings: Option<Vec<Recording>> = self.cache.store.read(entry).filter(|_| !self.cache.config.recache);
+        let mut first_objection = None;
+        for recording in recordings.into_iter().flatten() {
+            if let Some(objection) = recording.objection(probe, &self.stamps) {
+                first_objection.get_or_insert(objection);
+                continue;
+            }
+            recording.restore_outputs(probe)?;
+            self.tally.served += 1;
+            self.tally.saved_ms += recording.wall_ms;
+            let printed = recording.printed.each_ref().map(|text| probe.particularise(text));
+            return Ok(Some(Answer { code: recording.code, printed }));
+        }
+        log::debug!("no recording of {:?} holds: {first_objection:?}", probe.launch.args);
+        self.tally.change = self.tally.change.take().or(first_objection);
+        Ok(None)
+    }
+
+    fn refuse(&mut self, reason: &dyn std::fmt::Display) {
+        log::debug!("a probe cannot be recorded: {reason}");
+        self.refusals_in_a_row += 1;
+        self.tally.refusal.get_or_insert_with(|| reason.to_string());
+    }
+}
+
+/// Paths that tell a program about itself, its terminal or the load of the machine. A GPU's
+/// driver is not among them.
+fn is_about_this_process(path: &[u8]) -> bool {
+    const OWN: [&str; 12] = [
+        "/proc",
+        "/sys/devices/system",
+        "/sys/fs",
+        "/sys/kernel",
+        "/dev/null",
+        "/dev/zero",
+        "/dev/urandom",
+        "/dev/random",
+        "/dev/tty",
+        "/dev/fd",
+        "/dev/stdout",
+        "/dev/stderr",
+    ];
+    let is_below = |folder| as_path(path).starts_with(folder);
+    OWN.iter().any(|own| path.starts_with(own.as_bytes()) && is_below(own)) && !is_below(&"/proc/driver")
+}

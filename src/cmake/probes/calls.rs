@@ -1,0 +1,157 @@
+//! The system calls that name a file: a seccomp filter that stops at them, and what each one means.
+
+use super::sighting::Access;
+use super::tracee::{ARCHITECTURE, Tracee};
+use crate::bytes::join;
+use bstr::BString;
+use libc::sock_filter;
+use std::io;
+
+/// What a call does with a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Use {
+    Input(Access),
+    /// Makes, changes or removes it.
+    Write,
+    /// Only adds to its end, as to a log.
+    Append,
+}
+
+#[derive(Clone, Copy)]
+enum Meaning {
+    Fixed(Use),
+    /// The flags of `open` follow the path.
+    Open,
+    /// They are the first field of the structure that follows the path.
+    OpenHow,
+    /// This argument holds the `AT_` flags.
+    Stat(usize),
+    /// Two paths, both changed.
+    Rename,
+    Connect,
+}
+
+/// A call, the position of its path, and whether a folder's descriptor comes just before that.
+struct Call(i64, usize, bool, Meaning);
+
+const LOOK: Meaning = Meaning::Fixed(Use::Input(Access::Look));
+const LINK: Meaning = Meaning::Fixed(Use::Input(Access::LookAtLink));
+const READ: Meaning = Meaning::Fixed(Use::Input(Access::Read));
+const WRITE: Meaning = Meaning::Fixed(Use::Write);
+
+const CALLS: &[Call] = &[
+    Call(libc::SYS_openat, 1, true, Meaning::Open),
+    Call(libc::SYS_openat2, 1, true, Meaning::OpenHow),
+    Call(libc::SYS_newfstatat, 1, true, Meaning::Stat(3)),
+    Call(libc::SYS_statx, 1, true, Meaning::Stat(2)),
+    Call(libc::SYS_faccessat, 1, true, LOOK),
+    Call(libc::SYS_faccessat2, 1, true, LOOK),
+    Call(libc::SYS_chdir, 0, false, LOOK),
+    Call(libc::SYS_readlinkat, 1, true, LINK),
+    Call(libc::SYS_execve, 0, false, READ),
+    Call(libc::SYS_execveat, 1, true, READ),
+    Call(libc::SYS_mkdirat, 1, true, WRITE),
+    Call(libc::SYS_mknodat, 1, true, WRITE),
+    Call(libc::SYS_unlinkat, 1, true, WRITE),
+    Call(libc::SYS_symlinkat, 2, true, WRITE),
+    Call(libc::SYS_truncate, 0, false, WRITE),
+    Call(libc::SYS_linkat, 1, true, Meaning::Rename),
+    Call(libc::SYS_renameat2, 1, true, Meaning::Rename),
+    Call(libc::SYS_connect, 1, false, Meaning::Connect),
+];
+
+#[cfg(target_arch = "x86_64")]
+const OLDER_CALLS: &[Call] = &[
+    Call(libc::SYS_open, 0, false, Meaning::Open),
+    Call(libc::SYS_stat, 0, false, LOOK),
+    Call(libc::SYS_access, 0, false, LOOK),
+    Call(libc::SYS_lstat, 0, false, LINK),
+    Call(libc::SYS_readlink, 0, false, LINK),
+    Call(libc::SYS_creat, 0, false, WRITE),
+    Call(libc::SYS_mkdir, 0, false, WRITE),
+    Call(libc::SYS_mknod, 0, false, WRITE),
+    Call(libc::SYS_rmdir, 0, false, WRITE),
+    Call(libc::SYS_unlink, 0, false, WRITE),
+    Call(libc::SYS_symlink, 1, false, WRITE),
+    Call(libc::SYS_link, 0, false, Meaning::Rename),
+    Call(libc::SYS_rename, 0, false, Meaning::Rename),
+    Call(libc::SYS_renameat, 1, true, Meaning::Rename),
+];
+/// `renameat`, which libc names on some targets only.
+#[cfg(target_arch = "aarch64")]
+const OLDER_CALLS: &[Call] = &[Call(38, 1, true, Meaning::Rename)];
+
+pub fn filter() -> Vec<sock_filter> {
+    let instruction = |code: u32, k: u32, jt, jf| sock_filter { code: code as u16, jt, jf, k };
+    // Offsets into `seccomp_data`: the call, the architecture, and from 16 on the arguments.
+    let load = |offset| instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset, 0, 0);
+    let if_equal = |value, skip, else_skip| instruction(libc::BPF_JMP | libc::BPF_JEQ, value, skip, else_skip);
+    let [stop, allow] =
+        [libc::SECCOMP_RET_TRACE, libc::SECCOMP_RET_ALLOW].map(|verdict| instruction(libc::BPF_RET, verdict, 0, 0));
+    let mut program = vec![load(4), if_equal(ARCHITECTURE, 1, 0), stop, load(0)];
+    for &Call(number, _, _, meaning) in CALLS.iter().chain(OLDER_CALLS) {
+        if let Meaning::Stat(flags) = meaning {
+            // glibc's `fstat` is one of these, with an empty path.
+            let if_fstat = instruction(libc::BPF_JMP | libc::BPF_JSET, libc::AT_EMPTY_PATH as u32, 0, 1);
+            program.extend([if_equal(number as u32, 0, 4), load(16 + 8 * flags as u32), if_fstat, allow, stop]);
+        } else {
+            program.extend([if_equal(number as u32, 0, 1), stop]);
+        }
+    }
+    program.push(allow);
+    program
+}
+
+/// The absolute paths that the call at hand names. An error means that its effect cannot be told.
+pub fn paths_used(tracee: Tracee) -> io::Result<Vec<(BString, Use)>> {
+    let registers = tracee.registers()?;
+    let known = CALLS.iter().chain(OLDER_CALLS).find(|call| call.0 as u64 == registers.call);
+    let Some(&Call(_, at, has_folder, meaning)) = known.filter(|_| registers.architecture == ARCHITECTURE) else {
+        return Err(io::Error::other("it runs a program built for another processor"));
+    };
+    let args = registers.args;
+    let absolute = |path: BString, at: usize| match has_folder.then(|| args[at - 1] as i32) {
+        _ if path.starts_with(b"/") => Ok(path),
+        None | Some(libc::AT_FDCWD) => tracee.link("cwd").map(|folder| join(&folder, &path)),
+        Some(descriptor) => tracee.link(&format!("fd/{descriptor}")).map(|folder| join(&folder, &path)),
+    };
+    let path = |at: usize| absolute(tracee.read_string(args[at])?, at);
+    // Rust's standard library tests for `statx` with a null path.
+    if args[at] == 0 {
+        return Ok(Vec::new());
+    }
+    let usage = match meaning {
+        Meaning::Fixed(usage) => usage,
+        Meaning::Open => opened_with(args[at + 1] as i32),
+        Meaning::OpenHow => {
+            let mut flags = [0; 8];
+            tracee.read(args[at + 1], &mut flags)?;
+            opened_with(u64::from_ne_bytes(flags) as i32)
+        }
+        Meaning::Stat(flags) if args[flags] as i32 & libc::AT_SYMLINK_NOFOLLOW != 0 => Use::Input(Access::LookAtLink),
+        Meaning::Stat(_) => Use::Input(Access::Look),
+        Meaning::Rename => {
+            return Ok(vec![(path(at)?, Use::Write), (path(at + 1 + usize::from(has_folder))?, Use::Write)]);
+        }
+        Meaning::Connect => {
+            let mut family = [0; 2];
+            tracee.read(args[at], &mut family)?;
+            let socket = tracee.read_string(args[at] + 2)?;
+            if i32::from(u16::from_ne_bytes(family)) != libc::AF_UNIX || socket.is_empty() {
+                return Err(io::Error::other("it talks to a server"));
+            }
+            return Ok(vec![(absolute(socket, at)?, Use::Input(Access::Read))]);
+        }
+    };
+    Ok(vec![(path(at)?, usage)])
+}
+
+fn opened_with(flags: i32) -> Use {
+    let has = |wanted| flags & wanted == wanted;
+    match flags & libc::O_ACCMODE {
+        _ if has(libc::O_PATH) || has(libc::O_TMPFILE) => Use::Input(Access::Look),
+        libc::O_RDONLY if !has(libc::O_CREAT) => Use::Input(Access::Read),
+        libc::O_WRONLY if has(libc::O_APPEND) => Use::Append,
+        _ => Use::Write,
+    }
+}

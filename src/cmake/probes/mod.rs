@@ -1,0 +1,113 @@
+//! Serving CMake's probes from the cache: the compiler runs that identify it, and the build of each
+//! `try_compile`.
+//!
+//! CMake runs unchanged, under ptrace, which here stops it only when it starts a program. A probe
+//! is held before its first instruction, and its files, output and exit code are supplied from a
+//! recording. Every other program is let go. So CMake and the project cannot tell the difference,
+//! and nothing here depends on what they do with a probe's result.
+
+mod answer;
+mod calls;
+mod probe;
+mod recording;
+mod sighting;
+mod trace;
+mod tracee;
+
+use super::Cache;
+use super::configure::Tally;
+use crate::bytes::split_path;
+use crate::process::Command;
+use answer::{Answer, Answerer};
+use probe::Probe;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::process::CommandExt;
+use std::process::ExitStatus;
+use trace::Launch;
+use tracee::{Stop, Tracee, next_stop, trace_me};
+
+/// Runs CMake to its end. After an error, it has not run at all.
+pub fn supervise(cmake: &Command, cache: &Cache) -> io::Result<(ExitStatus, Tally)> {
+    let mut command = cmake.to_std();
+    // SAFETY: `trace_me` makes one system call. With SIGCHLD ignored, there would be no status to wait for.
+    unsafe {
+        command.pre_exec(trace_me);
+        libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+    }
+    let mut child = command.spawn()?;
+    let root = Tracee(child.id() as libc::pid_t);
+    if let Err(error) = next_stop().and_then(|_| root.follow(0)).and_then(|()| root.registers()) {
+        let _ = child.kill().and_then(|()| child.wait());
+        return Err(error);
+    }
+    root.resume(0);
+    let mut answerer = Answerer::new(cache);
+    loop {
+        // The root is our child, so there is something to wait for until it has ended.
+        match next_stop().expect("CMake is running") {
+            (tracee, Stop::Ended(status)) if tracee == root => return Ok((status, answerer.tally)),
+            (_, Stop::Ended(_)) => {}
+            // A wrapper script has handed over to CMake.
+            (tracee, Stop::Exec) if tracee == root => tracee.resume(0),
+            (tracee, Stop::Exec) => match handle(tracee, &mut answerer) {
+                Ok(Next::Follow) => tracee.resume(0),
+                Ok(Next::Release) | Err(_) => tracee.release(),
+            },
+            (tracee, Stop::Call) => tracee.resume(0),
+            (tracee, Stop::Other(signal)) => tracee.resume(signal),
+        }
+    }
+}
+
+enum Next {
+    Follow,
+    Release,
+}
+
+/// Decides about a program that CMake has just started.
+fn handle(tracee: Tracee, answerer: &mut Answerer) -> io::Result<Next> {
+    let (program, folder) = (tracee.link("exe")?, tracee.link("cwd")?);
+    if gains_privileges(tracee) {
+        tracee.exec_again()?;
+        return Ok(Next::Release);
+    }
+    let args = tracee.strings("cmdline")?;
+    if probe::purpose_of_folder(&folder).is_none() {
+        // `check_language` and its like configure a project of their own.
+        let configures = split_path(&program).1 == b"cmake" && args.get(1).is_none_or(|first| first != "-E");
+        return Ok(if configures { Next::Follow } else { Next::Release });
+    }
+    let outputs = [tracee.file("fd/1"), tracee.file("fd/2")];
+    let [stdout, stderr] = [outputs[0].metadata()?, outputs[1].metadata()?];
+    let can_be_shared =
+        |status: &std::fs::Metadata| status.file_type().is_fifo() || status.file_type().is_char_device();
+    if !can_be_shared(&stdout) || !can_be_shared(&stderr) || tracee.registers()?.architecture != tracee::ARCHITECTURE {
+        return Ok(Next::Release);
+    }
+    let merged = (stdout.dev(), stdout.ino()) == (stderr.dev(), stderr.ino());
+    let launch = Launch { program, args, environment: tracee.strings("environ")?, folder, merged };
+    let Some(probe) = Probe::recognise(launch) else { return Ok(Next::Release) };
+    let open = |path| File::options().write(true).open(path);
+    let pipes = [open(&outputs[0])?, open(&outputs[1])?];
+    if let Some(Answer { code, printed }) = answerer.answer(&probe) {
+        tracee.exit_instead(code)?;
+        for (mut pipe, text) in pipes.into_iter().zip(printed) {
+            if text.len() <= libc::PIPE_BUF {
+                let _ = pipe.write_all(&text);
+            } else {
+                // CMake may be stopped, and then reads nothing until we go on.
+                std::thread::spawn(move || pipe.write_all(&text));
+            }
+        }
+    }
+    Ok(Next::Release)
+}
+
+/// `sudo` and its like.
+fn gains_privileges(tracee: Tracee) -> bool {
+    let program = tracee.file("exe");
+    program.metadata().is_ok_and(|status| status.mode() & (libc::S_ISUID | libc::S_ISGID) != 0)
+        || rustix::fs::getxattr(&program, "security.capability", &mut [0u8; 0]).is_ok()
+}

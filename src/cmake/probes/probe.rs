@@ -1,0 +1,222 @@
+//! Which of CMake's children are probes, and the key that names one in any build folder.
+
+use super::trace::Launch;
+use crate::bytes::{as_bytes, as_path, join, split_path};
+use crate::digest::{Digest, Hasher};
+use bstr::{BString, ByteSlice};
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::LazyLock;
+
+/// CMake writes these into a `try_compile` folder for itself. They name the project, and the build
+/// tool does not read them; a recording that does is refused.
+const UNREAD: [&str; 6] = [
+    "CMakeLists.txt",
+    "CMakeCache.txt",
+    "cmake_install.cmake",
+    "CMakeFiles/Makefile.cmake",
+    "CMakeFiles/CMakeDirectoryInformation.cmake",
+    "CMakeFiles/TargetDirectories.txt",
+];
+
+/// Variables that tell shells, terminals and jobs apart. A trailing `_` stands for any ending.
+#[rustfmt::skip]
+const PASSING_VARIABLES: &[&str] = &[
+    "_", "PWD", "OLDPWD", "SHLVL", "SDFG_LAUNCH_", "PYTEST_", "SSH_", "TMUX", "TMUX_", "STY", "WINDOW", "WINDOWID",
+    "XDG_SESSION_", "DBUS_SESSION_BUS_ADDRESS", "INVOCATION_ID", "JOURNAL_STREAM", "VSCODE_", "JPY_", "GITHUB_",
+    "RUNNER_", "CI_", "SLURM_", "PBS_", "PMI_", "PMIX_", "OMPI_COMM_WORLD_", "OMPI_MCA_", "HYPERFINE_",
+];
+
+const MAX_FOLDER_BYTES: u64 = 32 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// The compiler, run to find out which it is.
+    Identify,
+    /// The build of a `try_compile`.
+    Build,
+    /// Ninja, tidying the logs of a `try_compile` that has none yet.
+    Tidy,
+    /// A tool's version or options, which CMake asks for again in each `try_compile`.
+    Query,
+}
+
+pub struct Probe {
+    pub launch: Launch,
+    pub purpose: Purpose,
+    /// The probe's folder with links resolved, and as CMake spells it.
+    pub folders: [BString; 2],
+    /// What differs from one run to the next, and the mark that stands for it.
+    names: Vec<(BString, &'static str)>,
+}
+
+/// The kind of folder that CMake runs probes in, if this is one.
+pub fn purpose_of_folder(folder: &[u8]) -> Option<Purpose> {
+    let below = &folder[build_files_folder(folder).len()..];
+    match below.split_str("/").collect::<Vec<_>>()[..] {
+        [b"CMakeTmp"] | [b"CMakeScratch", _] => Some(Purpose::Build),
+        [[b'0'..=b'9', ..], name] if name.starts_with(b"CompilerId") => Some(Purpose::Identify),
+        _ => None,
+    }
+}
+
+/// Up to the last `/CMakeFiles/`.
+pub fn build_files_folder(path: &[u8]) -> &[u8] {
+    const NAME: &str = "/CMakeFiles/";
+    path.rfind(NAME).map_or(path, |start| &path[..start + NAME.len()])
+}
+
+/// `None` for all that the project itself may have asked for, the program of a `try_run` above all.
+fn purpose_of(launch: &Launch) -> Option<Purpose> {
+    if purpose_of_folder(&launch.folder)? == Purpose::Identify {
+        return Some(Purpose::Identify);
+    }
+    let args: Vec<&[u8]> = launch.args.iter().map(|arg| arg.as_slice()).collect();
+    let tool = split_path(args.first()?).1;
+    let is_linker = tool.split_str("-").any(|part| part == b"ld" || part.starts_with(b"ld."));
+    match args[1..] {
+        _ if tool.starts_with(b"cmTC_") => None,
+        [b"--version"] if tool.starts_with(b"ninja") => Some(Purpose::Query),
+        [b"--help"] if is_linker => Some(Purpose::Query),
+        [b"-C", _, b"-t", b"recompact" | b"restat", ..] if tool.starts_with(b"ninja") => Some(Purpose::Tidy),
+        [.., goal] if goal.starts_with(b"cmTC_") => Some(Purpose::Build),
+        _ => None,
+    }
+}
+
+impl Probe {
+    pub fn recognise(launch: Launch) -> Option<Self> {
+        let purpose = purpose_of(&launch)?;
+        let read = |name: &str| std::fs::read(as_path(&join(&launch.folder, name.as_bytes()))).unwrap_or_default();
+        let cache = read("CMakeCache.txt");
+        let spelled = cache.lines().find_map(|line| line.strip_prefix(b"CMAKE_CACHEFILE_DIR:INTERNAL="));
+        let folders: [BString; 2] = [launch.folder.clone(), spelled.map_or(launch.folder.clone(), Into::into)];
+        let mut names: Vec<(BString, _)> = vec![(build_files_folder(&folders[0]).into(), "\0resolved\0")];
+        if folders[1] != folders[0] {
+            names.push((build_files_folder(&folders[1]).into(), "\0spelled\0"));
+            names.sort_by_key(|(name, _)| std::cmp::Reverse(name.len()));
+        }
+        let leaf = split_path(&launch.folder).1;
+        names.extend(leaf.starts_with(b"TryCompile-").then(|| (leaf.into(), "\0folder\0")));
+        let lists = read("CMakeLists.txt");
+        let target = lists.find("(cmTC_").and_then(|start| lists.get(start + 1..start + 1 + "cmTC_12345".len()));
+        names.extend(target.map(|target| (target.into(), "\0target\0")));
+        Some(Self { launch, purpose, folders, names })
+    }
+
+    /// Replaces this run's own names with marks.
+    pub fn generalise(&self, text: &[u8]) -> BString {
+        self.names.iter().fold(text.to_vec(), |text, (name, mark)| text.replace(name, mark)).into()
+    }
+
+    pub fn particularise(&self, text: &[u8]) -> BString {
+        self.names.iter().fold(text.to_vec(), |text, (name, mark)| text.replace(mark, name)).into()
+    }
+
+    /// The rest of a path inside the probe's folder.
+    pub fn inside<'a>(&self, path: &'a [u8]) -> Option<&'a [u8]> {
+        let rest = self.folders.iter().find_map(|folder| path.strip_prefix(folder.as_slice()))?;
+        let rest = if rest.is_empty() { rest } else { rest.strip_prefix(b"/")? };
+        (!rest.split_str("/").any(|step| step == b"..")).then_some(rest)
+    }
+
+    pub fn is_left_out_of_key(&self, name: &[u8]) -> bool {
+        UNREAD.iter().any(|unread| name == unread.as_bytes())
+    }
+
+    /// The contents of the probe's folder, by relative name, but for those that `skip` picks.
+    pub fn files(&self, skip: impl Fn(&[u8]) -> bool) -> io::Result<BTreeMap<BString, Vec<u8>>> {
+        let (mut files, mut size) = (BTreeMap::new(), 0);
+        let mut pending = if self.purpose == Purpose::Query { Vec::new() } else { vec![BString::default()] };
+        while let Some(folder) = pending.pop() {
+            for entry in as_path(&join(&self.launch.folder, &folder)).read_dir()? {
+                let entry = entry?;
+                let name = join(&folder, as_bytes(&entry.file_name()));
+                // Ninja's logs hold times, and say nothing to a build that starts from scratch.
+                if self.is_left_out_of_key(&name) || name.starts_with(b".ninja_") || skip(&name) {
+                    continue;
+                }
+                let status = entry.metadata()?;
+                size += status.len();
+                if status.is_dir() {
+                    pending.push(name);
+                } else if status.is_file() && size <= MAX_FOLDER_BYTES {
+                    files.insert(name, std::fs::read(entry.path())?);
+                } else {
+                    return Err(io::Error::other("its folder holds a link, or more than 32 MiB"));
+                }
+            }
+        }
+        Ok(files)
+    }
+
+    pub fn key(&self, files: &BTreeMap<BString, Vec<u8>>) -> Digest {
+        let Launch { program, args, environment, merged, .. } = &self.launch;
+        let mut environment: Vec<_> = environment.iter().filter(|variable| !is_passing(variable)).collect();
+        environment.sort();
+        let mut files: Vec<_> =
+            files.iter().map(|(name, text)| [self.generalise(name), self.generalise(text)]).collect();
+        files.sort();
+        Hasher::new(concat!("cmake probe ", env!("CARGO_PKG_VERSION")))
+            .add(*MACHINE)
+            .add(program)
+            .add([u8::from(*merged)])
+            .add_all(self.names.iter().map(|(_, mark)| mark))
+            .add_all(args.iter().map(|arg| self.generalise(arg)))
+            .add_all(environment)
+            .add_all(files.iter().flatten())
+            .finish()
+    }
+}
+
+fn is_passing(variable: &[u8]) -> bool {
+    let name = variable.split_str("=").next().unwrap_or_default();
+    let is_family = |known: &str| known.len() > 1 && known.ends_with('_');
+    PASSING_VARIABLES.iter().any(|known| name == known.as_bytes() || is_family(known) && name.starts_with_str(known))
+}
+
+/// What a probe learns without opening a file: the processor, for `-march=native`, and the kernel.
+static MACHINE: LazyLock<Digest> = LazyLock::new(|| {
+    use io::BufRead;
+    let lines = std::fs::File::open("/proc/cpuinfo").into_iter().flat_map(|file| io::BufReader::new(file).lines());
+    let first_processor = lines.map_while(Result::ok).take_while(|line| !line.is_empty());
+    let steady = first_processor.filter(|line| !line.contains("MHz") && !line.to_lowercase().contains("bogomips"));
+    let user = rustix::process::geteuid().as_raw().to_le_bytes();
+    Hasher::new("machine").add_all(steady).add(rustix::system::uname().release().to_bytes()).add(user).finish()
+});
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn launch(folder: &str, line: &str) -> Launch {
+        let args: Vec<BString> = line.split(' ').map(Into::into).collect();
+        Launch { program: args[0].clone(), args, environment: Vec::new(), folder: folder.into(), merged: true }
+    }
+
+    #[test]
+    fn only_what_cmake_runs_for_itself_is_a_probe() {
+        let scratch = "/b/CMakeFiles/CMakeScratch/TryCompile-R6CyX4";
+        for (folder, line, purpose) in [
+            (scratch, "/usr/bin/gmake -f Makefile cmTC_c7fd2/fast", Some(Purpose::Build)),
+            ("/b/CMakeFiles/CMakeTmp", "/usr/bin/ninja -v cmTC_c7fd2", Some(Purpose::Build)),
+            (scratch, "/usr/bin/x86_64-linux-gnu-ld.gold --help", Some(Purpose::Query)),
+            ("/b/CMakeFiles/3.25.1/CompilerIdC", "/usr/bin/cc CMakeCCompilerId.c", Some(Purpose::Identify)),
+            (scratch, "./cmTC_c7fd2 cmTC_c7fd2", None),
+            (scratch, "/usr/bin/qemu-arm /b/CMakeFiles/CMakeTmp/cmTC_c7fd2", None),
+            (scratch, "/usr/bin/git --version", None),
+            ("/b", "/usr/bin/ninja --version", None),
+        ] {
+            assert_eq!(purpose_of(&launch(folder, line)), purpose, "{line}");
+        }
+    }
+
+    #[test]
+    fn text_moves_from_one_build_folder_to_another() {
+        let probe = |folder| Probe::recognise(launch(folder, "make cmTC_c7fd2/fast")).unwrap();
+        let one = probe("/a/CMakeFiles/CMakeScratch/TryCompile-aaaaaa");
+        let other = probe("/long/b/CMakeFiles/CMakeScratch/TryCompile-bbbbbb");
+        let text = one.generalise(b"/a/CMakeFiles/CMakeScratch/TryCompile-aaaaaa/x.c:1: /a/x.h");
+        assert_eq!(other.particularise(&text), "/long/b/CMakeFiles/CMakeScratch/TryCompile-bbbbbb/x.c:1: /a/x.h");
+    }
+}

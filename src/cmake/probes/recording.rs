@@ -1,0 +1,181 @@
+//! What a probe did, with everything that it rests on; and the reasons not to keep one.
+
+use super::probe::{Probe, build_files_folder};
+use super::sighting::{Access, Sighting, State};
+use super::trace::Trace;
+use crate::bytes::{as_path, join, split_path};
+use crate::inputs::Stamps;
+use anyhow::{Result, bail, ensure};
+use bstr::{BString, ByteSlice};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+
+/// A failure that says one of these may not happen again.
+const PASSING_FAILURES: [&str; 8] = [
+    "No space left",
+    "quota exceeded",
+    "Cannot allocate memory",
+    "out of memory",
+    "memory exhausted",
+    "temporarily unavailable",
+    "Too many open files",
+    "Input/output error",
+];
+
+#[derive(Serialize, Deserialize)]
+pub struct Recording {
+    sightings: Vec<Sighting>,
+    /// The one build folder that it is good for, if it shows where it ran.
+    only_in: Option<BString>,
+    pub code: u8,
+    /// Stdout and stderr, generalised.
+    pub printed: [BString; 2],
+    outputs: Vec<Output>,
+    pub wall_ms: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Output {
+    name: BString,
+    executable: bool,
+    contents: BString,
+}
+
+impl Recording {
+    /// `before` is what the probe's folder held. The error says why the run cannot stand for another.
+    pub fn new(probe: &Probe, before: &BTreeMap<BString, Vec<u8>>, trace: &Trace, stamps: &Stamps) -> Result<Self> {
+        if let Some(doubt) = &trace.doubt {
+            bail!("{doubt}");
+        }
+        let said = |words: &str| trace.printed.iter().any(|text| text.contains_str(words));
+        if let Some(words) = PASSING_FAILURES.iter().find(|words| trace.code != 0 && said(words)) {
+            bail!("it failed with \"{words}\"");
+        }
+        ensure!(!before.values().any(|text| reads_clock(text)), "its source uses the date or time");
+        let sightings = sightings(probe, trace, stamps)?;
+        let outputs = outputs(probe, before)?;
+        let homes = probe.folders.each_ref().map(|folder| build_files_folder(folder));
+        let shows_folder = homes.iter().any(|home| {
+            sightings.iter().any(|sighting| sighting.path.starts_with(home))
+                || outputs
+                    .iter()
+                    .any(|output| loaded_parts(&output.contents).iter().any(|part| part.contains_str(home)))
+        });
+        Ok(Self {
+            sightings,
+            only_in: shows_folder.then(|| homes[1].into()),
+            code: trace.code,
+            printed: trace.printed.each_ref().map(|text| probe.generalise(text)),
+            outputs,
+            wall_ms: 0,
+        })
+    }
+
+    /// Why the probe might not do the same now.
+    pub fn objection(&self, probe: &Probe, stamps: &Stamps) -> Option<String> {
+        if self.only_in.as_ref().is_some_and(|home| home != build_files_folder(&probe.folders[1])) {
+            return Some("a probe depends on its build folder".into());
+        }
+        self.sightings.iter().find_map(|sighting| sighting.change(stamps))
+    }
+
+    /// Leaves nothing behind if it fails, as the build tool would take a part for the whole.
+    pub fn restore_outputs(&self, probe: &Probe) -> io::Result<()> {
+        let path = |output: &Output| join(&probe.launch.folder, &probe.particularise(&output.name));
+        let restore = |output: &Output| {
+            let path = path(output);
+            fs::create_dir_all(as_path(split_path(&path).0))?;
+            let mode = if output.executable { 0o777 } else { 0o666 };
+            let mut file = File::options().write(true).create(true).truncate(true).mode(mode).open(as_path(&path))?;
+            file.write_all(&output.contents)
+        };
+        self.outputs.iter().try_for_each(restore).inspect_err(|_| {
+            self.outputs.iter().for_each(|output| drop(fs::remove_file(as_path(&path(output)))));
+        })
+    }
+}
+
+/// What the probe saw outside its own folder and its temporary files.
+fn sightings(probe: &Probe, trace: &Trace, stamps: &Stamps) -> Result<Vec<Sighting>> {
+    for (path, &existed) in trace.written.iter().filter(|(path, _)| probe.inside(path).is_none()) {
+        let now = State::of(path, Access::LookAtLink, stamps);
+        // `mkdir -p` tries to make folders that exist.
+        ensure!(now == if existed { State::Folder } else { State::Absent }, "it writes {path}");
+    }
+    let is_temporary = |path: &[u8]| trace.written.get(path.as_bstr()) == Some(&false);
+    let leads_to_folder = |path: &[u8]| probe.folders.iter().any(|folder| as_path(folder).starts_with(as_path(path)));
+    // nvcc lists /tmp to find what it has to remove.
+    let holds_temporary = |path: &[u8]| {
+        trace.written.iter().any(|(file, existed)| !existed && as_path(split_path(file).0) == as_path(path))
+    };
+    let mut sightings = Vec::new();
+    for ((path, access), state) in &trace.inputs {
+        if let Some(name) = probe.inside(path) {
+            ensure!(*access != Access::Read || !probe.is_left_out_of_key(name), "it reads {path}");
+            continue;
+        }
+        if is_temporary(path) || is_temporary(split_path(path).0) || *access != Access::Read && leads_to_folder(path) {
+            continue;
+        }
+        if matches!(state, State::Listing(_)) && holds_temporary(path) {
+            continue;
+        }
+        let sighting = Sighting { path: out_of_folder(probe, path)?, access: *access, state: state.clone() };
+        if let Some(change) = sighting.change(stamps) {
+            bail!("{change} while it ran");
+        }
+        ensure!(*access != Access::Read || *state != State::Special, "it talks to {path}");
+        let is_small = || as_path(path).metadata().is_ok_and(|status| status.len() < 256 << 10);
+        if matches!(state, State::Content { .. }) && is_small() {
+            ensure!(!reads_clock(&fs::read(as_path(path))?), "{path} uses the date or time");
+        }
+        sightings.push(sighting);
+    }
+    sightings.sort_by(|one, other| one.path.cmp(&other.path));
+    Ok(sightings)
+}
+
+/// A path that climbs out of the probe's folder, spelled without that folder's random name.
+fn out_of_folder(probe: &Probe, path: &BString) -> Result<BString> {
+    let Some(rest) = probe.folders.iter().find_map(|folder| path.strip_prefix(folder.as_slice())) else {
+        return Ok(path.clone());
+    };
+    let Some(rest) = rest.strip_prefix(b"/../") else { bail!("it looks at {path}") };
+    Ok(join(split_path(&probe.folders[0]).0, rest))
+}
+
+/// CMake reads what a probe made, but none of the objects and intermediate files.
+fn outputs(probe: &Probe, before: &BTreeMap<BString, Vec<u8>>) -> io::Result<Vec<Output>> {
+    let after = probe.files(|name| name == b"CMakeFiles" || name == b"tmp")?;
+    let made = after.into_iter().filter(|(name, contents)| before.get(name) != Some(contents));
+    made.map(|(name, contents)| {
+        let executable = as_path(&join(&probe.launch.folder, &name)).metadata()?.mode() & 0o100 != 0;
+        Ok(Output { name: probe.generalise(&name), executable, contents: contents.into() })
+    })
+    .collect()
+}
+
+fn reads_clock(text: &[u8]) -> bool {
+    !text.starts_with(b"\x7fELF")
+        && ["__DATE__", "__TIME__", "__TIMESTAMP__"].iter().any(|name| text.contains_str(name))
+}
+
+/// What a program can see of itself, which leaves out its debug information. Of anything but a
+/// 64-bit little-endian ELF program, everything.
+fn loaded_parts(file: &[u8]) -> Vec<&[u8]> {
+    let number = |at: usize, size: usize| {
+        Some(file.get(at..at.checked_add(size)?)?.iter().rev().fold(0, |value, &byte| value << 8 | usize::from(byte)))
+    };
+    let segments = || {
+        let (table, entry_size, count) = (number(32, 8)?, number(54, 2)?, number(56, 2)?);
+        let segment = |index: usize| {
+            let entry = table.checked_add(index * entry_size).filter(|&entry| entry < file.len())?;
+            file.get(number(entry + 8, 8)?..)?.get(..number(entry + 32, 8)?)
+        };
+        (file.starts_with(b"\x7fELF\x02\x01") && count > 0).then(|| (0..count).map(segment).collect::<Option<_>>())?
+    };
+    segments().unwrap_or_else(|| vec![file])
+}

@@ -1,0 +1,2 @@
+int side(void);
+int area(void) { return side() * side(); }

@@ -1,0 +1,151 @@
+//! `cmake --build`: direct on a fresh, simple tree, and the real tool on any other.
+
+use crate::need;
+use crate::sandbox::{Sandbox, files_below};
+use std::fs;
+
+impl Sandbox {
+    /// Builds a copy of `build` bare and then the tree itself; both must print and make the same.
+    #[track_caller]
+    fn build(&self, options: &str) -> String {
+        self.run("cp -a build configured");
+        let line = format!("cmake --build build {options}");
+        let mut bare = self.observe(&line);
+        self.run("rm -r build");
+        self.run("mv configured build");
+        let mut got = self.observe(&format!("sdfg-launch {line}"));
+        for observed in [&mut bare, &mut got] {
+            // nvcc names things after its process id.
+            let is_cuda = |path: &&std::path::PathBuf| path.to_str().unwrap().contains("kernels");
+            observed.files.iter_mut().filter(|(path, _)| is_cuda(path)).for_each(|(_, bytes)| bytes.clear());
+        }
+        assert_eq!((got.code, &got.stdout, &got.stderr), (bare.code, &bare.stdout, &bare.stderr));
+        assert_eq!(Vec::from_iter(got.files.keys()), Vec::from_iter(bare.files.keys()));
+        bare.files.iter().for_each(|(path, bytes)| assert!(got.files[path] == *bytes, "{}", path.display()));
+        got.stderr
+    }
+
+    #[track_caller]
+    fn expect_no_work(&self) {
+        let printed = self.run("cmake --build build");
+        assert!(!printed.contains("Building") && !printed.contains("Linking"), "{printed}");
+    }
+}
+
+fn libraries_build_directly(cmake: &str) {
+    let mut sandbox = Sandbox::with_project("cmake-libraries");
+    sandbox.use_tool(cmake);
+    sandbox.run("sdfg-launch cmake -S src -B build -DCMAKE_BUILD_TYPE=Debug -DCMAKE_EXPORT_COMPILE_COMMANDS=ON");
+    assert!(sandbox.build("").contains("a warning to pass on"));
+    sandbox.expect_sentence("built directly");
+    assert_eq!(sandbox.run("$W/build/app/app"), "area: $5 & more 9\n");
+    assert!(sandbox.read("build/compile_commands.json").contains("area.c"));
+    sandbox.expect_no_work();
+
+    sandbox.write("src/side.h", "#define SIDE 4\n");
+    sandbox.run("sdfg-launch cmake --build build");
+    sandbox.expect_sentence("built before");
+    assert_eq!(sandbox.run("$W/build/app/app"), "area: $5 & more 16\n");
+}
+
+#[test]
+fn static_and_shared_libraries() {
+    libraries_build_directly(&need!("cmake"));
+}
+
+#[test]
+fn static_and_shared_libraries_with_cmake_4() {
+    libraries_build_directly(&need!("cmake4/bin/cmake"));
+}
+
+#[test]
+fn cuda_with_a_device_link() {
+    let (nvcc, cmake) = (need!("cuda13/bin/nvcc"), need!("cmake4/bin/cmake"));
+    let mut sandbox = Sandbox::with_project("cmake-cuda");
+    sandbox.use_tool(&cmake);
+    sandbox.warm_configure(&format!("-DCMAKE_CUDA_COMPILER={nvcc} -DCMAKE_CUDA_ARCHITECTURES=80"));
+    sandbox.build("");
+    sandbox.expect_sentence("built directly");
+    assert!(sandbox.root.join("build/CMakeFiles/kernels.dir/cmake_device_link.o").exists());
+    sandbox.expect_no_work();
+}
+
+#[test]
+fn errors_look_and_exit_as_they_do_bare() {
+    need!("cmake");
+    for (source, error) in [("int area(void) { return x; }", "undeclared"), ("int other;", "undefined reference")] {
+        let sandbox = Sandbox::with_project("cmake-libraries");
+        sandbox.write("src/shapes/area.c", source);
+        sandbox.run("cmake -S src -B build");
+        assert!(sandbox.build("").contains(error));
+        sandbox.expect_sentence("failed");
+    }
+}
+
+#[test]
+fn anything_but_compiles_and_links_is_left_to_the_real_tool() {
+    need!("cmake");
+    let sandbox = Sandbox::with_lists("project(p C)\nadd_executable(main main.c)\ninclude(more.cmake)");
+    for (more, options, reason) in [
+        ("add_custom_command(TARGET main POST_BUILD COMMAND echo after)", "", "custom commands"),
+        ("add_custom_command(TARGET main PRE_LINK COMMAND echo before)", "", "custom commands"),
+        ("add_custom_target(extra ALL COMMAND echo extra)", "", "custom commands"),
+        ("add_custom_command(OUTPUT x.c COMMAND touch x.c)\ntarget_sources(main PRIVATE x.c)", "", "custom commands"),
+        ("file(GLOB all CONFIGURE_DEPENDS *.c)", "", "globs"),
+        ("set(CMAKE_VERBOSE_MAKEFILE ON)", "", "verbose"),
+        ("", "--target main", "a target"),
+        ("", "-- -k", "given --"),
+    ] {
+        sandbox.write("src/more.cmake", more);
+        sandbox.run("rm -rf build");
+        sandbox.run("sdfg-launch cmake -S src -B build");
+        sandbox.build(options);
+        sandbox.expect_sentence(reason);
+    }
+}
+
+#[test]
+fn lists_edited_since_the_configure_take_effect() {
+    need!("cmake");
+    let sandbox = Sandbox::with_lists("project(p C)\nadd_executable(old main.c)");
+    sandbox.run("sdfg-launch cmake -S src -B build");
+    sandbox.age();
+    sandbox.write("src/CMakeLists.txt", sandbox.read("src/CMakeLists.txt").replace("old", "new"));
+    sandbox.run("sdfg-launch cmake --build build");
+    sandbox.expect_sentence("CMake has to run again");
+    assert!(sandbox.root.join("build/new").exists() && !sandbox.root.join("build/old").exists());
+}
+
+#[test]
+fn ninja_and_unknown_versions_build_by_themselves() {
+    let (_, _) = (need!("cmake"), need!("ninja"));
+    let sandbox = Sandbox::with_lists("project(p C)\nadd_executable(main main.c)");
+    sandbox.run("sdfg-launch cmake -S src -B build -G Ninja");
+    sandbox.run("sdfg-launch cmake --build build");
+    sandbox.expect_sentence("Ninja runs the commands itself");
+    assert!(sandbox.run("ninja -C build").contains("no work to do"));
+
+    sandbox.run("sdfg-launch cmake -S src -B future");
+    let cache = sandbox.read("future/CMakeCache.txt");
+    let version = cache.lines().find(|line| line.starts_with("CMAKE_CACHE_MAJOR_VERSION")).unwrap();
+    sandbox.write("future/CMakeCache.txt", cache.replace(version, "CMAKE_CACHE_MAJOR_VERSION:INTERNAL=9"));
+    sandbox.run("sdfg-launch cmake --build future");
+    sandbox.expect_sentence("are not known");
+}
+
+#[test]
+fn no_more_commands_run_at_once_than_asked_for() {
+    need!("cmake");
+    let sandbox =
+        Sandbox::with_lists("project(p C)\nforeach(n a b c d e)\nadd_library(${n} OBJECT main.c)\nendforeach()");
+    let counter = "touch $HOME/running/$$; sleep 0.3; ls $HOME/running | wc -l >> $HOME/counts; rm $HOME/running/$$";
+    let launcher = sandbox.script("count", &format!("{counter}\nexec \"$@\""));
+    fs::create_dir(sandbox.home().join("running")).unwrap();
+    sandbox.run(&format!("cmake -S src -B build -DCMAKE_C_COMPILER_LAUNCHER={launcher}"));
+    sandbox.run("sdfg-launch cmake --build build -j 3");
+    sandbox.expect_sentence("built directly");
+    let most = sandbox.read("../counts").lines().map(|count| count.parse::<u32>().unwrap()).max().unwrap();
+    assert!((2..=3).contains(&most), "{most}");
+    let objects = files_below(&sandbox.root).into_keys().filter(|path| path.ends_with("main.c.o"));
+    assert_eq!(objects.count(), 5);
+}

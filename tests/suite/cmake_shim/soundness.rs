@@ -1,0 +1,146 @@
+//! Whatever would change a probe's answer is seen.
+
+use crate::need;
+use crate::sandbox::Sandbox;
+
+const HEADER_CHECK: &str = "project(p C)\ninclude(CheckSymbolExists)\nset(CMAKE_REQUIRED_INCLUDES ${CMAKE_SOURCE_DIR}/../prefix/include)\n\
+                            check_symbol_exists(WANTED extra.h FOUND)\nmessage(\"found '${FOUND}'\")";
+
+#[test]
+fn a_header_installed_edited_and_removed() {
+    need!("cmake");
+    let sandbox = Sandbox::with_lists(HEADER_CHECK);
+    assert!(sandbox.warm_configure("").contains("found ''"));
+    sandbox.write("prefix/include/extra.h", "#define WANTED 1\n");
+    assert!(sandbox.configure("").contains("found '1'"));
+    sandbox.expect_sentence("prefix/include appeared");
+    sandbox.write("prefix/include/extra.h", "#define WANTEN 1\n");
+    assert!(sandbox.configure("").contains("found ''"));
+    sandbox.expect_sentence("extra.h changed");
+    sandbox.run("rm prefix/include/extra.h");
+    assert!(sandbox.configure("").contains("found ''"));
+    sandbox.expect_sentence("extra.h is gone");
+}
+
+#[test]
+fn a_library_installed_and_removed() {
+    need!("cmake");
+    let sandbox = Sandbox::with_lists(
+        "project(p C)\ninclude(CheckLibraryExists)\n\
+         check_library_exists(extra wanted ${CMAKE_SOURCE_DIR}/../lib FOUND)\nmessage(\"found '${FOUND}'\")",
+    );
+    sandbox.write("lib/extra.c", "int wanted(void) { return 0; }\n");
+    assert!(sandbox.warm_configure("").contains("found ''"));
+    sandbox.run("cc -shared -fPIC lib/extra.c -o lib/libextra.so");
+    assert!(sandbox.configure("").contains("found '1'"));
+    sandbox.run("rm lib/libextra.so");
+    assert!(sandbox.configure("").contains("found ''"));
+    sandbox.expect_all_served();
+}
+
+#[test]
+fn a_compiler_replaced_behind_a_link_or_a_script() {
+    let (gcc, clang, _) = (need!("gcc"), need!("clang"), need!("cmake"));
+    let mut sandbox = Sandbox::with_lists("project(p C)");
+    sandbox.run(&format!("ln -s {gcc} inner-cc"));
+    sandbox.set("CC", sandbox.script("outer-cc", &format!("exec {}/inner-cc \"$@\"", sandbox.root.display())));
+    assert!(sandbox.warm_configure("").contains("is GNU"));
+    sandbox.run(&format!("ln -sf {clang} inner-cc"));
+    assert!(sandbox.configure("").contains("is Clang"));
+    sandbox.script("outer-cc", &format!("exec {gcc} \"$@\""));
+    assert!(sandbox.configure("").contains("is GNU"));
+}
+
+#[test]
+fn flags_a_variable_a_toolchain_file_and_a_choice_before_project() {
+    let (_, _) = (need!("clang"), need!("cmake"));
+    let mut sandbox = Sandbox::with_lists(&format!(
+        "if(OTHER)\nset(CMAKE_C_COMPILER clang)\nendif()\n{}",
+        HEADER_CHECK.replace("/../prefix/include", "")
+    ));
+    sandbox.write("elsewhere/extra.h", "#ifndef HIDE\n#define WANTED 1\n#endif\n");
+    sandbox.write("toolchain.cmake", "");
+    let toolchain = "--toolchain $W/toolchain.cmake";
+    assert!(sandbox.warm_configure(toolchain).contains("found ''"));
+    sandbox.set("CPATH", sandbox.root.join("elsewhere"));
+    assert!(sandbox.configure(toolchain).contains("found '1'"));
+    assert!(sandbox.configure(&format!("{toolchain} -DCMAKE_C_FLAGS=-DHIDE")).contains("found ''"));
+    assert!(sandbox.configure(&format!("{toolchain} -DOTHER=1")).contains("is Clang"));
+    sandbox.write("toolchain.cmake", "set(CMAKE_C_FLAGS_INIT -DHIDE)");
+    assert!(sandbox.configure(toolchain).contains("found ''"));
+}
+
+#[test]
+fn a_header_that_the_configure_itself_writes() {
+    need!("cmake");
+    let sandbox = Sandbox::with_lists(&format!(
+        "file(WRITE ${{CMAKE_BINARY_DIR}}/CMakeFiles/made/extra.h \"#define ${{NAME}} 1\")\n{}",
+        HEADER_CHECK.replace("${CMAKE_SOURCE_DIR}/../prefix/include", "${CMAKE_BINARY_DIR}/CMakeFiles/made")
+    ));
+    sandbox.run("sdfg-launch cmake -S src -B kept -DNAME=WANTED");
+    assert!(sandbox.configure("-DNAME=OTHER").contains("found ''"));
+}
+
+#[test]
+fn try_run_and_execute_process_really_run() {
+    need!("cmake");
+    let sandbox = Sandbox::with_lists(
+        "project(p C)\ntry_run(CODE BUILT ${CMAKE_BINARY_DIR} ${CMAKE_SOURCE_DIR}/show.c\n\
+         RUN_OUTPUT_VARIABLE ran ARGS ${CMAKE_SOURCE_DIR}/state)\n\
+         execute_process(COMMAND cat ${CMAKE_SOURCE_DIR}/state OUTPUT_VARIABLE read)\nmessage(\"saw ${ran} ${read}\")",
+    );
+    sandbox.write("src/show.c", "#include <stdio.h>\nint main(int n, char **a) { putchar(getc(fopen(a[1], \"r\"))); }");
+    sandbox.write("src/state", "1");
+    assert!(sandbox.warm_configure("").contains("saw 1 1"));
+    sandbox.write("src/state", "2");
+    assert!(sandbox.configure("").contains("saw 2 2"));
+    sandbox.expect_all_served();
+}
+
+#[test]
+fn a_program_that_shows_its_folder_or_the_time_is_built_again() {
+    need!("cmake");
+    let sandbox = Sandbox::with_lists(
+        "project(p C)\ntry_run(CODE BUILT SOURCE_FROM_CONTENT show.c\n\
+         \"#include <stdio.h>\\nint main(void) { puts(__${WHAT}__); }\" RUN_OUTPUT_VARIABLE ran)\nmessage(STATUS ${ran})",
+    );
+    sandbox.run("sdfg-launch cmake -S src -B one -DWHAT=FILE");
+    assert!(sandbox.run("sdfg-launch cmake -S src -B two -DWHAT=FILE").contains("/two/CMakeFiles/"));
+    sandbox.expect_sentence("depends on its build folder");
+    sandbox.run("sdfg-launch cmake -S src -B three -DWHAT=TIME");
+    sandbox.expect_sentence("uses the date or time");
+}
+
+#[test]
+fn a_compiler_with_side_effects_or_a_passing_failure_is_not_recorded() {
+    need!("cmake");
+    for (body, reason) in [
+        ("echo > $HOME/trail", "it writes"),
+        ("echo 'No space left on device'; exit 1", "No space left"),
+        ("sh -c 'kill -KILL $$'", "ended with signal"),
+    ] {
+        let mut sandbox = Sandbox::with_lists("project(p C)");
+        sandbox.set("CC", sandbox.script("odd-cc", &format!("{body}\nexec cc \"$@\"")));
+        sandbox.output("sdfg-launch cmake -S src -B build");
+        sandbox.expect_sentence(reason);
+    }
+}
+
+#[test]
+fn a_failed_configure_looks_as_it_does_bare() {
+    need!("cmake");
+    let sandbox = Sandbox::with_lists("project(p C)\nmessage(FATAL_ERROR stop)");
+    assert!(sandbox.configure("").contains("stop"));
+}
+
+/// A traced exec grants no privileges, so the shim has the program loaded again.
+#[test]
+fn a_set_user_id_program_runs_untraced_with_its_arguments() {
+    need!("cmake");
+    let mut sandbox = Sandbox::with_lists(
+        "project(p NONE)\nexecute_process(COMMAND ${CMAKE_SOURCE_DIR}/own-env \"A=b c\" printenv A B)",
+    );
+    sandbox.set("B", "inherited");
+    sandbox.run("install -m 4755 /usr/bin/env src/own-env");
+    assert!(sandbox.configure("").contains("b c\ninherited"));
+}
