@@ -11,12 +11,15 @@ use std::io::{ErrorKind, Write};
     version,
     about = "A compiler launcher for C, C++ and CUDA: fast cache hits, and misses faster than the bare compiler",
     override_usage = "sdfg-launch [--dry-run] <COMPILER> [ARGS]...\n       sdfg-launch <COMMAND>",
-    after_help = "With --dry-run, prints the commands that a compile would run and changes nothing.\n\n\
-                  To start:  cmake -B build -DCMAKE_CXX_COMPILER_LAUNCHER=sdfg-launch\n\
+    after_help = "To start:  cmake -B build -DCMAKE_CXX_COMPILER_LAUNCHER=sdfg-launch\n\
                   or:        sdfg-launch run -- make",
     arg_required_else_help = true
 )]
 pub struct Cli {
+    /// Print the commands that this compile would run, and change nothing
+    // Only for help: with a compiler after it, it never reaches clap.
+    #[arg(long, value_name = "COMPILER", value_hint = clap::ValueHint::CommandName)]
+    dry_run: Option<String>,
     #[command(subcommand)]
     command: Command,
 }

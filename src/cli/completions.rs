@@ -1,10 +1,25 @@
-//! `completions`.
+//! `completions`: a script for a shell, from the definitions behind `--help`.
 
+use super::commands::Cli;
+use clap::CommandFactory;
+use std::io::Write;
+
+/// Print a shell's completion script
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(
+    after_help = "Example:  sdfg-launch completions bash > ~/.local/share/bash-completion/completions/sdfg-launch"
+)]
+pub struct Args {
+    /// The shell that will read it
+    shell: clap_complete::Shell,
+}
 
 impl Args {
-    pub fn run(self, _out: &mut dyn std::io::Write) -> anyhow::Result<u8> {
-        anyhow::bail!("`completions` is not built yet")
+    pub fn run(self, out: &mut dyn Write) -> anyhow::Result<u8> {
+        // The generator panics if it cannot write.
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut Cli::command(), "sdfg-launch", &mut script);
+        out.write_all(&script)?;
+        Ok(0)
     }
 }

@@ -1,1 +1,10 @@
-//! What the journal says about a build.
+//! What the journal has to say, put for people: `why`, `report` and `doctor`.
+
+mod build;
+mod causes;
+pub mod doctor;
+pub mod report;
+pub mod text;
+pub mod why;
+
+pub use build::Build;

@@ -1,8 +1,13 @@
 //! What the journal says about one call. Paths are lossy text here: they are only ever shown.
 
+use crate::digest::Hasher;
 use crate::reason::Declined;
 use serde::{Deserialize, Serialize};
+use std::ffi::OsString;
 use std::fmt;
+
+/// Calls with the same value here belong to one build.
+pub const BUILD_VARIABLE: &str = "SDFG_LAUNCH_BUILD";
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -24,9 +29,12 @@ pub struct Event {
     pub saved_ms: u64,
     #[serde(default, skip_serializing_if = "is_default")]
     pub pch: Option<PchUse>,
-    /// The value of `SDFG_LAUNCH_BUILD`, which `run` sets.
+    /// The value of `BUILD_VARIABLE`, which `run` sets.
     #[serde(default, skip_serializing_if = "is_default")]
     pub build: String,
+    /// A digest of the working directory and the command line, or 0. No build makes one call twice.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub call: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -91,6 +99,17 @@ pub enum Cause {
     NotStored,
 }
 
+impl Cause {
+    /// The files and folders that it names.
+    pub fn paths_mut(&mut self) -> Vec<&mut String> {
+        match self {
+            Self::HeaderChanged(path) | Self::HeaderRemoved(path) | Self::Folder(path) => vec![path],
+            Self::HeaderAppeared { path, hides } => std::iter::once(path).chain(hides).collect(),
+            _ => Vec::new(),
+        }
+    }
+}
+
 impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
@@ -148,7 +167,19 @@ impl Event {
             outcome,
             saved_ms: 0,
             pch: None,
-            build: std::env::var("SDFG_LAUNCH_BUILD").unwrap_or_default(),
+            build: std::env::var(BUILD_VARIABLE).unwrap_or_default(),
+            call: this_call(),
         }
     }
+
+    pub fn end_ms(&self) -> u64 {
+        self.start_ms.saturating_add(self.wall_ms)
+    }
+}
+
+/// 48 bits, which every reader of JSON can hold.
+fn this_call() -> u64 {
+    let words = std::env::args_os().chain(std::env::current_dir().map(Into::into));
+    let digest = Hasher::new("call").add_all(words.map(OsString::into_encoded_bytes)).finish();
+    digest.0[..6].iter().fold(0, |number, &byte| number << 8 | u64::from(byte))
 }

@@ -6,13 +6,13 @@
 mod event;
 mod totals;
 
-pub use event::{Cause, Event, Outcome, PchUse, Via};
+pub use event::{BUILD_VARIABLE, Cause, Event, Outcome, PchUse, Via};
 pub use totals::Totals;
 
 use crate::store::Folder;
 use bstr::ByteSlice;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -32,6 +32,25 @@ impl Journal<'_> {
     /// Oldest first. Damaged lines are skipped.
     pub fn events(&self) -> impl Iterator<Item = Event> {
         (0..SEGMENTS).rev().flat_map(|age| self.segment(age))
+    }
+
+    /// Newest first, and only those with `text` in one of their strings, which is much quicker than
+    /// parsing them all.
+    pub fn search(&self, text: &str) -> impl Iterator<Item = Event> + use<> {
+        let quoted = serde_json::Value::from(text).to_string();
+        let finder = memchr::memmem::Finder::new(&quoted[1..quoted.len() - 1]).into_owned();
+        // Opened together, so that a segment which moves up meanwhile is not read twice.
+        let files: Vec<File> = (0..SEGMENTS).flat_map(|age| File::open(self.path(&age.to_string()))).collect();
+        files.into_iter().flat_map(move |mut file| {
+            let mut text = Vec::new();
+            let _ = file.read_to_end(&mut text);
+            let lines = text.rsplit_str("\n").filter(|line| finder.find(line).is_some());
+            lines.filter_map(|line| serde_json::from_slice(line).ok()).collect::<Vec<Event>>()
+        })
+    }
+
+    pub fn newest_first(&self) -> impl Iterator<Item = Event> + use<> {
+        self.search("")
     }
 
     /// The events of one segment, where 0 is the newest, oldest first.

@@ -1,0 +1,129 @@
+//! Which events make up a build.
+
+use super::text::{count, duration};
+use crate::journal::{Event, Journal, Outcome, Totals};
+use crate::reason::Reason;
+use foldhash::HashMap;
+
+/// With no call running for this long, the next one starts a new build.
+const PAUSE_MS: u64 = 10_000;
+
+pub struct Build {
+    /// In the order in which they started.
+    pub events: Vec<Event>,
+    /// Of compiles only: links and the like are not counted as uncached.
+    pub totals: Totals,
+}
+
+/// Whether a call was meant to turn a source into an object.
+pub fn is_compile(event: &Event) -> bool {
+    match &event.outcome {
+        Outcome::Hit(_) | Outcome::Miss(_) => true,
+        Outcome::Uncached(why) => !matches!(why.reason, Reason::Link | Reason::Preprocess | Reason::Query),
+        Outcome::Cmake(_) | Outcome::Zeroed => false,
+    }
+}
+
+impl Build {
+    pub fn new(events: impl IntoIterator<Item = Event>) -> Self {
+        let mut events: Vec<Event> = events.into_iter().filter(|event| event.outcome != Outcome::Zeroed).collect();
+        events.sort_by_key(|event| event.start_ms);
+        let mut totals = Totals::default();
+        let counted = |event: &&Event| is_compile(event) || matches!(event.outcome, Outcome::Cmake(_));
+        events.iter().filter(counted).for_each(|event| totals.add(event));
+        Self { events, totals }
+    }
+
+    /// The build of the latest compile; or, if no compile is on record, of the latest call.
+    pub fn last(journal: &Journal) -> Self {
+        let calls = || journal.newest_first().filter(|event| event.outcome != Outcome::Zeroed);
+        match calls().find(is_compile).or_else(|| calls().next()) {
+            None => Self::new([]),
+            Some(latest) if latest.build.is_empty() => {
+                Self::new(until_pause(calls().filter(|event| event.build.is_empty()), &latest))
+            }
+            Some(latest) => Self::named(journal, &latest.build, 0),
+        }
+    }
+
+    pub fn named(journal: &Journal, name: &str, since_ms: u64) -> Self {
+        Self::new(journal.search(name).filter(|event| event.build == name && event.start_ms >= since_ms))
+    }
+
+    pub fn since(journal: &Journal, moment_ms: u64) -> Self {
+        Self::new(journal.newest_first().filter(|event| event.end_ms() >= moment_ms))
+    }
+
+    pub fn compiles(&self) -> impl Iterator<Item = &Event> {
+        self.events.iter().filter(|event| is_compile(event))
+    }
+
+    pub fn start_ms(&self) -> u64 {
+        self.events.first().map_or(0, |event| event.start_ms)
+    }
+
+    pub fn end_ms(&self) -> u64 {
+        self.events.iter().map(Event::end_ms).max().unwrap_or(0)
+    }
+
+    /// "3 hits, 1 miss, 2.5 s saved".
+    pub fn summary(&self) -> String {
+        let totals = &self.totals;
+        let uncached = if totals.uncached == 0 { String::new() } else { format!(", {} uncached", totals.uncached) };
+        let (hits, misses) = (count(totals.hits, "hit"), count(totals.misses, "miss"));
+        format!("{hits}, {misses}{uncached}, {} saved", duration(totals.saved_ms()))
+    }
+}
+
+/// The events around `latest`, back to a pause. A compile that comes twice shows that two builds
+/// followed each other quickly: they are parted at the longest pause between the two.
+fn until_pause(newest_first: impl Iterator<Item = Event>, latest: &Event) -> Vec<Event> {
+    let mut events: Vec<Event> = Vec::new();
+    let mut pauses: Vec<u64> = Vec::new();
+    let mut places: HashMap<u64, usize> = HashMap::default();
+    let mut start = latest.start_ms;
+    let is_later = |event: &Event| event.start_ms > latest.end_ms().saturating_add(PAUSE_MS);
+    for event in newest_first.skip_while(is_later) {
+        let pause = start.saturating_sub(event.end_ms());
+        if pause > PAUSE_MS {
+            break;
+        }
+        pauses.push(pause);
+        if is_compile(&event)
+            && event.call != 0
+            && let Some(again) = places.insert(event.call, events.len())
+        {
+            let longest = (again + 1..pauses.len()).max_by_key(|&place| pauses[place]);
+            events.truncate(longest.unwrap_or(events.len()));
+            break;
+        }
+        start = start.min(event.start_ms);
+        events.push(event);
+    }
+    events
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::journal::Cause;
+
+    /// Each call is its number, its start and how long it took, oldest first.
+    fn last_of(calls: &[(u64, u64, u64)]) -> Vec<u64> {
+        let miss = Event::since(std::time::UNIX_EPOCH, String::new(), Outcome::Miss(Cause::FirstSeen));
+        let events =
+            calls.iter().rev().map(|&(call, start_ms, wall_ms)| Event { call, start_ms, wall_ms, ..miss.clone() });
+        let build = Build::new(until_pause(events.clone(), &events.clone().next().unwrap()));
+        build.events.iter().map(|event| event.call).collect()
+    }
+
+    #[test]
+    fn a_pause_ends_a_build_but_a_long_compile_does_not() {
+        assert_eq!(last_of(&[(1, 0, 100), (2, 20_000, 100), (3, 20_000, 60_000), (4, 81_000, 5)]), [2, 3, 4]);
+    }
+
+    #[test]
+    fn a_repeated_call_parts_builds_at_the_longest_pause() {
+        assert_eq!(last_of(&[(1, 0, 100), (2, 110, 100), (3, 220, 100), (4, 900, 50), (2, 960, 50)]), [4, 2]);
+    }
+}

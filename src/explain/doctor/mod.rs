@@ -1,0 +1,77 @@
+//! Checks for what goes wrong silently, each with its cure.
+
+mod cache;
+mod path;
+mod pch;
+mod tree;
+
+use crate::config::{self, Config};
+use crate::store::Store;
+use std::path::Path;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Level {
+    Fine,
+    /// May be as the user wants it.
+    Note,
+    Problem,
+}
+
+pub struct Finding {
+    pub level: Level,
+    pub text: String,
+    pub fix: Option<String>,
+}
+
+impl Finding {
+    fn fine(text: impl Into<String>) -> Self {
+        Self { level: Level::Fine, text: text.into(), fix: None }
+    }
+
+    fn note(text: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { level: Level::Note, text: text.into(), fix: Some(fix.into()) }
+    }
+
+    fn problem(text: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { level: Level::Problem, ..Self::note(text, fix) }
+    }
+}
+
+/// Without `build_dir`, a build tree in `here` or in its `build` folder is checked.
+pub fn examine(here: &Path, build_dir: Option<&Path>) -> Vec<Finding> {
+    let config = Config::load(here);
+    let mut findings = settings(&config);
+    findings.extend(path::shims());
+    findings.extend(path::other_caches(config.as_ref().ok()));
+    let nearby = [here.to_owned(), here.join("build")].into_iter().find(|folder| tree::is_generated(folder));
+    findings.extend(build_dir.or(nearby.as_deref()).map(tree::examine).unwrap_or_default());
+    let Ok(config) = config else { return findings };
+    match Store::open(config.dir.clone(), config.max_size, config.shared) {
+        Ok(store) => findings.extend(cache::examine(&config, &store)),
+        Err(error) => findings.push(Finding::problem(format!("the cache cannot be used: {error}"), cache::ELSEWHERE)),
+    }
+    findings.extend(pch::examine(&config));
+    findings
+}
+
+fn settings(config: &anyhow::Result<Config>) -> Vec<Finding> {
+    let misspelled = config::misspelled_variables().into_iter();
+    let mut findings: Vec<_> =
+        misspelled.map(|text| Finding::problem(text, "rename the variable or unset it")).collect();
+    let unset = |name| format!("unset {name}; `sdfg-launch config` shows where it is set");
+    match config {
+        Err(error) => findings.push(Finding::problem(format!("{error:#}"), "correct it; until then nothing is cached")),
+        Ok(config) if config.disable => {
+            findings.push(Finding::problem("disable is set, so nothing is cached", unset("disable")))
+        }
+        Ok(config) if config.recache => {
+            findings.push(Finding::problem("recache is set, so nothing hits", unset("recache")))
+        }
+        Ok(config) if config.read_only => {
+            findings.push(Finding::note("read_only is set, so nothing is stored", unset("read_only")))
+        }
+        Ok(_) if findings.is_empty() => findings.push(Finding::fine("the settings are valid")),
+        Ok(_) => {}
+    }
+    findings
+}

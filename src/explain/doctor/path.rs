@@ -1,0 +1,85 @@
+//! What the environment makes a build run: the shims on PATH, and other caches.
+
+use super::Finding;
+use crate::bytes::{as_bytes, as_path, shell_line, variable};
+use crate::config::Config;
+use crate::process::{is_launcher, is_other_cache};
+use bstr::ByteSlice;
+use std::path::{Path, PathBuf};
+
+fn folders() -> Vec<PathBuf> {
+    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect()
+}
+
+/// What a shell would run for this word.
+pub fn resolve(word: &Path) -> Option<PathBuf> {
+    if as_bytes(word).contains(&b'/') {
+        return Some(word.to_owned());
+    }
+    let can_run = |path: &PathBuf| path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok();
+    folders().into_iter().map(|folder| folder.join(word)).find(can_run)
+}
+
+pub fn shims() -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let mut examined = Vec::new();
+    for folder in folders() {
+        let Some(real) = folder.canonicalize().ok().filter(|real| !examined.contains(real)) else { continue };
+        examined.push(real);
+        let links = std::fs::read_dir(&folder).into_iter().flatten().flatten();
+        let links = links.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
+        let links = links.filter(|link| !as_bytes(&link.file_name()).starts_with(b"sdfg-launch"));
+        let mut shims: Vec<PathBuf> = links.map(|link| link.path()).filter(|link| is_launcher(link)).collect();
+        shims.sort();
+        findings.extend((!shims.is_empty()).then(|| shim_folder(&folder, &shims)));
+    }
+    if findings.is_empty() {
+        let fix =
+            "for builds that do not name the launcher, use `sdfg-launch run -- COMMAND` or `sdfg-launch shims DIR`";
+        findings.push(Finding::note("there are no shims on PATH", fix));
+    }
+    findings
+}
+
+fn shim_folder(folder: &Path, shims: &[PathBuf]) -> Finding {
+    let (name, quoted) = (folder.display(), shell_line([as_bytes(folder)]));
+    if shims.iter().any(|shim| !shim.exists()) {
+        let text = format!("the shims in {name} point to a program that is gone");
+        return Finding::problem(text, format!("sdfg-launch shims {quoted}"));
+    }
+    let winners = shims.iter().filter_map(|shim| resolve(Path::new(shim.file_name()?)));
+    match &winners.filter(|winner| !is_launcher(winner)).collect::<Vec<_>>()[..] {
+        [] => Finding::fine(format!("the shims in {name} come first on PATH")),
+        [first, rest @ ..] => {
+            let others = if rest.is_empty() { "comes".to_owned() } else { format!("and {} more come", rest.len()) };
+            let text = format!("{} {others} before the shims in {name} on PATH", first.display());
+            Finding::problem(text, format!("export PATH={quoted}:\"$PATH\""))
+        }
+    }
+}
+
+pub fn other_caches(config: Option<&Config>) -> Vec<Finding> {
+    let is_cache = |word: &[u8]| is_other_cache(&resolve(as_path(word)).unwrap_or_else(|| as_path(word).to_owned()));
+    let mut findings = Vec::new();
+    let launchers = ["C", "CXX", "CUDA", "HIP"].map(|language| format!("CMAKE_{language}_COMPILER_LAUNCHER"));
+    for name in ["CC", "CXX", "CUDACXX"].into_iter().chain(launchers.iter().map(String::as_str)) {
+        let value = variable(name).unwrap_or_default();
+        if value.fields_with(|letter| letter == ' ' || letter == ';').any(is_cache) {
+            let text = format!("{name} runs another compiler cache: {value}");
+            findings.push(Finding::problem(text, format!("put sdfg-launch in its place in {name}")));
+        }
+    }
+    if config.is_some_and(|config| config.prefix.iter().any(|word| is_cache(word))) {
+        findings
+            .push(Finding::problem("prefix runs another compiler cache, so results are stored twice", "unset prefix"));
+    }
+    let compilers = ["cc", "c++", "gcc", "g++", "clang", "clang++", "nvcc"].into_iter();
+    if let Some(link) = compilers.filter_map(|name| resolve(Path::new(name))).find(|path| is_other_cache(path)) {
+        let text = format!("{} is a link to another compiler cache", link.display());
+        findings.push(Finding::note(text, "take its folder off PATH; only builds that name the launcher get past it"));
+    }
+    if findings.is_empty() {
+        findings.push(Finding::fine("the environment names no other compiler cache"));
+    }
+    findings
+}

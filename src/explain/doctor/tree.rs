@@ -1,0 +1,106 @@
+//! Whether a build tree's compiles go through the launcher. The generated commands are read, and
+//! not CMake's cache, since a project can choose a launcher of its own.
+
+use super::Finding;
+use super::path::resolve;
+use crate::bytes::{as_bytes, as_path, shell_line};
+use crate::process::{Command, Stderr, is_launcher, is_other_cache, is_script};
+use anyhow::{Context, Result, bail, ensure};
+use bstr::{BString, ByteSlice};
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+pub fn is_generated(tree: &Path) -> bool {
+    ["CMakeCache.txt", "build.ninja"].iter().any(|name| tree.join(name).exists())
+}
+
+pub fn examine(tree: &Path) -> Vec<Finding> {
+    let name = tree.display();
+    let commands = match commands(tree) {
+        Ok(commands) => commands,
+        Err(error) => return vec![Finding::problem(format!("{name}: {error:#}"), "name a folder that is configured")],
+    };
+    let chains: BTreeSet<Vec<BString>> = commands.lines().filter_map(programs).collect();
+    if chains.is_empty() {
+        return vec![Finding::note(
+            format!("{name} has no compile that could be recognised"),
+            "build, then run `sdfg-launch why`",
+        )];
+    }
+    chains.iter().map(|chain| judge(tree, chain)).collect()
+}
+
+/// Shell lines, among which are the compiles.
+fn commands(tree: &Path) -> Result<Vec<u8>> {
+    ensure!(tree.is_dir(), "there is no such folder");
+    if tree.join("build.ninja").exists() {
+        let ninja = Command::new("ninja").args([&b"-C"[..], as_bytes(tree), b"-t", b"commands"]);
+        let finished = ninja.capture(Stderr::NoTerminal).context("cannot run ninja")?;
+        ensure!(finished.status.success(), "{}", finished.stderr.trim_ascii().as_bstr());
+        Ok(finished.stdout)
+    } else if let Ok(targets) = fs::read(tree.join("CMakeFiles/TargetDirectories.txt")) {
+        Ok(targets.lines().flat_map(|target| fs::read(as_path(target).join("build.make"))).flatten().collect())
+    } else if let Some(text) =
+        ["GNUmakefile", "makefile", "Makefile"].iter().find_map(|name| fs::read(tree.join(name)).ok())
+    {
+        let assignments = text.lines().filter_map(|line| line.split_once_str("="));
+        let compilers =
+            assignments.filter(|(name, _)| matches!(name.trim_with(|end| " \t:?".contains(end)), b"CC" | b"CXX"));
+        Ok(compilers.flat_map(|(_, value)| [value, b" -c\n"].concat()).collect())
+    } else {
+        bail!("it has no build.ninja and no Makefile")
+    }
+}
+
+/// The launchers and the compiler that start a compile.
+fn programs(line: &[u8]) -> Option<Vec<BString>> {
+    let words = shlex::bytes::split(line)?;
+    let command =
+        words.split(|word| word == b"&&").find(|command| command.iter().any(|word| word == b"-c" || word == b"-dc"))?;
+    // With clang-tidy or its kin switched on, CMake itself starts the launcher and the compiler.
+    let (mut chain, mut command) = (Vec::new(), command);
+    if command.iter().any(|word| word == b"__run_co_compile") {
+        let launchers = command.iter().filter_map(|word| word.strip_prefix(b"--launcher="));
+        chain.extend(launchers.flat_map(|list| list.split_str(";")).map(BString::from));
+        command = command.rsplit(|word| word == b"--").next()?;
+    }
+    let leading = command.iter().take_while(|word| !word.starts_with(b"-") && !word.starts_with(b"$"));
+    chain.extend(leading.map(|word| BString::from(&word[..])));
+    let is_compiler = |program: &BString| !program.ends_with(b"sh") && !program.contains_str("fortran");
+    chain.last().is_some_and(is_compiler).then_some(chain)
+}
+
+fn judge(tree: &Path, chain: &[BString]) -> Finding {
+    let (name, quoted, line) = (tree.display(), shell_line([as_bytes(tree)]), shell_line(chain));
+    let locate = |word: &BString| match word.contains(&b'/') {
+        true => tree.join(as_path(word)),
+        false => resolve(as_path(word)).unwrap_or_else(|| as_path(word).to_owned()),
+    };
+    let programs: Vec<PathBuf> = chain.iter().map(locate).collect();
+    let fix = if tree.join("CMakeCache.txt").exists() {
+        let cache = fs::read(tree.join("CMakeCache.txt")).unwrap_or_default();
+        let languages =
+            ["C", "CXX", "CUDA", "HIP"].into_iter().filter(|name| cache.contains_str(format!("\nCMAKE_{name}_FLAGS:")));
+        let settings: String = languages.map(|name| format!(" -DCMAKE_{name}_COMPILER_LAUNCHER=sdfg-launch")).collect();
+        format!("cmake{settings} {quoted}")
+    } else if tree.join("meson-info").exists() {
+        format!("CC='sdfg-launch cc' CXX='sdfg-launch c++' meson setup --wipe {quoted}")
+    } else {
+        "build with `sdfg-launch run -- COMMAND`, or put sdfg-launch before the compiler in CC and CXX".to_owned()
+    };
+    let calls_us = |path: &Path| is_script(path) && fs::read(path).is_ok_and(|text| text.contains_str("sdfg-launch"));
+    let ours = programs.iter().position(|program| is_launcher(program) || calls_us(program));
+    match (ours, programs.iter().position(|program| is_other_cache(program))) {
+        (_, Some(other)) if ours.is_none_or(|ours| other < ours) => Finding::problem(
+            format!("{name} compiles through another cache: {line}"),
+            format!("{fix}; if the project chooses that cache itself, switch that off"),
+        ),
+        (Some(ours), _) if !programs[ours].exists() => Finding::problem(
+            format!("{name} names a launcher that cannot be found: {line}"),
+            format!("put sdfg-launch on PATH; then {fix}"),
+        ),
+        (Some(_), _) => Finding::fine(format!("{name} compiles through the launcher: {line}")),
+        (None, _) => Finding::problem(format!("{name} compiles without the launcher: {line}"), fix),
+    }
+}
