@@ -5,6 +5,7 @@
 pub mod bytes;
 pub mod cli;
 pub mod cmake;
+pub mod compiler;
 pub mod config;
 pub mod depfile;
 pub mod digest;
@@ -12,6 +13,8 @@ pub mod explain;
 pub mod headers;
 pub mod inputs;
 pub mod journal;
+pub mod launch;
+pub mod pch;
 pub mod process;
 pub mod reason;
 pub mod store;

@@ -17,9 +17,11 @@ mod why;
 
 use crate::bytes::{as_bytes, split_path};
 use crate::config::Config;
+use crate::launch;
 use crate::store::Store;
 use anyhow::{Context, Result};
 use bstr::BString;
+use std::io::Write;
 
 /// Returns the exit code. A compile never builds clap's command tree.
 pub fn main() -> u8 {
@@ -29,17 +31,17 @@ pub fn main() -> u8 {
     match words[..] {
         [_, b"--background", job] => background::run(job),
         [name, ..] if split_path(name).1 == b"cmake" => cmake::main(&args),
-        [name, ..] if !split_path(name).1.starts_with(b"sdfg-launch") => compile(&args, false),
+        [name, ..] if !split_path(name).1.starts_with(b"sdfg-launch") => launch::launch(&args),
         [_, b"cmake", ..] => cmake::main(&args[1..]),
-        [_, b"--dry-run", _, ..] => compile(&args[2..], true),
-        [_, first, ..] if !commands::is_ours(first) => compile(&args[1..], false),
+        [_, b"--dry-run", _, ..] => dry_run(&args[2..]),
+        [_, first, ..] if !commands::is_ours(first) => launch::launch(&args[1..]),
         _ => commands::run(),
     }
 }
 
-fn compile(command: &[BString], _dry_run: bool) -> u8 {
-    let program = crate::process::find_program(&command[0]).unwrap_or_default();
-    crate::process::Command::new(program).args(&command[1..]).exec()
+fn dry_run(words: &[BString]) -> u8 {
+    let text = bstr::concat(launch::dry_run(words).into_iter().flat_map(|line| [line, "\n".into()]));
+    u8::from(std::io::stdout().write_all(&text).is_err())
 }
 
 /// `SDFG_LAUNCH_LOG` is a level such as `debug`, for stderr, or the path of a file.
@@ -47,7 +49,6 @@ fn start_logging() {
     let Some(choice) = std::env::var_os("SDFG_LAUNCH_LOG").filter(|choice| !choice.is_empty()) else { return };
     let mut logger = env_logger::Builder::new();
     logger.format(|out, record| {
-        use std::io::Write;
         let time = humantime::format_rfc3339_millis(std::time::SystemTime::now());
         writeln!(out, "{time} sdfg-launch[{}] {}", std::process::id(), record.args())
     });

@@ -24,9 +24,12 @@ pub(super) fn user_assignments() -> Result<Vec<Assignment>> {
     user_file().map_or(Ok(Vec::new()), |path| parse(&read(&path)?, &path, Scope::NotInProjects))
 }
 
+pub(super) fn project_file(folder: &Path) -> Option<PathBuf> {
+    folder.ancestors().map(|folder| folder.join(PROJECT_FILE)).find(|path| is_trusted(path))
+}
+
 pub(super) fn project_assignments(folder: &Path) -> Result<Vec<Assignment>> {
-    let mut candidates = folder.ancestors().map(|folder| folder.join(PROJECT_FILE));
-    match candidates.find(|path| is_trusted(path)) {
+    match project_file(folder) {
         Some(path) => parse(&read(&path)?, &path, Scope::Anywhere),
         None => Ok(Vec::new()),
     }

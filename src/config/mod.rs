@@ -44,6 +44,18 @@ impl Config {
         Self::from_assignments(&assignments(folder)?)
     }
 
+    /// The settings that hold outside any project.
+    pub fn load_outside_projects() -> Result<Self> {
+        let mut all = file::user_assignments()?;
+        all.extend(environment_assignments());
+        Self::from_assignments(&all)
+    }
+
+    /// `load`, for one who has the settings outside projects already.
+    pub fn within(self, folder: &Path) -> Result<Self> {
+        if file::project_file(folder).is_some() { Self::load(folder) } else { Ok(self) }
+    }
+
     pub fn from_assignments(assignments: &[Assignment]) -> Result<Self> {
         let mut config = Self::default();
         for Assignment { setting, text, origin } in assignments {
@@ -61,12 +73,15 @@ impl Config {
 pub fn assignments(folder: &Path) -> Result<Vec<Assignment>> {
     let mut all = file::user_assignments()?;
     all.extend(file::project_assignments(folder)?);
-    for (variable, name, text) in our_variables() {
-        if let Some(setting) = SETTINGS.iter().find(|setting| setting.name.eq_ignore_ascii_case(&name)) {
-            all.push(Assignment { setting, text, origin: Origin::Environment(variable) });
-        }
-    }
+    all.extend(environment_assignments());
     Ok(all)
+}
+
+fn environment_assignments() -> impl Iterator<Item = Assignment> {
+    our_variables().filter_map(|(variable, name, text)| {
+        let setting = SETTINGS.iter().find(|setting| setting.name.eq_ignore_ascii_case(&name))?;
+        Some(Assignment { setting, text, origin: Origin::Environment(variable) })
+    })
 }
 
 /// Complaints about variables that look like settings but are none. Compiles ignore those.

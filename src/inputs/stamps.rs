@@ -15,7 +15,8 @@ const SLOTS_PER_SET: usize = 4;
 /// 16 bytes that name the stamp and question, 16 that check the answer, and the answer.
 const SLOT_BYTES: usize = 64;
 /// A younger file can change again without its times changing, on coarse file systems.
-const SETTLED_NANOS: i128 = 2_000_000_000;
+const SETTLED_NANOS: i128 = 2 * SECOND;
+const SECOND: i128 = 1_000_000_000;
 
 /// Changes whenever the file does, once it is settled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -52,8 +53,19 @@ impl Stamp {
         self.changed + SETTLED_NANOS < now.0
     }
 
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    pub fn modified_seconds(&self) -> i64 {
+        self.modified.div_euclid(SECOND) as i64
+    }
+
     pub fn changed_since(&self, moment: Moment) -> bool {
-        self.changed >= moment.0
+        // A file system that keeps whole seconds may have rounded the time down.
+        let latest = self.changed + if self.changed % SECOND == 0 { SECOND } else { 0 };
+        // A time far ahead was stamped before the clock was set back.
+        latest >= moment.0 && self.changed < Moment::now().0 + 60 * SECOND
     }
 }
 
@@ -64,6 +76,16 @@ pub struct Moment(i128);
 impl Moment {
     pub fn now() -> Self {
         Self(SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as i128))
+    }
+
+    /// Returns once files that change are sure to be stamped after this moment: within a tick.
+    pub fn wait_until_past(self) {
+        for _ in 0..40 {
+            if Self::before_changes().0 >= self.0 {
+                return;
+            }
+            std::thread::sleep(std::time::Duration::from_micros(500));
+        }
     }
 
     /// A moment that every later change of a file is stamped at or after. The kernel stamps files

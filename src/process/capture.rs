@@ -58,7 +58,7 @@ impl Command {
         if stderr == Stderr::NoTerminal {
             command.stdin(Stdio::null());
         }
-        signals::catch()?;
+        signals::defer_signals()?;
         let child = command.spawn()?.id();
         drop(command);
         let (status, cpu) = wait(child as libc::pid_t)?;

@@ -15,14 +15,26 @@ pub fn find_program(name: &[u8]) -> Option<BString> {
     if name.contains(&b'/') && !stands_in(as_path(name)) {
         return Some(name.into());
     }
-    let file_name = split_path(name).1;
+    on_path(split_path(name).1).find(|candidate| !stands_in(as_path(candidate)))
+}
+
+/// What a shell would run for `name`.
+pub fn first_on_path(name: &[u8]) -> Option<BString> {
+    on_path(name).next()
+}
+
+fn on_path(name: &[u8]) -> impl Iterator<Item = BString> {
     let path = variable("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
-    let mut candidates =
-        path.split_str(":").map(|folder| join(if folder.is_empty() { b"." } else { folder }, file_name));
-    candidates.find(|candidate| {
-        let path = as_path(candidate);
-        rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok() && path.is_file() && !stands_in(path)
+    let candidates: Vec<_> =
+        path.split_str(":").map(|folder| join(if folder.is_empty() { b"." } else { folder }, name)).collect();
+    candidates.into_iter().filter(|candidate| {
+        rustix::fs::access(as_path(candidate), rustix::fs::Access::EXEC_OK).is_ok() && as_path(candidate).is_file()
     })
+}
+
+/// Whether a word names a launcher, ours or another, and not a compiler.
+pub fn is_cache_name(word: &[u8]) -> bool {
+    OTHER_CACHES.iter().chain(&["sdfg-launch"]).any(|cache| split_path(word).1 == cache.as_bytes())
 }
 
 fn stands_in(path: &Path) -> bool {
@@ -35,7 +47,8 @@ fn stands_in(path: &Path) -> bool {
 /// Whether `path` is this program or a link to another copy of it.
 pub fn is_launcher(path: &Path) -> bool {
     let identity = |path: &Path| path.metadata().ok().map(|status| (status.dev(), status.ino()));
-    final_name(path) == "sdfg-launch" || std::env::current_exe().is_ok_and(|us| identity(&us) == identity(path))
+    final_name(path) == "sdfg-launch"
+        || std::env::current_exe().is_ok_and(|us| identity(path).is_some_and(|file| identity(&us) == Some(file)))
 }
 
 /// Whether `path` is ccache or one of its kind, or a link to one.

@@ -7,8 +7,8 @@ mod signals;
 
 pub use capture::{Finished, Stderr, anonymous_file};
 pub use detach::{detach, read_job};
-pub use locate::{find_program, is_launcher, is_other_cache, is_script};
-pub use signals::{die_if_interrupted, exit_code, interrupted};
+pub use locate::{find_program, first_on_path, is_cache_name, is_launcher, is_other_cache, is_script};
+pub use signals::{defer_signals, die_if_interrupted, exit_code, interrupted};
 
 use crate::bytes::{as_path, shell_line};
 use bstr::BString;

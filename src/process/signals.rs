@@ -15,8 +15,8 @@ extern "C" fn note(signal: libc::c_int) {
     RECEIVED.store(signal, Ordering::SeqCst);
 }
 
-/// From now on these signals only interrupt us. Fails if one has come already.
-pub(super) fn catch() -> io::Result<()> {
+/// From now on these signals only interrupt us, until `die_if_interrupted`. Fails if one has come already.
+pub fn defer_signals() -> io::Result<()> {
     static INSTALL: Once = Once::new();
     INSTALL.call_once(|| {
         for signal in ENDING {

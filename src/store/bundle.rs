@@ -68,6 +68,10 @@ impl Bundle {
         self.next_part(file, Self::MAX_FILE_BYTES)
     }
 
+    pub fn skip_part(&mut self) -> io::Result<()> {
+        self.next_part(&mut io::sink(), Self::MAX_FILE_BYTES)
+    }
+
     pub fn read_part(&mut self) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         self.next_part(&mut bytes, Self::MAX_MEMORY_BYTES)?;

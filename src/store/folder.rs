@@ -68,6 +68,10 @@ impl Folder {
         &self.local
     }
 
+    pub fn has_entries(&self) -> bool {
+        self.dir.join(FORMAT).join("entries").is_dir()
+    }
+
     pub(super) fn shard(&self, first_byte: u8) -> PathBuf {
         self.dir.join(format!("{FORMAT}/entries/{first_byte:02x}"))
     }

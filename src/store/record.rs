@@ -1,9 +1,10 @@
 //! Records: small values stored under a key, as a checksum followed by zstd-compressed postcard.
 
-use super::{Entry, Store};
+use super::{Entry, Folder, Kind, Store};
 use crate::digest::{Digest, Hasher};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use std::fs::File;
 use std::io::{self, Read, Write};
 
 /// Compressed or not.
@@ -26,6 +27,24 @@ impl Store {
         let _ = std::fs::remove_file(self.path(entry));
         self.adopt(entry, file)
     }
+}
+
+/// Memos are records about this host. They lie in a fixed number of slots, so they need no eviction.
+impl Folder {
+    pub fn recall<T: DeserializeOwned>(&self, key: Digest) -> Option<T> {
+        decode(Entry { kind: Kind::Note, key }, File::open(self.local().join(memo_slot(key))).ok()?)
+    }
+
+    /// A reader that sees it half written takes it for damaged.
+    pub fn remember<T: Serialize>(&self, key: Digest, value: &T) -> io::Result<()> {
+        let bytes = encode(Entry { kind: Kind::Note, key }, value)?;
+        let _ = std::fs::remove_file(self.local().join(memo_slot(key)));
+        self.open_local(&memo_slot(key), File::options().write(true))?.write_all(&bytes)
+    }
+}
+
+fn memo_slot(key: Digest) -> String {
+    format!("memos/{key:.3}")
 }
 
 pub fn encode<T: Serialize>(entry: Entry, value: &T) -> io::Result<Vec<u8>> {

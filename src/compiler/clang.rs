@@ -1,0 +1,97 @@
+//! clang, and the compilers made from it.
+
+use super::flags::{Flag, Role, Takes};
+use super::gcc::lines_after;
+use super::response::{ResponseFiles, split_words};
+use super::toolchain::command_words;
+use super::{Arg, Invocation, Rules, Toolchain, gnu_flags};
+use crate::bytes::split_path;
+use crate::depfile::Layout;
+use crate::reason::{Declined, Reason};
+use bstr::{BString, ByteSlice};
+
+#[rustfmt::skip]
+const FLAGS: &[Flag] = &[
+    Flag("-Xclang", Takes::Separate, Role::Forwards), Flag("-Xpreprocessor", Takes::Separate, Role::Forwards),
+    Flag("-mllvm", Takes::Equals, Role::Forwards),
+    Flag("-include-pch", Takes::Separate, Role::IncludePch), Flag("-emit-llvm", Takes::Nothing, Role::Opaque),
+    Flag("--config", Takes::Equals, Role::TargetPath), Flag("-Weverything", Takes::Nothing, Role::ChecksFolders),
+    Flag("-grecord-gcc-switches", Takes::Nothing, Role::RecordsCommand),
+    Flag("-grecord-command-line", Takes::Nothing, Role::RecordsCommand),
+    Flag("-module", Takes::Joined, Role::Decline(Reason::Modules)),
+    Flag("-object", Takes::Joined, Role::Decline(Reason::Flag)), Flag("-objc", Takes::Joined, Role::Decline(Reason::Flag)),
+];
+
+/// What may follow `-Xclang` or `-Xpreprocessor`.
+#[rustfmt::skip]
+const FRONT_END_FLAGS: &[Flag] = &[
+    Flag("-include", Takes::Separate, Role::Force), Flag("-include-pch", Takes::Separate, Role::IncludePch),
+    Flag("-emit-pch", Takes::Nothing, Role::Opaque), Flag("-fno-pch-timestamp", Takes::Nothing, Role::Opaque),
+    Flag("-fopenmp", Takes::Nothing, Role::Plain), Flag("-fcolor-diagnostics", Takes::Nothing, Role::Plain),
+];
+
+pub struct Clang;
+
+impl Rules for Clang {
+    fn split(&self, words: &[BString], files: &mut ResponseFiles) -> Result<Vec<Arg>, Declined> {
+        Ok(unpack(gnu_flags::split(FLAGS, &files.expand(words, true, 0)?)))
+    }
+
+    fn probe(&self, invocation: &Invocation) -> Result<Toolchain, Declined> {
+        let mut toolchain = Toolchain::default();
+        let plan = toolchain
+            .probe_gnu_style(&invocation.probe_command().args(["-frecord-command-line", "-Qunused-arguments"]))?;
+        toolchain.files.extend(lines_after(&plan, "Configuration file: ").map(BString::from));
+        toolchain.watch_home_of(&invocation.command.program);
+        // clang takes its C++ library from the newest gcc that is installed.
+        let gcc_versions =
+            toolchain.folders.iter().filter_map(|folder| Some(split_path(folder.split_once_str("/../../../")?.0).0));
+        toolchain.watched.extend(gcc_versions.map(BString::from).collect::<Vec<_>>());
+        let recorded = toolchain.description.iter().skip_while(|word| *word != "-record-command-line").nth(1);
+        let mut seen = recorded.and_then(|line| split_words(line, b"")).unwrap_or_default();
+        seen.retain(|word| word != "-frecord-command-line");
+        toolchain.added_flags =
+            invocation.added_by_wrapper(unpack(gnu_flags::split(FLAGS, seen.get(1..).unwrap_or_default())));
+        Ok(toolchain)
+    }
+
+    fn depfile_layout(&self) -> Layout {
+        Layout::Clang
+    }
+}
+
+/// From the output of `-v` or `-###`.
+pub fn real_driver(report: &[u8]) -> Option<BString> {
+    report.lines().filter_map(command_words).find(|words| words[1] == "-cc1")?.into_iter().next()
+}
+
+/// Gives forwarded flags their own roles. A flag's value comes with an `-Xclang` of its own.
+fn unpack(args: Vec<Arg>) -> Vec<Arg> {
+    let mut args = args.into_iter().peekable();
+    let mut unpacked = Vec::new();
+    while let Some(mut arg) = args.next() {
+        if arg.role == Role::Forwards {
+            arg.role = Role::Decline(Reason::Flag);
+            let known = FRONT_END_FLAGS.iter().find(|flag| arg.value == flag.0);
+            match known {
+                _ if arg.name == "-mllvm" && is_tuning(&arg.value) => arg.role = Role::Opaque,
+                Some(&Flag(name, Takes::Separate, role)) => {
+                    if let Some(value) = args.next_if(|next| next.name == arg.name) {
+                        arg = Arg { role, name, value: value.value, words: [arg.words, value.words].concat() };
+                    }
+                }
+                Some(&Flag(_, _, role)) => arg.role = role,
+                None => {}
+            }
+        }
+        unpacked.push(arg);
+    }
+    unpacked
+}
+
+/// An LLVM option that sets a number or a switch, and reports nothing.
+fn is_tuning(option: &[u8]) -> bool {
+    let (name, value) = option.split_once_str("=").unwrap_or((option, b"true"));
+    let reports = ["time", "stat", "dump", "print", "dot", "view"].iter().any(|word| name.contains_str(word));
+    !reports && (value.iter().all(u8::is_ascii_digit) || value == b"true" || value == b"false")
+}

@@ -1,0 +1,125 @@
+//! The commands that a miss runs, and how they reveal which files they read.
+
+use super::{Invocation, Language, Role};
+use crate::config::Config;
+use crate::process::{Command, Finished, Stderr};
+use crate::reason::{Declined, Reason};
+use bstr::{BString, ByteSlice};
+use std::io;
+
+pub struct Steps {
+    pub compile: Command,
+    /// A separate pass that writes `depfile`, after the compile.
+    pub list: Option<Command>,
+    /// Where the files that were read get listed, if anywhere.
+    pub depfile: Option<BString>,
+    /// Whether that list has the system headers too.
+    pub complete: bool,
+    /// The user's depfile is ours to write from that list.
+    pub rewrite_depfile: bool,
+}
+
+impl Steps {
+    /// Runs `compile`, which is `self.compile` or a variant of it, and the rest if that succeeds.
+    /// Returns what was printed, and the files listed as read.
+    pub fn run(
+        &self,
+        invocation: &Invocation,
+        compile: &Command,
+    ) -> io::Result<(Finished, Result<Vec<BString>, Declined>)> {
+        let mut finished = compile.capture(Stderr::LikeOurs)?;
+        if let Some(list) = self.list.as_ref().filter(|_| finished.status.success()) {
+            let listing = list.capture(Stderr::NoTerminal)?;
+            finished.cpu += listing.cpu;
+            // Otherwise it only repeats the compile's warnings.
+            if !listing.status.success() {
+                finished.stderr.extend(listing.stderr);
+                finished.status = listing.status;
+            }
+        }
+        if !finished.status.success() {
+            return Ok((finished, Err(Reason::CompileFailed.into())));
+        }
+        let listed = self.depfile.as_ref().map_or(Ok(Vec::new()), |path| invocation.read_depfile(path));
+        if let (Ok(listed), true) = (&listed, self.rewrite_depfile) {
+            invocation.write_depfile(listed)?;
+        }
+        Ok((finished, listed))
+    }
+}
+
+impl Invocation {
+    pub fn steps(&self, config: &Config, spare_depfile: &[u8]) -> Steps {
+        self.driver.family.rules().steps(self, config, spare_depfile)
+    }
+
+    /// The command with nothing that names an output or says what to do.
+    pub(super) fn without_outputs(&self) -> Command {
+        self.command_with(|arg| !matches!(arg.role, Role::Action(_) | Role::Output | Role::Dep(_)))
+    }
+
+    /// Writes a depfile with every header, and compiles nothing.
+    pub fn list_command(&self, depfile: &[u8]) -> Command {
+        let mut command = self.without_outputs().args(["-M", "-MT", "listing", "-MF"]).args([depfile]);
+        if self.driver.family == super::Family::Clang {
+            command = command.args(["-Qunused-arguments"]);
+        }
+        command
+    }
+
+    /// Commands that print the preprocessed source, one for each pass of the compiler. Each adds
+    /// what it reads to a depfile whose name starts with `depfile`, and which is returned with it.
+    pub fn preprocess_commands(&self, depfile: &[u8]) -> Option<Vec<(Command, BString)>> {
+        let is_source = matches!(self.language, Language::C | Language::Cxx | Language::Cuda);
+        let passes = self.driver.family.rules().preprocess(self).filter(|_| is_source)?;
+        let with_depfile = |(n, pass): (usize, Command)| {
+            let path = crate::bytes::concat(&[depfile, n.to_string().as_bytes()]);
+            (pass.args(["-MD", "-MT", "listing", "-MF"]).args([&path]), path)
+        };
+        Some(passes.into_iter().enumerate().map(with_depfile).collect())
+    }
+
+    /// Whether comments or macros that the code never uses can change the outputs.
+    pub fn sees_more_than_tokens(&self) -> bool {
+        let reads_comments =
+            ["documentation", "implicit-fallthrough=1", "implicit-fallthrough=4", "unused-macros", "everything"];
+        let is_such_warning = |arg: &super::Arg| {
+            arg.words.iter().any(|word| {
+                word.starts_with(b"-W")
+                    && !word.starts_with(b"-Wno-")
+                    && reads_comments.iter().any(|name| word.contains_str(name))
+            })
+        };
+        self.has_macro_debug_info()
+            || self.has(Role::RecordsCommand)
+            || self.has_own_pch()
+            || self.all_args().any(is_such_warning)
+    }
+
+    /// DWARF 5 from clang has a checksum of each file with code in it, and coverage maps have its lines.
+    pub fn records_file_contents(&self) -> bool {
+        self.driver.family == super::Family::Clang && self.exposure() > super::Exposure::OnRequest
+    }
+
+    /// Equal for two outputs that differ only by chance.
+    pub fn fingerprint_output(&self) -> Option<crate::digest::Digest> {
+        self.driver.family.rules().fingerprint(crate::bytes::as_path(&self.output)).ok()
+    }
+
+    /// Whether the depfile comes out wrong unless the launcher runs `steps`.
+    pub fn needs_steps(&self) -> bool {
+        self.args.iter().any(|arg| arg.words.is_empty())
+    }
+}
+
+/// The user's depfile flags stay as they are. Without any, we add our own where that is invisible.
+pub(super) fn with_depfile_flags(invocation: &Invocation, spare_depfile: &[u8]) -> Steps {
+    let compile = invocation.command.clone();
+    let (compile, depfile, complete) = match &invocation.depfile {
+        Some(request) => (compile, Some(request.path.clone()), request.system_headers),
+        None if invocation.language == Language::Unpreprocessed => (compile, None, true),
+        None if invocation.has(Role::RecordsCommand) => (compile, None, false),
+        None => (compile.args(["-MD", "-MF"]).args([spare_depfile]), Some(spare_depfile.into()), true),
+    };
+    Steps { compile, list: None, depfile, complete, rewrite_depfile: false }
+}

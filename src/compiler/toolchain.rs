@@ -1,0 +1,251 @@
+//! Who a compiler is: its family, and the programs, folders and hidden flags behind its name.
+
+use super::effects::INCLUDE_VARIABLES;
+use super::{Arg, Clock, ClockWatch, Family, Invocation, Language, Role};
+use crate::bytes::{as_bytes, as_path, join, split_path, variable};
+use crate::digest::{Digest, Hasher};
+use crate::process::{Command, Finished, Stderr, anonymous_file, find_program, is_script};
+use crate::reason::{Declined, Reason};
+use bstr::{BString, ByteSlice};
+use serde::{Deserialize, Serialize};
+use std::io::Write;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Driver {
+    pub family: Family,
+    /// A script or a program such as `mpicxx`. What is behind it can change while it stays the
+    /// same, so it is asked anew for every compile.
+    pub is_wrapper: bool,
+}
+
+/// What a driver does for one language and set of target flags.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Toolchain {
+    /// The commands that it would run, without temporary names. They show the CPU behind
+    /// `-march=native`, and the effect of specs and configuration files.
+    pub description: Vec<BString>,
+    /// The programs, libraries and data whose contents make up its identity.
+    pub files: Vec<BString>,
+    /// Other paths where a change calls for a new probe.
+    pub watched: Vec<BString>,
+    /// Something can change that no path shows.
+    pub volatile: bool,
+    /// The built-in include folders.
+    pub folders: Vec<BString>,
+    /// Some of `folders` are searched before the user's.
+    pub reorders_folders: bool,
+    /// Headers that it includes before every source.
+    pub forced: Vec<BString>,
+    /// Flags that a wrapper adds.
+    pub added_flags: Vec<BString>,
+    pub looks_for_gch: bool,
+    pub clock: Clock,
+}
+
+impl Driver {
+    /// By predefined macros, never by name.
+    pub fn probe(compiler: &Command) -> Result<Self, Declined> {
+        let compiler = Command { args: Vec::new(), ..compiler.clone() };
+        let answer = ask(compiler.clone().args(["-E", "-dM", "-v", "-x", "c", "/dev/null"]))?;
+        let defines = |name: &str| answer.status.success() && answer.stdout.contains_str(format!("#define {name} "));
+        let (family, real) = if defines("__NVCOMPILER") || defines("__NVCC__") || defines("__INTEL_COMPILER") {
+            return Err(Reason::Compiler.with(&compiler.program));
+        } else if defines("__clang__") {
+            (Family::Clang, super::clang::real_driver(&answer.stderr))
+        } else if defines("__GNUC__") {
+            (Family::Gcc, super::gcc::real_driver(&answer.stderr))
+        } else if ask(compiler.clone().args(["--version"]))?.stdout.contains_str("Cuda compilation tools") {
+            (Family::Nvcc, Some(compiler.program.clone()))
+        } else {
+            return Err(Reason::Compiler.with(&compiler.program));
+        };
+        let resolve = |path: &[u8]| as_path(path).canonicalize().ok();
+        let is_real = real.is_some_and(|real| resolve(&real) == resolve(&compiler.program));
+        Ok(Self { family, is_wrapper: !is_real || is_script(as_path(&compiler.program)) })
+    }
+}
+
+impl Invocation {
+    pub fn probe_toolchain(&self) -> Result<Toolchain, Declined> {
+        let mut toolchain = self.driver.family.rules().probe(self)?;
+        toolchain.files.insert(0, self.command.program.clone());
+        toolchain.volatile |= self.driver.is_wrapper;
+        toolchain.reorders_folders |= self.driver.is_wrapper;
+        Ok(toolchain)
+    }
+
+    /// A digest of everything that goes into `probe_toolchain`.
+    pub fn probe_key(&self, cwd: &[u8]) -> Digest {
+        let mut hasher = Hasher::new("toolchain");
+        hasher.add(&self.command.program).add(self.language_name());
+        hasher.add_all(self.all_args().filter(|arg| is_target_flag(arg)).flat_map(|arg| &arg.words));
+        let variables = self.variables();
+        let variables = variables.iter().filter(|(name, _)| !INCLUDE_VARIABLES.contains(&name.as_str()));
+        hasher.add_all(variables.flat_map(|(name, value)| [name.as_bytes(), value]));
+        hasher.add_all(["PATH", "LD_LIBRARY_PATH", "LD_PRELOAD"].map(|name| variable(name).unwrap_or_default()));
+        let mut paths = self.values(Role::TargetPath).chain([&self.command.program]);
+        if paths.any(|path| !path.starts_with(b"/")) {
+            hasher.add(cwd);
+        }
+        hasher.finish()
+    }
+
+    /// Takes in the flags that a wrapper adds, so that their files and effects count.
+    pub fn reveal(&mut self, toolchain: &Toolchain) -> Result<(), Declined> {
+        let added = self.driver.family.rules().split(&toolchain.added_flags, &mut Default::default())?;
+        if let Some(arg) = added.iter().find(|arg| matches!(arg.role, Role::Dep(_) | Role::Source)) {
+            return Err(Reason::Flag.with(format_args!("{}, added by {}", arg.text(), self.command.program)));
+        }
+        super::flags::refusal(added.iter())?;
+        self.hidden.extend(added);
+        Ok(())
+    }
+
+    /// The flags to probe with. A wrapper may react to any flag, so it sees all that are not about
+    /// this one source.
+    pub(super) fn probe_flags(&self) -> Vec<&Arg> {
+        let is_general =
+            |arg: &Arg| matches!(arg.role, Role::Plain | Role::Debug | Role::Opaque) && arg.name != "-frandom-seed=";
+        self.args.iter().filter(|arg| is_target_flag(arg) || self.driver.is_wrapper && is_general(arg)).collect()
+    }
+
+    /// The driver with `probe_flags` and `-x`.
+    pub(super) fn probe_command(&self) -> Command {
+        let language = match self.language {
+            Language::Cxx | Language::CxxHeader => "c++",
+            Language::AssemblerWithCpp => "assembler-with-cpp",
+            // Its compiler or assembler is that of one of the others, and C++ has all three.
+            Language::Unpreprocessed if self.source.ends_with(b".ii") => "c++",
+            _ => "c",
+        };
+        let flags = self.probe_flags().into_iter().flat_map(|arg| &arg.words);
+        Command { args: flags.cloned().collect(), ..self.command.clone() }.args(["-x", language])
+    }
+
+    /// Those of `seen`, the flags that reached the real compiler in a probe, that we did not pass.
+    pub(super) fn added_by_wrapper(&self, seen: Vec<Arg>) -> Vec<BString> {
+        let given = self.probe_flags();
+        let ours = |arg: &Arg| {
+            matches!(arg.role, Role::Action(_) | Role::Output | Role::Language | Role::Decline(Reason::Query))
+                || arg.value == "/dev/null"
+                || given.iter().any(|given| (given.name, &given.value) == (arg.name, &arg.value))
+        };
+        seen.into_iter().filter(|arg| self.driver.is_wrapper && !ours(arg)).flat_map(|arg| arg.words).collect()
+    }
+}
+
+fn is_target_flag(arg: &Arg) -> bool {
+    matches!(arg.role, Role::Target | Role::TargetPath)
+}
+
+/// Runs a probe in English, and without the user's include folders.
+pub(super) fn ask(mut command: Command) -> Result<Finished, Declined> {
+    command = INCLUDE_VARIABLES.iter().fold(command.env("LC_ALL", "C"), |command, name| command.env(name, ""));
+    command
+        .capture(Stderr::NoTerminal)
+        .map_err(|error| Reason::Compiler.with(format_args!("{}: {error}", command.program)))
+}
+
+/// As `ask`, for a probe that must succeed.
+pub(super) fn answer(command: Command) -> Result<Finished, Declined> {
+    let finished = ask(command)?;
+    if finished.status.success() {
+        return Ok(finished);
+    }
+    let complaint = finished.stderr.lines().find(|line| line.contains_str("error") || line.contains_str("fatal"));
+    Err(Reason::Flag.with(complaint.unwrap_or(b"the compiler refuses its flags").as_bstr()))
+}
+
+impl Toolchain {
+    /// The part of a probe that gcc and clang share. `compiler` ends in `-x LANGUAGE`. Returns what
+    /// `-###` printed.
+    pub(super) fn probe_gnu_style(&mut self, compiler: &Command) -> Result<Vec<u8>, Declined> {
+        let mut verbose = compiler.clone().args(["-E", "-v", "/dev/null"]);
+        let watch = ClockWatch::start(Clock::Zone, &mut verbose)?;
+        let verbose = answer(verbose)?;
+        self.read_folders(&verbose.stderr)?;
+        if !watch.tripped(&verbose) && loads_zone_for_time(compiler)? {
+            self.clock = Clock::Zone;
+        }
+        let plan = answer(compiler.clone().args(["-###", "-c", "/dev/null", "-o", "probe.o"]))?.stderr;
+        let commands: Vec<_> = plan.lines().filter_map(command_words).collect();
+        if commands.is_empty() {
+            return Err(Reason::Compiler.with(&compiler.program));
+        }
+        for words in commands {
+            self.add_program(&words[0])?;
+            let varies = |word: &&BString| {
+                word.ends_with(b".s") || word.contains_str("-compilation-dir=") || word.starts_with_str("-coverage-")
+            };
+            self.description.extend(words.iter().filter(|word| !varies(word)).cloned());
+        }
+        Ok(plan)
+    }
+
+    fn read_folders(&mut self, report: &[u8]) -> Result<(), Declined> {
+        let list = report
+            .split_once_str("#include \"...\" search starts here:\n")
+            .and_then(|(_, rest)| rest.split_once_str("End of search list."));
+        let (list, _) = list.ok_or_else(|| Reason::Compiler.with("it does not list its include folders"))?;
+        let folders = list
+            .lines()
+            .filter_map(|line| line.strip_prefix(b" "))
+            .filter(|line| !line.ends_with(b"(framework directory)"));
+        self.folders.extend(folders.map(BString::from));
+        let missing = report
+            .lines()
+            .filter_map(|line| line.strip_prefix(b"ignoring nonexistent directory \"")?.strip_suffix(b"\""));
+        self.watched.extend(missing.map(BString::from));
+        self.description.extend(self.folders.clone());
+        Ok(())
+    }
+
+    /// Adds a program that the driver runs, with the libraries that hold its code generator.
+    pub(super) fn add_program(&mut self, name: &[u8]) -> Result<BString, Declined> {
+        const LIBRARIES: [&str; 7] = ["libLLVM", "libclang", "libbfd", "libisl", "libmpfr", "libmpc", "libgmp"];
+        let path = find_program(name).ok_or_else(|| Reason::Compiler.with(name.as_bstr()))?;
+        if !name.contains(&b'/') {
+            let search_path = variable("PATH").unwrap_or_default();
+            self.watched.extend(
+                search_path.split_str(":").map(|folder| join(folder, name)).take_while(|earlier| *earlier != path),
+            );
+        }
+        if self.files.contains(&path) {
+            return Ok(path);
+        }
+        self.files.push(path.clone());
+        if is_script(as_path(&path)) {
+            self.volatile = true;
+        } else if cfg!(target_os = "linux") {
+            // The loader lists the libraries and runs nothing. A static program prints its version.
+            let loaded =
+                ask(Command::new(path.clone()).args(["--version"]).env("LD_TRACE_LOADED_OBJECTS", "1"))?.stdout;
+            let libraries =
+                loaded.lines().filter_map(|line| Some(line.split_once_str(" => ")?.1.rsplit_once_str(" (")?.0));
+            let generates_code = |path: &&[u8]| LIBRARIES.iter().any(|start| split_path(path).1.starts_with_str(start));
+            self.files.extend(libraries.filter(generates_code).map(BString::from));
+        }
+        Ok(path)
+    }
+
+    /// Watches the folder that a program really lies in, where it may find files of its own.
+    pub(super) fn watch_home_of(&mut self, program: &[u8]) {
+        let real = as_path(program).canonicalize().ok();
+        self.watched.extend(real.as_deref().and_then(std::path::Path::parent).map(|folder| as_bytes(folder).into()));
+    }
+}
+
+fn loads_zone_for_time(compiler: &Command) -> Result<bool, Declined> {
+    let mut source = anonymous_file()?;
+    source.write_all(b"__TIME__\n")?;
+    let path = format!("/proc/{}/fd/{}", std::process::id(), std::os::fd::AsRawFd::as_raw_fd(&source));
+    let mut command = compiler.clone().args(["-E", &path]);
+    let watch = ClockWatch::start(Clock::Zone, &mut command)?;
+    Ok(watch.tripped(&ask(command)?))
+}
+
+/// A command in the output of `-###` or `-v` is a line that starts with a blank.
+pub(super) fn command_words(line: &[u8]) -> Option<Vec<BString>> {
+    let words = shlex::bytes::split(line.strip_prefix(b" ").filter(|line| !line.starts_with(b"("))?)?;
+    (words.len() > 1).then(|| words.into_iter().map(BString::from).collect())
+}

@@ -1,0 +1,153 @@
+//! Looks for headers as a preprocessor does, and remembers where it looked in vain.
+
+use super::{Fact, Moment, Stamp};
+use crate::bytes::{as_path, join};
+use bstr::{BString, ByteSlice};
+use foldhash::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// The include folders in the order of search.
+#[derive(Clone, Debug, Default)]
+pub struct SearchPath {
+    pub folders: Vec<BString>,
+    /// Where `<name>` starts; the folders before it serve only `"name"`.
+    pub angled_start: usize,
+    /// The order is not known for sure, so a search goes on past what it finds.
+    pub unordered: bool,
+}
+
+/// Where a search begins.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Start {
+    Angled,
+    /// In the includer's folder.
+    Quoted(BString),
+    /// After this folder of the search path.
+    After(usize),
+    /// In this folder and all others, whatever is found.
+    Everywhere(BString),
+}
+
+#[derive(Clone, Debug)]
+pub struct Found {
+    pub path: BString,
+    pub stamp: Stamp,
+    /// The folder of the search path, where `#include_next` goes on.
+    pub position: Option<usize>,
+}
+
+#[derive(Default)]
+pub struct Lookup {
+    pub found: Vec<Found>,
+    /// The folders that did not have it.
+    pub passed: Vec<BString>,
+}
+
+pub struct Searcher<'a> {
+    path: &'a SearchPath,
+    /// Folders that stand twice. Compilers keep one of the two, by rules that differ.
+    repeated: Vec<bool>,
+    files: HashMap<BString, Option<Stamp>>,
+    folders: HashMap<BString, Option<Stamp>>,
+    missing: BTreeMap<BString, BTreeSet<BString>>,
+    started: Moment,
+    /// A link that was made or retargeted since `started`.
+    pub fresh_link: Option<BString>,
+}
+
+impl<'a> Searcher<'a> {
+    pub fn new(path: &'a SearchPath, started: Moment) -> Self {
+        let (files, folders, missing) = Default::default();
+        let mut searcher = Self { path, repeated: Vec::new(), files, folders, missing, started, fresh_link: None };
+        let mut later = HashSet::default();
+        let identities: Vec<_> =
+            path.folders.iter().map(|folder| searcher.folder(folder).map(|stamp| stamp.identity())).collect();
+        searcher.repeated = identities.iter().rev().map(|identity| !later.insert(identity)).collect();
+        searcher.repeated.reverse();
+        searcher
+    }
+
+    pub fn look_up(&mut self, name: &[u8], start: &Start) -> Lookup {
+        let (beside, first) = match start {
+            _ if name.starts_with(b"/") => (Some(b"".as_slice()), self.path.folders.len()),
+            Start::Quoted(folder) | Start::Everywhere(folder) => (Some(folder.as_slice()), 0),
+            Start::Angled => (None, self.path.angled_start),
+            Start::After(position) => (None, position + 1),
+        };
+        let search_path = self.path;
+        let along = search_path.folders.iter().enumerate().skip(first);
+        let places = beside
+            .map(|folder| (None, folder))
+            .into_iter()
+            .chain(along.map(|(n, folder)| (Some(n), folder.as_slice())));
+        let mut lookup = Lookup::default();
+        for (position, folder) in places {
+            let path = join(folder, name);
+            let Some(stamp) = self.file(&path) else {
+                lookup.passed.push(folder.into());
+                continue;
+            };
+            lookup.found.push(Found { path, stamp, position });
+            let goes_on = position.is_some_and(|n| search_path.unordered || self.repeated[n]);
+            if !goes_on && !matches!(start, Start::Everywhere(_)) {
+                break;
+            }
+        }
+        lookup
+    }
+
+    /// Files the name under the deepest folder that exists, whose stamp can then vouch for it.
+    pub fn note_missing(&mut self, folder: &[u8], mut name: &[u8]) {
+        let mut folder = BString::from(folder);
+        if let Some(below) = name.strip_prefix(b"/") {
+            (folder, name) = ("/".into(), below);
+        }
+        while let Some((step, rest)) = name.split_once_str("/") {
+            let deeper = join(&folder, step);
+            if rest.is_empty() || self.folder(&deeper).is_none() {
+                break;
+            }
+            (folder, name) = (deeper, rest.trim_start_with(|c| c == '/'));
+        }
+        self.missing.entry(folder).or_default().insert(name.into());
+    }
+
+    pub fn missing_facts(&self) -> impl Iterator<Item = Fact> {
+        self.missing.iter().map(|(folder, names)| Fact::NoFiles {
+            folder: folder.clone(),
+            names: names.iter().flat_map(|name| name.iter().copied().chain([0])).collect(),
+        })
+    }
+
+    pub fn file(&mut self, path: &[u8]) -> Option<Stamp> {
+        if let Some(known) = self.files.get(path.as_bstr()) {
+            return *known;
+        }
+        // Most failed look-ups are in subfolders that do not exist.
+        let stamp = self.folder(crate::bytes::split_path(path).0).and_then(|_| self.stat(path));
+        let stamp = stamp.filter(|status| !status.is_dir()).map(|status| Stamp::new(&status));
+        self.files.insert(path.into(), stamp);
+        stamp
+    }
+
+    pub fn folder(&mut self, path: &[u8]) -> Option<Stamp> {
+        if let Some(known) = self.folders.get(path.as_bstr()) {
+            return *known;
+        }
+        let status = self.stat(if path.is_empty() { b"." } else { path });
+        let stamp = status.filter(std::fs::Metadata::is_dir).map(|status| Stamp::new(&status));
+        self.folders.insert(path.into(), stamp);
+        stamp
+    }
+
+    fn stat(&mut self, path: &[u8]) -> Option<std::fs::Metadata> {
+        let status = as_path(path).symlink_metadata().ok()?;
+        if !status.is_symlink() {
+            return Some(status);
+        }
+        if Stamp::new(&status).changed_since(self.started) {
+            self.fresh_link = Some(path.into());
+        }
+        as_path(path).metadata().ok()
+    }
+}

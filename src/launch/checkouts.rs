@@ -1,0 +1,98 @@
+//! When a result made in one checkout is right for another.
+//!
+//! The flags must be known to hide the path, which is settled when the result is stored. The code
+//! must not ask for it either, which takes a preprocessor run, so that waits for a second checkout.
+
+use super::cache::Cache;
+use super::manifest::{Manifest, Reach};
+use super::plan::Plan;
+use crate::bytes::{as_path, concat};
+use crate::compiler::{Exposure, Role};
+use crate::config::Relocate;
+use crate::inputs::{Fact, Inputs};
+use crate::process::Stderr;
+use bstr::ByteSlice;
+
+/// How far the result of the compile that has just run can reach.
+pub fn reach(plan: &Plan, inputs: &Inputs, printed: bool) -> Reach {
+    let Plan { invocation, place, .. } = plan;
+    let is_anchored = |path: &bstr::BString| place.is_anchored(path);
+    // These would be stored relative to the root, though the compiler finds them there from anywhere.
+    let fixed_path_inside = inputs.absolute_names.iter().chain(&plan.identity.toolchain.folders).any(is_anchored)
+        || invocation.variables().iter().any(|(_, value)| place.is_named_in(value))
+        || invocation.hidden.iter().any(|arg| place.is_named_in(&arg.value))
+        || inputs.respelled.iter().any(|(listed, spelled)| is_anchored(listed) != is_anchored(spelled));
+    // Messages are renamed for another checkout, and a quoted line must not be.
+    let may_quote_root = || {
+        inputs.files.iter().any(|file| place.is_named_in(&file.text))
+            || invocation.values(Role::Define).any(|text| place.is_named_in(text))
+    };
+    if fixed_path_inside || !flags_hide_path(plan, &inputs.facts) || printed && may_quote_root() {
+        return Reach::ThisCheckout;
+    }
+    let reads_by_relative_paths = !inputs.files.iter().any(|file| is_anchored(&file.path));
+    let output_hides_path =
+        || std::fs::read(as_path(&invocation.output)).is_ok_and(|output| !place.is_named_in(&output));
+    match plan.config.relocate {
+        _ if reads_by_relative_paths && invocation.exposure() == Exposure::OnRequest => Reach::AnyCheckout,
+        Relocate::Off => Reach::Unproven,
+        _ if is_small(plan) && output_hides_path() => Reach::AnyCheckout,
+        _ => Reach::ThisCheckout,
+    }
+}
+
+fn is_small(plan: &Plan) -> bool {
+    as_path(&plan.invocation.output).metadata().is_ok_and(|status| status.len() < 128 << 20)
+}
+
+/// For a manifest from another checkout whose facts hold here. `proof` keeps the costly answer.
+pub fn may_share(manifest: &Manifest, plan: &Plan, cache: &Cache, proof: &mut Option<bool>) -> bool {
+    let names_its_origin = || {
+        let output = cache.store.open_bundle(manifest.bundle).and_then(|mut bundle| bundle.read_part());
+        output.map_or(true, |output| manifest.anchors.iter().any(|anchor| output.contains_str(anchor)))
+    };
+    manifest.reach != Reach::ThisCheckout
+        && flags_hide_path(plan, &manifest.facts)
+        && (manifest.reach == Reach::AnyCheckout
+            || !names_its_origin() && *proof.get_or_insert_with(|| code_hides_path(plan, cache)))
+}
+
+fn flags_hide_path(plan: &Plan, facts: &[Fact]) -> bool {
+    let Plan { invocation, place, .. } = plan;
+    let read = || facts.iter().filter_map(|fact| if let Fact::Content { path, .. } = fact { Some(path) } else { None });
+    // Prefix maps compare text, so one for /a/one also rewrites /a/one-more, and one for /a rewrites the root.
+    let maps_unevenly = |(old, _): (&[u8], bool)| match place.is_anchored(old) {
+        true => read().any(|path| path.starts_with(old) && !place.is_anchored(path)),
+        false => place.anchors.iter().any(|anchor| anchor.starts_with(old)),
+    };
+    let is_mapped = |path: &bstr::BString| {
+        let covers = |old: &[u8]| {
+            concat(&[path, b"/"]).starts_with(&concat(&[old.strip_suffix(b"/").unwrap_or(old), b"/"]))
+                && path.starts_with(old)
+        };
+        !place.is_anchored(path) || invocation.prefix_maps().any(|(old, in_debug_info)| in_debug_info && covers(old))
+    };
+    !invocation.prefix_maps().any(maps_unevenly)
+        && match invocation.exposure() {
+            Exposure::OnRequest => true,
+            Exposure::DebugInfo => read().chain([&place.cwd]).all(is_mapped),
+            Exposure::Everything => false,
+        }
+}
+
+/// If `__FILE__` never puts this checkout's root into the tokens, it puts no other there either.
+fn code_hides_path(plan: &Plan, cache: &Cache) -> bool {
+    let is_spelled_as_is = |byte: &u8| (b' '..=b'~').contains(byte) && !b"\"\\?".contains(byte);
+    let Ok(scratch) = cache.store.folder.scratch() else { return false };
+    let passes = plan.invocation.preprocess_commands(crate::bytes::as_bytes(&scratch.path().join("listing")));
+    let hides = |(command, _): &(crate::process::Command, _)| {
+        command.capture(Stderr::NoTerminal).is_ok_and(|finished| {
+            let mut code = finished.stdout.lines().filter(|line| !line.starts_with(b"# "));
+            finished.status.success()
+                && !plan.invocation.asks_where_it_is(&finished.stdout)
+                && !code.any(|line| plan.place.is_named_in(line))
+        })
+    };
+    plan.place.anchors.iter().flat_map(|anchor| anchor.iter()).all(is_spelled_as_is)
+        && passes.is_some_and(|passes| passes.iter().all(hides))
+}

@@ -1,0 +1,71 @@
+//! The key: everything about a compile that is known before it runs. Its parts are kept, so that
+//! `why` can name the one that changed.
+
+use super::cache::Cache;
+use super::plan::Plan;
+use crate::bytes::{as_bytes, as_path, split_path};
+use crate::compiler::{Exposure, Role};
+use crate::digest::{Digest, Hasher};
+use crate::reason::{Declined, Reason};
+use crate::store::{Entry, Kind};
+use bstr::BString;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Key {
+    pub compiler: Digest,
+    /// With whether each defines a macro. Paths in the checkout are portable.
+    pub args: Vec<(BString, bool)>,
+    pub variables: Vec<(String, BString)>,
+    /// The working directory, where the outputs show it.
+    pub folder: Vec<BString>,
+    /// Files that flags name, and their digests where they exist.
+    pub named: Vec<(BString, Option<Digest>)>,
+    pub source: Digest,
+}
+
+impl Key {
+    pub fn new(plan: &Plan, cache: &Cache) -> Result<Self, Declined> {
+        let Plan { invocation, place, .. } = plan;
+        let source = cache.stamps.digest(as_path(&invocation.source));
+        let mut folder = Vec::new();
+        if invocation.exposure() > Exposure::OnRequest {
+            folder.push(place.portable(&place.cwd));
+        }
+        if invocation.exposure() == Exposure::Everything {
+            folder.push(place.portable(as_bytes(&std::env::current_dir()?)));
+        }
+        let args = invocation.key_args(|path| place.portable(path));
+        let named = invocation.named_inputs(&place.cwd)?;
+        Ok(Self {
+            // The name picks the language, and starts each message of the driver.
+            compiler: Hasher::new("name")
+                .add(plan.identity.digest)
+                .add(split_path(&invocation.command.program).1)
+                .finish(),
+            args: args.into_iter().map(|(role, text)| (text, matches!(role, Role::Define | Role::Undefine))).collect(),
+            variables: invocation.variables(),
+            folder,
+            named: named.iter().map(|path| (place.portable(path), cache.stamps.digest(as_path(path)).ok())).collect(),
+            source: source.map_err(|error| Reason::NoSource.with(format_args!("{}: {error}", invocation.source)))?,
+        })
+    }
+
+    /// Where the manifests for this key are.
+    pub fn entry(&self) -> Entry {
+        let macros = self.args.iter().filter(|(_, is_macro)| *is_macro).map(|(text, _)| text);
+        Entry { kind: Kind::Manifests, key: self.without_macros_or_source().add_all(macros).add(self.source).finish() }
+    }
+
+    /// What is left to compare once the preprocessor has run.
+    pub fn without_macros_or_source(&self) -> Hasher {
+        let mut hasher = Hasher::new("compile");
+        hasher.add(self.compiler).add_all(&self.folder);
+        hasher.add_all(self.args.iter().filter(|(_, is_macro)| !is_macro).map(|(text, _)| text));
+        hasher.add_all(self.variables.iter().flat_map(|(name, value)| [name.as_bytes(), value]));
+        hasher.add_all(
+            self.named.iter().flat_map(|(path, digest)| [path.as_slice(), digest.as_ref().map_or(b"", AsRef::as_ref)]),
+        );
+        hasher
+    }
+}

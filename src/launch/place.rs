@@ -1,0 +1,112 @@
+//! Where a compile happens, and the spelling of paths that is the same in every checkout.
+
+use crate::bytes::{as_bytes, as_path, concat, join, variable};
+use crate::config::Relocate;
+use crate::inputs::Stamp;
+use bstr::{BString, ByteSlice};
+use std::path::{Path, PathBuf};
+
+/// Starts a portable path. The anchor's number follows; no real path has either byte there.
+const MARK: u8 = 0;
+
+#[derive(Clone, Debug)]
+pub struct Place {
+    pub cwd: BString,
+    /// The folders that paths are stored relative to: the checkout's root and, with `relocate`, a
+    /// build folder outside it. A poor choice costs hits, never soundness.
+    pub anchors: Vec<BString>,
+}
+
+/// The working directory as compilers record it: `$PWD`, if that is true.
+pub fn working_directory() -> std::io::Result<BString> {
+    let identity = |path: &[u8]| Stamp::of(as_path(path)).map(|stamp| stamp.identity());
+    match variable("PWD") {
+        Some(logical)
+            if logical.starts_with(b"/") && identity(&logical).is_some_and(|it| Some(it) == identity(b".")) =>
+        {
+            Ok(logical)
+        }
+        _ => Ok(as_bytes(&std::env::current_dir()?).into()),
+    }
+}
+
+/// `path` from `cwd`, with `.` and `..` resolved by name.
+pub fn absolute(cwd: &[u8], path: &[u8]) -> PathBuf {
+    let mut resolved = PathBuf::new();
+    for step in as_path(&join(cwd, path)).components() {
+        match step {
+            std::path::Component::ParentDir => drop(resolved.pop()),
+            step => resolved.push(step),
+        }
+    }
+    resolved
+}
+
+impl Place {
+    /// `source` is absolute.
+    pub fn new(cwd: BString, source: &Path, relocate: &Relocate) -> Self {
+        let here = as_path(&cwd);
+        let above_source = || source.ancestors().skip(1);
+        let repositories = || above_source().filter(|folder| folder.join(".git").exists());
+        // The first of those passes over submodules.
+        let repository = || repositories().find(|folder| here.starts_with(folder)).or_else(|| repositories().next());
+        let common = || above_source().find(|folder| here.starts_with(folder));
+        let root = match relocate {
+            Relocate::Root(root) => Some(root.as_path()),
+            Relocate::Auto => {
+                repository().or_else(|| above_source().filter(|folder| has_build_file(folder)).last()).or_else(common)
+            }
+            Relocate::Off => repository().or_else(common),
+        };
+        let root = root.filter(|root| root.parent().is_some());
+        let apart = |root: &&Path| *relocate != Relocate::Off && !here.starts_with(root) && !root.starts_with(here);
+        let anchors =
+            root.into_iter().chain(root.filter(apart).map(|_| here)).map(|folder| as_bytes(folder).into()).collect();
+        Self { cwd, anchors }
+    }
+
+    /// Also takes the `OLD=NEW` of a prefix map.
+    pub fn portable(&self, path: &[u8]) -> BString {
+        let anchored = self.anchors.iter().zip(0..).find_map(|(anchor, number)| {
+            let rest = path.strip_prefix(anchor.as_slice()).filter(|rest| matches!(rest, [] | [b'/' | b'=', ..]))?;
+            Some(concat(&[&[MARK, number], rest]))
+        });
+        anchored.unwrap_or_else(|| path.into())
+    }
+
+    pub fn localize(&self, path: &mut BString) {
+        if let [MARK, number, rest @ ..] = path.as_slice() {
+            *path = concat(&[self.anchors.get(usize::from(*number)).map_or(b"", |anchor| anchor), rest]);
+        }
+    }
+
+    pub fn is_anchored(&self, path: &[u8]) -> bool {
+        self.portable(path).first() == Some(&MARK)
+    }
+
+    pub fn is_named_in(&self, text: &[u8]) -> bool {
+        self.anchors.iter().any(|anchor| text.contains_str(anchor))
+    }
+
+    /// Diagnostics from the checkout with `anchors`, as this checkout would have printed them.
+    pub fn rename_in(&self, text: Vec<u8>, anchors: &[BString]) -> Vec<u8> {
+        if self.anchors == anchors {
+            return text;
+        }
+        // In two steps, as a new name may contain an old one.
+        let marked = anchors
+            .iter()
+            .zip(0..)
+            .fold(text, |text, (old, number)| text.replace(concat(&[old, b"/"]), [MARK, number]));
+        self.anchors
+            .iter()
+            .zip(0..)
+            .fold(marked, |text, (new, number)| text.replace([MARK, number], concat(&[new, b"/"])))
+    }
+}
+
+fn has_build_file(folder: &Path) -> bool {
+    ["CMakeLists.txt", "meson.build", "configure", crate::config::PROJECT_FILE]
+        .iter()
+        .any(|name| folder.join(name).is_file())
+}

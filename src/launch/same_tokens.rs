@@ -1,0 +1,179 @@
+//! Hits after changes that do not reach the compiler: an unused macro, a comment, an unused `-D`.
+//!
+//! Those take a preprocessor run, which a cold build and an ordinary edit should not pay for. So a
+//! source becomes of interest only once a miss has given the same output as the compile before, and
+//! is then preprocessed only while the code in its files stands as it did in a stored compile.
+
+use super::cache::Cache;
+use super::cause::History;
+use super::hit::{self, Hit};
+use super::key::Key;
+use super::manifest::{Manifest, Manifests, Reach};
+use super::miss;
+use super::plan::Plan;
+use crate::bytes::{as_bytes, as_path};
+use crate::compiler::{ClockWatch, Exposure};
+use crate::config::Config;
+use crate::digest::{Digest, Hasher};
+use crate::inputs::{Fact, Inputs, Listing, Spacing, check_all, layout_digest};
+use crate::journal::Via;
+use crate::process::{Command, Stderr};
+use crate::store::{Entry, Kind};
+use anyhow::Context;
+use bstr::{BString, ByteSlice};
+use serde::{Deserialize, Serialize};
+
+const MAX_LAYOUTS: usize = 16;
+
+/// Kept for a source that has had such a miss.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Interest {
+    /// What its latest compile read.
+    files: Vec<BString>,
+    /// How the code stood in its latest compiles.
+    layouts: Vec<Digest>,
+}
+
+/// The outcome of preprocessing.
+pub struct Tokens {
+    entry: Entry,
+    inputs: Inputs,
+}
+
+impl Interest {
+    pub fn may_hit(&self, cache: &Cache) -> bool {
+        self.layout(cache).is_some_and(|layout| self.layouts.contains(&layout))
+    }
+
+    pub fn note(&mut self, inputs: &Inputs, cache: &Cache) {
+        self.files = inputs.files.iter().map(|file| file.path.clone()).collect();
+        if let Some(layout) = self.layout(cache) {
+            self.layouts.retain(|old| *old != layout);
+            self.layouts.insert(0, layout);
+            self.layouts.truncate(MAX_LAYOUTS);
+        }
+    }
+
+    fn layout(&self, cache: &Cache) -> Option<Digest> {
+        let layouts: Option<Vec<_>> =
+            self.files.iter().map(|path| layout_digest(as_path(path), Spacing::Lines, &cache.stamps)).collect();
+        Some(Hasher::new("layout").add_all(layouts?).finish())
+    }
+}
+
+impl Tokens {
+    /// `None` where tokens do not tell the whole story, or the preprocessor fails.
+    pub fn of(plan: &Plan, key: &Key, cache: &Cache) -> Option<Self> {
+        let invocation = &plan.invocation;
+        let scratch = cache.store.folder.scratch().ok().filter(|_| !invocation.sees_more_than_tokens())?;
+        let mut hasher = key.without_macros_or_source();
+        let mut needs_columns = invocation.exposure() > Exposure::OnRequest;
+        let mut listed = Vec::new();
+        for (mut pass, depfile) in invocation.preprocess_commands(as_bytes(&scratch.path().join("listing")))? {
+            let watch = ClockWatch::start(plan.identity.toolchain.clock, &mut pass).ok()?;
+            let finished =
+                pass.capture(Stderr::NoTerminal).ok().filter(|pass| pass.status.success() && !watch.tripped(pass))?;
+            needs_columns |= invocation.asks_where_it_is(&finished.stdout);
+            hasher.add(without_line_numbers(&finished.stdout)).add(&finished.stderr);
+            listed.extend(crate::depfile::parse(&std::fs::read(as_path(&depfile)).ok()?)?);
+        }
+        let inputs = miss::trace(plan, key, cache, Listing { files: &listed, complete: true })
+            .ok()
+            .filter(|inputs| !inputs.found_gch)?;
+        let spacing = if needs_columns { Spacing::Columns } else { Spacing::Lines };
+        for file in &inputs.files {
+            let layout = layout_digest(as_path(&file.path), spacing, &cache.stamps)?;
+            hasher.add(if invocation.records_file_contents() && layout != Digest::default() {
+                file.digest
+            } else {
+                layout
+            });
+        }
+        // The layouts were read after the trace.
+        check_all(&inputs.facts, &cache.stamps).ok()?;
+        Some(Self {
+            entry: Entry { kind: Kind::Manifests, key: hasher.add_all(&listed).add_all(&plan.place.anchors).finish() },
+            inputs,
+        })
+    }
+
+    /// Serves a result for the same tokens, and stores it for a direct hit next time.
+    pub fn serve(&self, plan: &Plan, key: &Key, cache: &Cache) -> Option<Hit> {
+        let serves = |manifest: &Manifest| {
+            hit::check_facts(manifest, plan, cache)
+                .and_then(|()| hit::check_conditions(manifest, plan))
+                .and_then(|()| hit::restore(manifest, plan, cache))
+                .is_ok()
+        };
+        let found = Manifests::load(&cache.store, self.entry).iter(&plan.place).find(serves)?;
+        let reach = super::checkouts::reach(plan, &self.inputs, found.presentation.is_some());
+        let manifest = Manifest { facts: self.inputs.facts.clone(), reach, ..found };
+        if !plan.config.read_only {
+            let _ = manifest.save(&cache.store, key.entry(), &plan.place);
+        }
+        Some(Hit { via: Via::Preprocessed, manifest })
+    }
+
+    /// Files under these tokens the result of a compile whose facts still hold.
+    pub fn save(&self, manifest: &Manifest, plan: &Plan, cache: &Cache) -> anyhow::Result<()> {
+        anyhow::ensure!(check_all(&manifest.facts, &cache.stamps).is_ok(), "an input has changed since the compile");
+        let mut bundle = cache.store.open_bundle(manifest.bundle)?;
+        for _ in 0..=manifest.side_outputs.iter().filter(|written| **written).count() {
+            bundle.skip_part()?;
+        }
+        // Diagnostics quote lines, comments and all, from the files that they name.
+        let printed = [bundle.read_part()?, bundle.read_part()?].concat();
+        let quoted =
+            self.inputs.files.iter().filter(|file| printed.contains_str(crate::bytes::split_path(&file.path).1));
+        let facts = quoted.map(|file| Fact::Content { path: file.path.clone(), digest: file.digest }).collect();
+        Ok(Manifest { facts, reach: Reach::ThisCheckout, ..manifest.clone() }.save(
+            &cache.store,
+            self.entry,
+            &plan.place,
+        )?)
+    }
+}
+
+/// In the background, after an edit that did reach the compiler: files its result under its tokens.
+pub fn learn_tokens(called: &Command) -> anyhow::Result<()> {
+    let config = Config::load_outside_projects()?;
+    let cache = Cache::open(&config).ok().context("the cache is unusable")?;
+    let plan = Plan::new(called, Ok(config), Some(&cache)).ok().context("the compile is no longer cacheable")?;
+    let key = Key::new(&plan, &cache).ok().context("the source is gone")?;
+    anyhow::ensure!(
+        History::load(&plan, &cache).closest(&plan).is_some_and(|seen| seen.key == key),
+        "the source has moved on"
+    );
+    let holds = |manifest: &Manifest| {
+        manifest.anchors == plan.place.anchors && hit::check_facts(manifest, &plan, &cache).is_ok()
+    };
+    let manifest = Manifests::load(&cache.store, key.entry())
+        .iter(&plan.place)
+        .find(holds)
+        .context("the result is out of date")?;
+    Tokens::of(&plan, &key, &cache).context("it has no usable tokens")?.save(&manifest, &plan, &cache)?;
+    cache.settle();
+    Ok(())
+}
+
+/// Layouts have the line numbers that matter, and a new `#define` moves only those that do not. In a
+/// raw string, though, a blank line or one like a marker is text, so from there on all is kept.
+fn without_line_numbers(preprocessed: &[u8]) -> Vec<u8> {
+    let is_raw_string = |&at: &usize| matches!(preprocessed[..at], [.., before] if !before.is_ascii_alphanumeric() && before != b'_' || b"uUL8".contains(&before));
+    let first_raw_string = preprocessed.find_iter("R\"").find(is_raw_string);
+    let (plain, rest) = preprocessed.split_at(first_raw_string.unwrap_or(preprocessed.len()));
+    let mut kept = Vec::with_capacity(preprocessed.len());
+    let (mut file, mut last_shown): (&[u8], &[u8]) = (b"", b"");
+    for line in plain.lines_with_terminator().filter(|line| !line.trim_ascii().is_empty()) {
+        if let Some(marker) = line.strip_prefix(b"# ") {
+            file = marker.trim_start_with(|c| c.is_ascii_digit());
+        } else {
+            if std::mem::replace(&mut last_shown, file) != file {
+                kept.extend(file);
+            }
+            kept.extend(line);
+        }
+    }
+    kept.extend(rest);
+    kept
+}
