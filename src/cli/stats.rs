@@ -2,7 +2,7 @@
 
 use crate::config::{Config, find_setting};
 use crate::journal::{Event, Journal, Outcome, Totals};
-use crate::store::{Direction, Pause, Remote, Store, Usage};
+use crate::store::{Direction, Pause, PendingUpload, Remote, Store, Usage};
 use anyhow::Result;
 use bytesize::ByteSize;
 use std::io::Write;
@@ -17,6 +17,9 @@ pub struct Args {
     /// Start counting again from zero
     #[arg(long)]
     zero: bool,
+    /// First wait for uploads to the remote, as a CI job should before it ends
+    #[arg(long)]
+    wait: bool,
 }
 
 #[derive(serde::Serialize)]
@@ -44,6 +47,9 @@ struct RemoteState {
 impl Args {
     pub fn run(self, out: &mut dyn Write) -> Result<u8> {
         let (config, store) = super::open_here()?;
+        if self.wait {
+            PendingUpload::wait_for_all(&store.folder);
+        }
         let journal = Journal(&store.folder);
         if self.zero {
             journal.append(&Event::since(SystemTime::now(), String::new(), Outcome::Zeroed));

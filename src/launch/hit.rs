@@ -45,10 +45,18 @@ pub fn look_up(plan: &Plan, key: &Key, cache: &Cache) -> Result<Hit, Option<Caus
     if plan.config.recache {
         return Err(Some(Cause::Recache));
     }
-    serve(plan, key, cache, &Manifests::load(&cache.store, key.entry()))
+    serve(plan, key, cache, &Manifests::load(&cache.store, key.entry()), |_| {})
+        .or_else(|cause| super::remote::look_up(plan, key, cache).ok_or(cause))
 }
 
-pub fn serve(plan: &Plan, key: &Key, cache: &Cache, manifests: &Manifests) -> Result<Hit, Option<Cause>> {
+/// `fetch` can bring the bundle of a manifest whose facts and conditions hold.
+pub fn serve(
+    plan: &Plan,
+    key: &Key,
+    cache: &Cache,
+    manifests: &Manifests,
+    mut fetch: impl FnMut(&Manifest),
+) -> Result<Hit, Option<Cause>> {
     // The cause from this checkout says more than one from another.
     let mut causes = [None, None];
     let mut proof = None;
@@ -57,6 +65,7 @@ pub fn serve(plan: &Plan, key: &Key, cache: &Cache, manifests: &Manifests) -> Re
         let mut attempt = || {
             check_facts(&manifest, plan, cache)?;
             check_conditions(&manifest, plan)?;
+            fetch(&manifest);
             if from_elsewhere && !checkouts::may_share(&manifest, plan, cache, &mut proof) {
                 return Err(Cause::Folder(manifest.anchors.first().map(BString::to_string).unwrap_or_default()));
             }

@@ -37,6 +37,8 @@ impl Key {
         }
         let args = invocation.key_args(|path| place.portable(path));
         let named = invocation.named_inputs(&place.cwd)?;
+        // A farm's columns and debug information are not the bare compiler's.
+        let prefix = plan.config.prefix.first().map(|program| ("prefix".to_owned(), split_path(program).1.into()));
         Ok(Self {
             // The name picks the language, and starts each message of the driver.
             compiler: Hasher::new("name")
@@ -44,7 +46,7 @@ impl Key {
                 .add(split_path(&invocation.command.program).1)
                 .finish(),
             args: args.into_iter().map(|(role, text)| (text, matches!(role, Role::Define | Role::Undefine))).collect(),
-            variables: invocation.variables(),
+            variables: invocation.variables().into_iter().chain(prefix).collect(),
             folder,
             named: named.iter().map(|path| (place.portable(path), cache.stamps.digest(as_path(path)).ok())).collect(),
             source: source.map_err(|error| Reason::NoSource.with(format_args!("{}: {error}", invocation.source)))?,

@@ -49,8 +49,9 @@ pub fn compile(
     let scratch = cache.store.folder.scratch()?;
     let steps = plan.invocation.steps(&plan.config, as_bytes(&scratch.path().join("listing")));
     let outputs = Outputs::before(plan);
-    let compiled = run(plan, &steps).inspect_err(|_| outputs.remove_written())?;
+    let mut compiled = run(plan, &steps).inspect_err(|_| outputs.remove_written())?;
     compiled.finished.print();
+    super::farm::drop_own_messages(&plan.config.prefix, &mut compiled.finished.stderr);
 
     let mut served = Served { outcome: Outcome::Miss(cause.clone()), bare_ms: 0, pch: None };
     if plan.config.read_only {
@@ -139,6 +140,7 @@ fn store(
         prerequisites: listed,
     };
     manifest.save(&cache.store, key.entry(), &plan.place)?;
+    super::remote::share(&manifest, plan, key, cache);
     Ok((manifest, inputs))
 }
 

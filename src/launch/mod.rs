@@ -11,6 +11,7 @@ mod cache;
 mod call;
 mod cause;
 mod checkouts;
+mod farm;
 mod hit;
 mod identity;
 mod key;
@@ -18,9 +19,11 @@ mod manifest;
 mod miss;
 mod place;
 mod plan;
+mod remote;
 mod same_tokens;
 
 pub use plan::{Plan, Refusal};
+pub use remote::Upload;
 pub use same_tokens::learn_tokens;
 
 use crate::config::Config;

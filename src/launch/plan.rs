@@ -77,7 +77,7 @@ impl Plan {
         let cwd = working_directory()?;
         let source = absolute(&cwd, &invocation.source);
         fallback.source = source.display().to_string();
-        let config = enabled(config.within(source.parent().unwrap_or(&source)))?;
+        let mut config = enabled(config.within(source.parent().unwrap_or(&source)))?;
         let place = Place::new(cwd, &source, &config.relocate);
 
         invocation.adjust(&config)?;
@@ -87,10 +87,13 @@ impl Plan {
             place.anchors.iter().try_for_each(|anchor| invocation.map_prefix(anchor, b"."))?;
         }
         if !invocation.needs_steps() {
-            fallback.runs = Runs::Command(with_prefix(&config, invocation.command.clone()));
+            fallback.runs = Runs::Command(invocation.command.clone());
         }
         revealed?;
         invocation.check()?;
+        if !config.prefix.is_empty() && !super::farm::can_take(&invocation, &place.cwd) {
+            config.prefix.clear();
+        }
         Ok(Self { called: called.clone(), invocation, config, identity, place, source, started })
     }
 

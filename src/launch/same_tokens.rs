@@ -110,6 +110,7 @@ impl Tokens {
         let manifest = Manifest { facts: self.inputs.facts.clone(), reach, ..found };
         if !plan.config.read_only {
             let _ = manifest.save(&cache.store, key.entry(), &plan.place);
+            super::remote::share(&manifest, plan, key, cache);
         }
         Some(Hit { via: Via::Preprocessed, manifest })
     }

@@ -11,7 +11,7 @@ mod upkeep;
 pub use bundle::{Bundle, Part};
 pub use folder::{Folder, Lock, is_on_network};
 pub use index::Usage;
-pub use remote::{Direction, Pause, Remote};
+pub use remote::{Direction, Pause, PendingUpload, Remote};
 pub use upkeep::Upkeep;
 
 use crate::digest::Digest;

@@ -6,12 +6,14 @@ mod aws;
 mod file;
 mod http;
 mod pause;
+mod pending;
 mod redis;
 mod s3;
 mod tls;
 mod watch;
 
 pub use pause::{Direction, Pause};
+pub use pending::PendingUpload;
 
 use super::{Entry, Folder, Kind, Store, record};
 use crate::config::Config;
