@@ -14,6 +14,7 @@ pub fn main(command: &[BString]) -> u8 {
 }
 
 /// Background jobs whose names start with `cmake`.
-pub fn background(_job: &[u8]) -> anyhow::Result<()> {
-    anyhow::bail!("there is no such job")
+pub fn background(job: &[u8]) -> anyhow::Result<()> {
+    anyhow::ensure!(job == cmake::COMPILE_AHEAD_JOB.as_bytes(), "there is no such job");
+    cmake::compile_ahead()
 }

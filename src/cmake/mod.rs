@@ -8,6 +8,7 @@ mod locate;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod probes;
 
+pub use direct::ahead::{JOB as COMPILE_AHEAD_JOB, compile as compile_ahead};
 pub use locate::real_cmake;
 
 use crate::bytes::as_path;
@@ -53,10 +54,11 @@ pub fn run(mut cmake: Command) -> u8 {
                 Err(anyhow!("the build tree exists already"))
             } else {
                 cmake = configure::switch_launcher_on(cmake, &configure);
+                direct::ahead::start(&cache, &source, &tree, &configure.definitions);
                 configure::run(&cmake, &cache)
             }
         }
-        Request::Build(build) => direct::run(&tree, build.jobs),
+        Request::Build(build) => direct::run(&cache, &tree, build.jobs),
         Request::Bare(reason) => Err(anyhow!(reason)),
         Request::Other => unreachable!("it has become CMake"),
     };

@@ -1,13 +1,14 @@
 //! `cmake --build` on a fresh, simple tree: the generated commands, without the two dozen `make`,
 //! `cmake` and `sh` processes around them.
 
+pub mod ahead;
 mod makefile;
 mod plan;
 mod schedule;
 mod tree;
 
-use super::Done;
 use super::arguments::job_count;
+use super::{Cache, Done};
 use crate::bytes::{as_path, concat, variable};
 use anyhow::{Context, Result, bail, ensure};
 use plan::Plan;
@@ -24,21 +25,25 @@ const MAKE_VARIABLES: [&str; 7] =
 
 /// After an error, the tree is as it was and nothing has been printed: the real tool takes over, and
 /// shows a failed compile exactly as it would have.
-pub fn run(tree: &Path, jobs: Option<usize>) -> Result<Done> {
+pub fn run(cache: &Cache, tree: &Path, jobs: Option<usize>) -> Result<Done> {
     ensure!(!std::io::stdout().is_terminal() && !std::io::stderr().is_terminal(), "a terminal is watching the build");
     if let Some(name) = MAKE_VARIABLES.iter().find(|name| variable(name).is_some()) {
         bail!("{name} is set");
     }
-    let cores = || std::thread::available_parallelism().map_or(1, usize::from);
     let jobs = match (jobs, variable("CMAKE_BUILD_PARALLEL_LEVEL")) {
         (Some(jobs), _) => jobs,
         (None, Some(level)) => job_count(&level).context("CMAKE_BUILD_PARALLEL_LEVEL is not a count")?,
         (None, None) => cores().min(DEFAULT_JOBS),
     };
+    let entries = tree::CacheEntries::read(tree)?;
+    tree::check(tree, &entries)?;
     let plan = plan::read(tree)?;
+    let (may_be_ahead, folder) = (ahead::learn(cache, &entries, &plan), &cache.store.folder);
     let started_in = std::env::current_dir()?;
     std::env::set_current_dir(tree)?;
-    let progress = schedule::run(&plan.steps, jobs);
+    let progress = schedule::run(&plan.steps, jobs, |step| {
+        step.commands.iter().filter(|_| may_be_ahead && step.compiles).for_each(|line| ahead::wait_for(folder, line));
+    });
     std::env::set_current_dir(started_in)?;
     if let Some(failed) = progress.iter().position(|step| matches!(step, Progress::Failed)) {
         let started = plan.steps.iter().zip(&progress).filter(|(_, step)| !matches!(step, Progress::Waiting));
@@ -51,6 +56,10 @@ pub fn run(tree: &Path, jobs: Option<usize>) -> Result<Done> {
     let commands: usize = plan.steps.iter().map(|step| step.commands.len()).sum();
     let sentence = format!("built directly: {commands} commands, up to {jobs} at a time");
     Ok(Done { status: Default::default(), sentence, saved_ms: 0 })
+}
+
+fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
 }
 
 /// What a serial `make` prints.

@@ -41,7 +41,6 @@ struct Planner<'a> {
 
 /// The error says what keeps the tree from being fresh and simple.
 pub fn read(tree: &Path) -> Result<Plan> {
-    tree::check(tree)?;
     let top = Makefile::read(tree, b"CMakeFiles/Makefile2")?;
     ensure!(top.variable("VERBOSE").is_none(), "the makefiles are verbose");
     let mut planner = Planner { tree, steps: Vec::new(), known: HashMap::new() };

@@ -15,7 +15,7 @@ pub enum Progress {
 }
 
 /// Starts nothing more after a failure.
-pub fn run(steps: &[Step], jobs: usize) -> Vec<Progress> {
+pub fn run(steps: &[Step], jobs: usize, before_each: impl Fn(&Step) + Sync) -> Vec<Progress> {
     let board = Mutex::new(Vec::from_iter(steps.iter().map(|_| Progress::Waiting)));
     let changed = Condvar::new();
     let work = || {
@@ -33,6 +33,7 @@ pub fn run(steps: &[Step], jobs: usize) -> Vec<Progress> {
             };
             progress[index] = Progress::Running;
             drop(progress);
+            before_each(&steps[index]);
             let succeed = |line: &bstr::BString| {
                 let shell = Command::new("/bin/sh").args([b"-c", line.as_slice()]);
                 shell.capture(Stderr::NoTerminal).ok().filter(|finished| finished.status.success())

@@ -2,19 +2,43 @@
 
 use crate::bytes::as_path;
 use anyhow::{Context, Result, ensure};
-use bstr::ByteSlice;
+use bstr::{BStr, BString, ByteSlice};
 use std::fs;
 use std::path::Path;
 
 /// The versions whose makefiles have been compared with what we make of them.
 const KNOWN_VERSIONS: std::ops::Range<(u32, u32)> = (3, 20)..(5, 0);
 
-pub fn check(tree: &Path) -> Result<()> {
-    let cache = fs::read(tree.join("CMakeCache.txt")).context("cannot read CMakeCache.txt")?;
-    let entry = |name: &str| {
-        let typed_value = cache.lines().find_map(|line| line.strip_prefix(name.as_bytes())?.strip_prefix(b":"));
-        typed_value.and_then(|typed| typed.split_once_str("=")).map_or(&b""[..], |(_, value)| value).as_bstr()
-    };
+/// `CMakeCache.txt`: lines of `NAME:TYPE=VALUE`.
+pub struct CacheEntries(Vec<u8>);
+
+impl CacheEntries {
+    pub fn read(tree: &Path) -> Result<Self> {
+        fs::read(tree.join("CMakeCache.txt")).map(Self).context("cannot read CMakeCache.txt")
+    }
+
+    fn all(&self) -> impl Iterator<Item = [&[u8]; 3]> {
+        self.0.lines().filter(|line| !line.starts_with(b"//")).filter_map(|line| {
+            let (typed_name, value) = line.split_once_str("=")?;
+            let (name, kind) = typed_name.rsplit_once_str(":")?;
+            Some([name, kind, value])
+        })
+    }
+
+    /// Empty if there is no such entry.
+    pub fn get(&self, wanted: &str) -> &BStr {
+        self.all().find(|[name, ..]| *name == wanted.as_bytes()).map_or(&b""[..], |[.., value]| value).as_bstr()
+    }
+
+    /// The entries that a user may set, by name.
+    pub fn settings(&self) -> Vec<(BString, BString)> {
+        let settings = self.all().filter(|[_, kind, _]| !matches!(*kind, b"INTERNAL" | b"STATIC"));
+        settings.map(|[name, _, value]| (name.into(), value.into())).collect()
+    }
+}
+
+pub fn check(tree: &Path, entries: &CacheEntries) -> Result<()> {
+    let entry = |name| entries.get(name);
     let generator = entry("CMAKE_GENERATOR");
     ensure!(generator == "Unix Makefiles", "{generator} runs the commands itself");
     let number = |name| entry(name).to_str_lossy().parse().unwrap_or(0);

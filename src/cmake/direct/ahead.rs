@@ -1,0 +1,159 @@
+//! Compiling a generated project's source while CMake still configures it.
+//!
+//! A generator builds one project again and again with other `-D` values. Once those values have
+//! been seen to explain a build's compiles, the next ones can be guessed. The guess only fills the
+//! cache: the build runs its real command, which is a hit if the guess was right.
+
+use super::plan::Plan;
+use super::tree::CacheEntries;
+use crate::bytes::{as_bytes, as_path, split_path};
+use crate::cmake::Cache;
+use crate::digest::{Digest, Hasher};
+use crate::process::{self, Command, Stderr};
+use crate::store::{Entry, Kind};
+use anyhow::{Context, Result};
+use bstr::{BString, ByteSlice};
+use serde::{Deserialize, Serialize};
+use std::path::Path;
+use std::time::Duration;
+
+pub const JOB: &str = "cmake-ahead";
+/// A project with more is no generator's, and configuring it should not start a build.
+const MAX_COMPILES: usize = 4;
+/// A background job's time limit.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+/// The last first build of a source folder.
+#[derive(Serialize, Deserialize)]
+struct Precedent {
+    tree: BString,
+    settings: Vec<(BString, BString)>,
+    compiles: Vec<BString>,
+    /// Whether the build before it would have led to these compiles.
+    was_guessed: bool,
+}
+
+/// A command line, to run from the top of the tree.
+#[derive(Serialize, Deserialize)]
+struct Job {
+    tree: BString,
+    compile: BString,
+}
+
+fn entry(source: &Path) -> Entry {
+    let source = source.canonicalize().unwrap_or_default();
+    Entry { kind: Kind::Note, key: Hasher::new("cmake precedent").add(as_bytes(&source)).finish() }
+}
+
+/// Held while a compile runs ahead. There are only so many names, as lock files stay.
+fn lock_name(compile: &[u8]) -> String {
+    format!("ahead-{:.3}", Digest::of(compile))
+}
+
+impl Precedent {
+    /// The compiles for other settings. `None` for the same ones, which is a project built again.
+    fn guess(&self, tree: &[u8], settings: &[(BString, BString)]) -> Option<Vec<BString>> {
+        let mut changes: Vec<(&[u8], &[u8])> = Vec::new();
+        for (name, old) in self.settings.iter().filter(|(_, old)| !old.is_empty()) {
+            let new = settings.iter().rfind(|(other, _)| other == name).map(|(_, new)| new);
+            changes.extend(new.filter(|&new| new != old).map(|new| (old.as_slice(), new.as_slice())));
+        }
+        changes.first()?;
+        changes.push((&self.tree, tree));
+        changes.sort_by_key(|(old, _)| std::cmp::Reverse(old.len()));
+        Some(self.compiles.iter().map(|compile| substitute(compile, &changes)).collect())
+    }
+}
+
+/// In one pass, and never within a word, except right after a flag's letter.
+fn substitute(text: &[u8], changes: &[(&[u8], &[u8])]) -> BString {
+    let is_edge = |at: usize| match (&text[..at], &text[at..]) {
+        ([.., b' ', b'-', _], _) => true,
+        ([.., before], [after, ..]) => !before.is_ascii_alphanumeric() || !after.is_ascii_alphanumeric(),
+        _ => true,
+    };
+    let (mut result, mut at) = (BString::default(), 0);
+    while at < text.len() {
+        let fits = |old: &[u8]| text[at..].starts_with(old) && is_edge(at) && is_edge(at + old.len());
+        let (old, new) = changes.iter().copied().find(|(old, _)| fits(old)).unwrap_or((&text[at..=at], &text[at..=at]));
+        result.extend(new);
+        at += old.len();
+    }
+    result
+}
+
+/// At the start of a configure. Uses the cores that CMake leaves idle.
+pub(in crate::cmake) fn start(cache: &Cache, source: &Path, tree: &Path, definitions: &[(BString, BString)]) {
+    let precedent = cache.store.read::<Precedent>(entry(source)).filter(|precedent| precedent.was_guessed);
+    let compiles = precedent.and_then(|precedent| precedent.guess(as_bytes(tree), definitions)).unwrap_or_default();
+    let idle_cores = if cache.config.read_only || cache.config.recache { 0 } else { super::cores() - 1 };
+    for compile in compiles.into_iter().take(idle_cores) {
+        let _ = process::detach(JOB, &Job { tree: as_bytes(tree).into(), compile });
+    }
+}
+
+/// The background job. Its outputs go to a scratch folder, so it never touches the tree.
+pub fn compile() -> Result<()> {
+    let Job { tree, compile } = process::read_job()?;
+    let mut words = shlex::bytes::split(&compile).context("a quote is not closed")?;
+    let source = words.iter().skip_while(|word| *word != b"-c").nth(1).context("there is no source")?;
+    if !as_path(source).is_file() || !process::is_launcher(as_path(&words[0])) {
+        return Ok(());
+    }
+    let cache = Cache::open(as_path(split_path(source).0)).context("the cache is off")?;
+    let Some(_lock) = cache.store.folder.lock(&lock_name(&compile), Duration::ZERO) else { return Ok(()) };
+    let scratch = cache.store.folder.scratch()?;
+    for index in 1..words.len() {
+        if words[index - 1] == b"-o" || words[index - 1] == b"-MF" {
+            words[index] = as_bytes(&scratch.path().join(as_path(split_path(&words[index]).1))).to_vec();
+        }
+    }
+    std::fs::create_dir_all(as_path(&tree))?;
+    std::env::set_current_dir(as_path(&tree))?;
+    Command::new(words[0].as_slice()).args(&words[1..]).capture(Stderr::NoTerminal)?;
+    Ok(())
+}
+
+/// At the start of a direct build. Returns whether its compiles may be running already.
+pub(super) fn learn(cache: &Cache, entries: &CacheEntries, plan: &Plan) -> bool {
+    let compiles: Vec<_> =
+        plan.steps.iter().filter(|step| step.compiles).flat_map(|step| step.commands.clone()).collect();
+    if compiles.len() > MAX_COMPILES || cache.config.read_only {
+        return false;
+    }
+    let entry = entry(as_path(entries.get("CMAKE_HOME_DIRECTORY")));
+    let (tree, settings) = (entries.get("CMAKE_CACHEFILE_DIR"), entries.settings());
+    let precedent = cache.store.read::<Precedent>(entry);
+    let guess = precedent.as_ref().and_then(|precedent| precedent.guess(tree, &settings));
+    // The order of targets goes by their names.
+    let was_guessed =
+        guess.is_some_and(|guess| guess.len() == compiles.len() && guess.iter().all(|line| compiles.contains(line)));
+    let was_trusted = precedent.is_some_and(|precedent| precedent.was_guessed);
+    if !(was_guessed && was_trusted) {
+        let mut precedent = Precedent { tree: tree.into(), settings, compiles, was_guessed };
+        // What is generated for this build comes first: fixed sources tend to be small or cached.
+        let home = entries.get("CMAKE_HOME_DIRECTORY");
+        precedent
+            .compiles
+            .sort_by_key(|compile| compile.rsplit_str(" -c ").next().is_some_and(|source| source.starts_with(home)));
+        let _ = cache.store.write(entry, &precedent);
+    }
+    was_trusted
+}
+
+/// Returns once `compile` no longer runs ahead.
+pub(super) fn wait_for(folder: &crate::store::Folder, compile: &[u8]) {
+    drop(folder.lock(&lock_name(compile), PATIENCE));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_are_replaced_as_whole_words_and_only_once() {
+        let changes: [(&[u8], &[u8]); 3] = [(b"/p/a/build", b"/p/b/build"), (b"a", b"b"), (b"b", b"z")];
+        let line = b"cc -Da_EXPORTS -I/p/a/build -fast -o stub_a.dir/a.o";
+        assert_eq!(substitute(line, &changes), "cc -Db_EXPORTS -I/p/b/build -fast -o stub_b.dir/b.o");
+    }
+}
