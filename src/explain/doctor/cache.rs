@@ -48,7 +48,7 @@ fn index(config: &Config, store: &Store) -> Finding {
         let index = shell_line([as_bytes(&store.folder.local().join("index.db"))]);
         return Finding::problem(
             format!("the index is damaged: {error:#}"),
-            format!("rm {index}* && sdfg-launch clean; no result is lost"),
+            format!("rm {index}* && sdfg-launch clean  # no result is lost"),
         );
     }
     let (dir, size) = (config.dir.display(), store.finish_upkeep().map_or(0, |usage| usage.size));

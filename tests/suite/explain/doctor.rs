@@ -1,0 +1,121 @@
+//! `doctor`: each fault is named, and its fix mends it.
+
+use super::{assert_has, small_project};
+use crate::need;
+use crate::sandbox::{LAUNCHER, Sandbox};
+use std::path::Path;
+
+/// Requires a problem with these words, and returns its fix.
+#[track_caller]
+fn problem(sandbox: &Sandbox, arguments: &str, words: &str) -> String {
+    let seen = sandbox.observe(&format!("sdfg-launch doctor {arguments}"));
+    let mut lines = seen.stdout.lines().skip_while(|line| !(line.starts_with("problem") && line.contains(words)));
+    assert_eq!(seen.code, Some(1), "{seen:?}");
+    lines
+        .nth(1)
+        .unwrap_or_else(|| panic!("no `{words}` in\n{}", seen.stdout))
+        .trim()
+        .strip_prefix("fix: ")
+        .unwrap()
+        .to_owned()
+}
+
+fn with_launcher_on_path() -> Sandbox {
+    let mut sandbox = small_project();
+    sandbox.prepend_path(Path::new(LAUNCHER).parent().unwrap());
+    sandbox
+}
+
+#[test]
+fn shims_must_come_first_and_lead_somewhere() {
+    need!("gcc");
+    let mut sandbox = small_project();
+    assert_has(&sandbox.run("sdfg-launch doctor"), &["no shims on PATH", "Found no problem"]);
+    sandbox.run("sdfg-launch shims shims");
+    sandbox.set("PATH", format!("{}:{}/shims", sandbox.env["PATH"].display(), sandbox.root.display()));
+    let fix = problem(&sandbox, "", "before the shims");
+    assert_has(&sandbox.run(&format!("sh -c '{fix}; {LAUNCHER} doctor'")), &["come first on PATH"]);
+    sandbox.prepend_path("shims");
+    sandbox.run("ln -sf /moved/sdfg-launch shims/gcc");
+    sandbox.run(&problem(&sandbox, "", "a program that is gone"));
+    sandbox.run("sdfg-launch doctor");
+}
+
+#[test]
+fn a_cmake_tree_must_use_the_launcher_and_no_other_cache() {
+    let (ccache, _, _) = (need!("peers/bin/ccache"), need!("cmake"), need!("ninja"));
+    for generator in ["Ninja", "'Unix Makefiles'"] {
+        let sandbox = with_launcher_on_path();
+        let project = "cmake_minimum_required(VERSION 3.20)\nproject(p C)\nadd_executable(p src/main.c)\n";
+        sandbox.write("CMakeLists.txt", project);
+        sandbox.run(&format!("cmake -B 'my build' -G {generator}"));
+        sandbox.run(&problem(&sandbox, "'my build'", "compiles without the launcher"));
+        assert_has(&sandbox.run("sdfg-launch doctor 'my build'"), &["compiles through the launcher"]);
+        sandbox.run("cmake -DCMAKE_C_CPPLINT=true 'my build'");
+        assert_has(&sandbox.run("sdfg-launch doctor 'my build'"), &["compiles through the launcher"]);
+        sandbox.write("CMakeLists.txt", format!("set(CMAKE_C_COMPILER_LAUNCHER {ccache})\n{project}"));
+        sandbox.run("cmake -UCMAKE_C_CPPLINT 'my build'");
+        problem(&sandbox, "'my build'", "through another cache");
+    }
+}
+
+#[test]
+fn meson_and_make_trees_are_read_too() {
+    let (_, _) = (need!("meson"), need!("ninja"));
+    let sandbox = with_launcher_on_path();
+    sandbox.write("meson.build", "project('p', 'c')\nexecutable('p', 'src/main.c')\n");
+    sandbox.run("env CC=cc meson setup build");
+    sandbox.run(&format!("env {}", problem(&sandbox, "", "without the launcher")));
+    assert_has(&sandbox.run("sdfg-launch doctor"), &["build compiles through the launcher"]);
+    problem(&sandbox, ".", "without the launcher: gcc");
+    assert_has(&sandbox.run(&format!("sdfg-launch run -- {LAUNCHER} doctor .")), &["through the launcher: gcc"]);
+    problem(&sandbox, "src", "no build.ninja and no Makefile");
+    problem(&sandbox, "nowhere", "no such folder");
+}
+
+#[test]
+fn faults_in_the_environment_are_named() {
+    // A port that was ours a moment ago, and now refuses.
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let remote = format!("redis://user:secret@127.0.0.1:{port}");
+    for (name, value, words) in [
+        ("CXX", "ccache g++", "CXX runs another compiler cache"),
+        ("SDFG_LAUNCH_PREFIX", "sccache", "prefix runs another"),
+        ("SDFG_LAUNCH_MAXSIZE", "1G", "did you mean `max_size`"),
+        ("SDFG_LAUNCH_MAX_SIZE", "lots", "is not a size"),
+        ("SDFG_LAUNCH_DISABLE", "1", "nothing is cached"),
+        ("SDFG_LAUNCH_DIR", "/dev/null/cache", "cannot write to /dev/null/cache"),
+        ("SDFG_LAUNCH_REMOTE", &remote, "the remote does not work"),
+    ] {
+        let mut sandbox = small_project();
+        sandbox.set(name, value);
+        problem(&sandbox, "", words);
+        assert!(!sandbox.observe("sdfg-launch doctor").stdout.contains("secret"));
+    }
+    let mut sandbox = small_project();
+    sandbox.set("SDFG_LAUNCH_REMOTE", format!("file://{}", sandbox.root.display()));
+    assert_has(&sandbox.run("sdfg-launch doctor"), &["the remote answers"]);
+}
+
+#[test]
+fn a_damaged_index_is_mended_without_loss() {
+    need!("gcc");
+    let sandbox = with_launcher_on_path();
+    sandbox.run("sdfg-launch gcc -c src/main.c");
+    sandbox.write(sandbox.store().folder.local().join("index.db"), [7; 8192]);
+    sandbox.run(&format!("sh -c '{}'", problem(&sandbox, "", "the index is damaged")));
+    sandbox.run("sdfg-launch doctor");
+    sandbox.compile("gcc -c src/main.c").hit();
+}
+
+#[test]
+fn a_compiler_that_declines_precompiled_headers_is_named() {
+    let (gcc, clang) = (need!("g++"), need!("clang++"));
+    let mut sandbox = Sandbox::new();
+    assert_has(&sandbox.run("sdfg-launch doctor"), &["++ loads precompiled", &format!("{clang} loads precompiled")]);
+    // gcc silently declines a header that was precompiled with other flags.
+    let wrapper = sandbox
+        .script("wrapper", &format!("case $* in *' -c '*) set -- -fno-exceptions \"$@\";; esac\nexec {gcc} \"$@\""));
+    sandbox.set("CXX", wrapper);
+    problem(&sandbox, "", "wrapper declines precompiled headers: it parses the header again");
+}
