@@ -23,7 +23,9 @@ def real_events(space: Workspace) -> list[dict[str, Any]]:
     for version in (1, 1, 2):
         (space.path / "version.h").write_text(f"#define VERSION {version}\n")
         space.run([LAUNCHER, "gcc", "-c", "a.c"])
-    return [json.loads(line) for line in (space.path / "sdfg-launch/v1/local/journal/0").read_text().split("\n") if line]
+    return [
+        json.loads(line) for line in (space.path / "sdfg-launch/v1/local/journal/0").read_text().split("\n") if line
+    ]
 
 
 def fill_journal(space: Workspace, compiles: int, named: bool) -> int:

@@ -1,6 +1,7 @@
 //! `completions`: a script for a shell, from the definitions behind `--help`.
 
 use super::commands::Cli;
+use bstr::ByteSlice;
 use clap::CommandFactory;
 use std::io::Write;
 
@@ -19,7 +20,8 @@ impl Args {
         // The generator panics if it cannot write.
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut Cli::command(), "sdfg-launch", &mut script);
-        out.write_all(&script)?;
+        // For bash it spells a name with a hyphen in two ways, and then completes no subcommand's options.
+        out.write_all(&script.replace("sdfg__subcmd__launch", "sdfg__launch"))?;
         Ok(0)
     }
 }

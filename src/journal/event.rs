@@ -84,12 +84,13 @@ pub enum Cause {
     Compiler,
     /// The same compile was seen in this other folder.
     Folder(String),
-    /// The same compile wrote to another path, and its outputs show where they are.
+    /// The same compile wrote to another path or folder, and its outputs show where they are.
     OutputPath,
     /// The stored warnings are for another terminal or locale.
     Presentation,
     /// The stored result was made with an automatic PCH, which is now switched off.
     MadeWithPch,
+    /// `needed_size` is 0 where today's `max_size` would have kept it.
     Evicted {
         needed_size: u64,
     },
@@ -119,11 +120,13 @@ impl fmt::Display for Cause {
             Self::HeaderRemoved(path) => write!(f, "{path} is gone"),
             Self::HeaderAppeared { path, hides: Some(old) } => write!(f, "the new {path} shadows {old}"),
             Self::HeaderAppeared { path, hides: None } => write!(f, "{path} appeared where it was looked for in vain"),
-            Self::Flags { removed, added } => match (removed.join(" "), added.join(" ")) {
-                (removed, added) if removed.is_empty() && added.is_empty() => write!(f, "the flags changed order"),
-                (removed, added) if removed.is_empty() => write!(f, "{added} was added"),
-                (removed, added) if added.is_empty() => write!(f, "{removed} was removed"),
-                (removed, added) => write!(f, "{removed} became {added}"),
+            Self::Flags { removed, added } => match (&removed[..], &added[..]) {
+                ([], []) => write!(f, "the flags changed order"),
+                ([], [flag]) => write!(f, "{flag} was added"),
+                ([flag], []) => write!(f, "{flag} was removed"),
+                ([], _) => write!(f, "{} were added", added.join(" ")),
+                (_, []) => write!(f, "{} were removed", removed.join(" ")),
+                _ => write!(f, "{} became {}", removed.join(" "), added.join(" ")),
             },
             Self::Variable { name, from, to } => {
                 let show =
@@ -134,11 +137,12 @@ impl fmt::Display for Cause {
             Self::Folder(other) => {
                 write!(f, "the outputs show the folder, which was {other}; relocate=auto can hide it")
             }
-            Self::OutputPath => write!(f, "the outputs show their own path, which changed"),
+            Self::OutputPath => write!(f, "the outputs show their own path or folder, which changed"),
             Self::Presentation => write!(f, "its warnings were stored for another terminal or locale"),
             Self::MadeWithPch => write!(f, "the stored result used an automatic PCH, and those are off"),
+            Self::Evicted { needed_size: 0 } => write!(f, "removed by `clean`, or evicted under a smaller max_size"),
             Self::Evicted { needed_size } => {
-                write!(f, "evicted or cleaned; a max_size of {} would have kept it", bytesize::ByteSize(*needed_size))
+                write!(f, "evicted; a max_size of {} would have kept it", bytesize::ByteSize(*needed_size))
             }
             Self::Damaged => write!(f, "the stored result was damaged"),
             Self::Recache => write!(f, "recache is set"),

@@ -1,9 +1,13 @@
 //! What is remembered of each source's latest misses, and what sets a new miss apart from them.
 
+mod ledger;
+
 use super::cache::Cache;
 use super::key::Key;
+use super::place::Place;
 use super::plan::Plan;
 use super::same_tokens::Interest;
+use crate::config::Relocate;
 use crate::digest::{Digest, Hasher};
 use crate::journal::Cause;
 use crate::store::{Entry, Kind};
@@ -11,7 +15,9 @@ use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
 
 /// One source is often compiled for several targets.
-const MAX_OUTPUTS: usize = 6;
+const MAX_SEEN: usize = 12;
+/// Of those that changed. They go into the journal.
+const MAX_FLAGS: usize = 8;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Seen {
@@ -37,9 +43,14 @@ impl History {
     }
 
     pub fn save(mut self, seen: Seen, plan: &Plan, cache: &Cache) -> std::io::Result<()> {
-        self.0.retain(|old| old.output != seen.output);
+        if seen.fingerprint.is_some() {
+            let _ = ledger::note(&cache.store.folder, seen.key.entry().key, seen.written);
+        }
+        // An output's previous flags are kept too: going back to them is a hit, which leaves no trace here.
+        let mut spares = 0..1;
+        self.0.retain(|old| old.output != seen.output || (old.key.args != seen.key.args && spares.next().is_some()));
         self.0.insert(0, seen);
-        self.0.truncate(MAX_OUTPUTS);
+        self.0.truncate(MAX_SEEN);
         cache.store.write(entry(plan), &self)
     }
 
@@ -50,23 +61,23 @@ impl History {
 
     /// `near_miss` is what was wrong with a manifest for this very key.
     pub fn explain(&self, near_miss: Option<Cause>, plan: &Plan, key: &Key, cache: &Cache) -> Cause {
-        let closest = self.closest(plan);
-        let evicted = || {
-            let since = cache
-                .store
-                .usage()
-                .map_or(0, |usage| usage.written.saturating_sub(closest.map_or(0, |seen| seen.written)));
-            Cause::Evicted { needed_size: since.max(plan.config.max_size) }
+        let output = absolute_output(plan);
+        let alike = self.0.iter().min_by_key(|seen| (seen.output != output, distance(&seen.key, key)));
+        let stored = || ledger::written_when_stored(&cache.store.folder, key.entry().key);
+        let evicted = |written: Option<u64>| {
+            let now = cache.store.usage().map_or(0, |usage| usage.written);
+            let since = written.or(alike.map(|seen| seen.written)).map_or(0, |then| now.saturating_sub(then));
+            Cause::Evicted { needed_size: if (1..since).contains(&plan.config.max_size) { since } else { 0 } }
         };
-        match (near_miss, closest) {
-            (Some(Cause::Evicted { .. }), _) => evicted(),
-            (Some(cause), _) => cause,
-            (None, None) => Cause::FirstSeen,
-            (None, Some(seen)) => match difference(seen, plan, key) {
-                Some(cause) => cause,
-                None if seen.fingerprint.is_none() => Cause::NotStored,
-                None if cache.store.path(key.entry()).exists() => Cause::Damaged,
-                None => evicted(),
+        let lost = |written| if cache.store.path(key.entry()).exists() { Cause::Damaged } else { evicted(written) };
+        match near_miss {
+            Some(Cause::Evicted { .. }) => evicted(stored()),
+            Some(cause) => cause,
+            None => match (stored(), alike) {
+                (Some(written), _) => lost(Some(written)),
+                (None, None) => Cause::FirstSeen,
+                (None, Some(seen)) => difference(seen, plan, key)
+                    .unwrap_or_else(|| if seen.fingerprint.is_some() { lost(None) } else { Cause::NotStored }),
             },
         }
     }
@@ -82,42 +93,79 @@ fn entry(plan: &Plan) -> Entry {
 
 fn difference(seen: &Seen, plan: &Plan, new: &Key) -> Option<Cause> {
     let old = &seen.key;
-    let shown = |text: &BString| {
-        // Portable paths start inside an argument, and its words are separated by NUL.
-        let mut path = BString::from(&text[text.find(b"\0\0").or(text.find(b"\0\x01")).unwrap_or(text.len())..]);
-        let flag = text[..text.len() - path.len()].replace("\0", " ");
-        plan.place.localize(&mut path);
-        format!("{}{path}", flag.as_bstr())
-    };
-    let only_in = |these: &Key, those: &Key| {
-        let others: foldhash::HashSet<_> = those.args.iter().collect();
-        these.args.iter().filter(|arg| !others.contains(arg)).map(|(text, _)| shown(text)).take(8).collect::<Vec<_>>()
-    };
     let value =
         |key: &Key, name: &str| key.variables.iter().find(|(set, _)| set == name).map(|(_, value)| value.to_string());
-    let variable = old
-        .variables
-        .iter()
-        .chain(&new.variables)
-        .map(|(name, _)| name)
-        .find(|name| value(old, name) != value(new, name));
-    let (removed, added) = (only_in(old, new), only_in(new, old));
-    let is_output = |flags: &[String]| matches!(flags, [flag] if flag.starts_with("-o"));
-    if is_output(&removed) && is_output(&added) {
-        Some(Cause::OutputPath)
-    } else if old.args != new.args {
-        Some(Cause::Flags { removed, added })
-    } else if let Some(name) = variable {
+    let mut variables = old.variables.iter().chain(&new.variables).map(|(name, _)| name);
+    let mut named = new.named.iter().chain(&old.named);
+    if let Some(cause) = flag_difference(seen, plan, new) {
+        Some(cause)
+    } else if let Some(name) = variables.find(|name| value(old, name) != value(new, name)) {
         Some(Cause::Variable { name: name.clone(), from: value(old, name), to: value(new, name) })
     } else if old.compiler != new.compiler {
         Some(Cause::Compiler)
     } else if old.source != new.source {
         Some(Cause::SourceChanged)
-    } else if let Some((path, _)) =
-        new.named.iter().chain(&old.named).find(|file| !old.named.contains(file) || !new.named.contains(file))
-    {
-        Some(Cause::HeaderChanged(shown(path)))
+    } else if let Some((path, _)) = named.find(|file| !old.named.contains(file) || !new.named.contains(file)) {
+        Some(Cause::HeaderChanged(shown(path, &plan.place)))
+    } else if old == new {
+        None
+    } else if relocate_would_help(seen, plan) {
+        Some(Cause::Folder(seen.cwd.to_string()))
     } else {
-        (old.folder != new.folder).then(|| Cause::Folder(seen.cwd.to_string()))
+        Some(Cause::OutputPath)
     }
+}
+
+fn flag_difference(seen: &Seen, plan: &Plan, new: &Key) -> Option<Cause> {
+    let old = &seen.key;
+    let old_place = Place::new(seen.cwd.clone(), &plan.source, &plan.config.relocate);
+    let removed: Vec<String> = only_in(old, new).map(|flag| shown(flag, &old_place)).collect();
+    let added: Vec<String> = only_in(new, old).map(|flag| shown(flag, &plan.place)).collect();
+    let is_reordered = removed.is_empty() && added.is_empty() && old.args != new.args;
+    // From another working directory, the same path can have another portable spelling.
+    let listed = |these: &[String], those: &[String]| {
+        let mut flags: Vec<String> =
+            these.iter().filter(|flag| !those.contains(flag) && !flag.starts_with("-o ")).cloned().collect();
+        if flags.len() > MAX_FLAGS {
+            let more = flags.split_off(MAX_FLAGS).len();
+            flags.push(format!("and {more} more"));
+        }
+        flags
+    };
+    let (removed, added) = (listed(&removed, &added), listed(&added, &removed));
+    (is_reordered || !removed.is_empty() || !added.is_empty()).then_some(Cause::Flags { removed, added })
+}
+
+/// Portable paths start inside an argument, and its words are separated by NUL.
+fn shown(text: &BString, place: &Place) -> String {
+    let start = text.rfind(b"\0\x01").or(text.rfind(b"\0\0")).unwrap_or(text.len());
+    let mut path = BString::from(&text[start..]);
+    place.localize(&mut path);
+    format!("{}{path}", text[..start].replace("\0", " ").as_bstr())
+}
+
+fn only_in<'a>(these: &'a Key, those: &'a Key) -> impl Iterator<Item = &'a BString> {
+    let others: foldhash::HashSet<_> = those.args.iter().collect();
+    these.args.iter().filter(move |arg| !others.contains(arg)).map(|(text, _)| text)
+}
+
+/// How many changes lead from one key to the other.
+fn distance(old: &Key, new: &Key) -> usize {
+    let flags = only_in(old, new).count().max(only_in(new, old).count()).max(usize::from(old.args != new.args));
+    let others = [
+        old.variables != new.variables,
+        old.compiler != new.compiler,
+        old.source != new.source,
+        old.named != new.named,
+        old.folder != new.folder,
+    ];
+    flags + others.into_iter().filter(|&differs| differs).count()
+}
+
+/// `relocate` cannot make two build folders inside one checkout alike.
+fn relocate_would_help(seen: &Seen, plan: &Plan) -> bool {
+    let relocated = |cwd: &BString| Place::new(cwd.clone(), &plan.source, &Relocate::Auto).portable(cwd);
+    plan.config.relocate == Relocate::Off
+        && seen.cwd != plan.place.cwd
+        && relocated(&seen.cwd) == relocated(&plan.place.cwd)
 }

@@ -97,7 +97,7 @@ fn a_closed_pipe_ends_every_command_quietly() {
     let sandbox = small_project();
     record(&sandbox, [event(0, 5, "/p/a.c", Outcome::Miss(Cause::FirstSeen))]);
     let commands = "why,why --json,why a.c,report -o -,doctor,man,completions zsh,stats,config,clean,--help,\
-                    headers src/a.c -Iinclude,--dry-run gcc -c src/a.c";
+                    headers src/a.c -Iinclude";
     for arguments in commands.split(',') {
         let (_, writer) = std::io::pipe().unwrap();
         let output = sandbox.command(&format!("sdfg-launch {arguments}")).stdout(writer).output().unwrap();

@@ -49,12 +49,18 @@ fn changes_to_the_command_are_named() {
     compile(&sandbox, &format!("{gcc} -DN=1 -O1"), "first_seen", "");
     compile(&sandbox, &format!("{gcc} -DN=1 -O2"), "flags", "-O1 became -O2");
     compile(&sandbox, &format!("{gcc} -DN=2 -O2"), "flags", "-DN=1 became -DN=2");
+    compile(
+        &sandbox,
+        &format!("{gcc} -DN=2 -O2 -isystem $W/include"),
+        "flags",
+        &format!("-isystem{}/include was", sandbox.root.display()),
+    );
     compile(&sandbox, &format!("{gcc} -DN=2 -O2 -fPIC"), "flags", "-fPIC was added");
     compile(&sandbox, &format!("{gcc} -fPIC -O2 -DN=2"), "flags", "the flags changed order");
     compile(&sandbox, &format!("{gcc} -fPIC -DN=2"), "flags", "-O2 was removed");
     compile(&sandbox, &format!("{clang} -fPIC -DN=2"), "compiler", "the compiler changed");
-    sandbox.set("SOURCE_DATE_EPOCH", "5");
-    compile(&sandbox, &format!("{clang} -fPIC -DN=2"), "variable", "SOURCE_DATE_EPOCH went from unset to `5`");
+    sandbox.set("CPATH", "/5");
+    compile(&sandbox, &format!("{clang} -fPIC -DN=2"), "variable", "CPATH went from unset to `/5`");
     sandbox.set("SDFG_LAUNCH_RECACHE", "1");
     compile(&sandbox, &format!("{clang} -fPIC -DN=2"), "recache", "recache is set");
 }
@@ -75,12 +81,21 @@ fn places_that_the_outputs_show_are_named() {
     let gcc = need!("gcc");
     let mut sandbox = small_project();
     let line = format!("{gcc} -g -I$W/include");
-    sandbox.cd("one");
+    sandbox.write("CMakeLists.txt", "");
+    sandbox.cd(sandbox.home().join("one").to_str().unwrap());
     compile(&sandbox, &line, "first_seen", "");
-    sandbox.cd("two");
-    compile(&sandbox, &line, "folder", "/work/one; relocate=auto");
+    sandbox.cd(sandbox.home().join("two").to_str().unwrap());
+    compile(&sandbox, &line, "folder", "/one; relocate=auto");
+    // Inside the checkout, relocate leaves the folder showing.
+    sandbox.cd("inside");
+    compile(&sandbox, &line, "output_path", "their own path or folder");
     compile(&sandbox, &format!("{line} -gsplit-dwarf -o x.o"), "flags", "-gsplit-dwarf was added");
     compile(&sandbox, &format!("{line} -gsplit-dwarf -o y.o"), "output_path", "their own path");
+    sandbox.cd(sandbox.home().join("two").to_str().unwrap());
+    sandbox.set("SDFG_LAUNCH_RELOCATE", "auto");
+    compile(&sandbox, &line, "flags", "");
+    sandbox.cd(sandbox.home().join("one").to_str().unwrap());
+    compile(&sandbox, &line, "other_checkout", "");
 }
 
 #[test]
