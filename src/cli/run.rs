@@ -7,7 +7,7 @@ use crate::bytes::{as_bytes, concat, variable};
 use crate::digest::Hasher;
 use crate::explain::Build;
 use crate::explain::text::{Paint, STRONG, now_ms};
-use crate::journal::{BUILD_VARIABLE, Journal};
+use crate::journal::{BUILD_VARIABLE, Journal, Totals};
 use crate::process::{Command, exit_code};
 use anyhow::{Context, Result};
 use std::ffi::OsString;
@@ -50,7 +50,9 @@ impl Args {
 
 fn print_closing_line(name: &str, start_ms: u64) {
     let line = match super::open_here().map(|(_, store)| Build::named(&Journal(&store.folder), name, start_ms)) {
-        Ok(build) if build.compiles().next().is_none() => "no compile went through the launcher".to_owned(),
+        Ok(build) if build.totals == Totals::default() => {
+            "no compile went through the launcher; if one should have, try `sdfg-launch doctor`".to_owned()
+        }
         Ok(build) => build.summary(),
         Err(error) => format!("{error:#}"),
     };

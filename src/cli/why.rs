@@ -2,7 +2,7 @@
 
 use crate::explain::Build;
 use crate::explain::text::{Base, Paint, now_ms};
-use crate::explain::why::{Printer, build_json, histories, histories_json};
+use crate::explain::why::{Printer, build_json, histories, histories_json, without_history};
 use crate::journal::Journal;
 use anyhow::{Result, ensure};
 use std::io::Write;
@@ -58,11 +58,7 @@ impl Args {
             Printer { out, paint: Paint::for_stream(&std::io::stdout()), base: Base::here(), all: self.all };
         if let Some(source) = &self.source {
             let histories = histories(&journal, source);
-            ensure!(
-                !histories.is_empty(),
-                "no compile of {} is on record; `sdfg-launch why` lists the last build",
-                source.display()
-            );
+            ensure!(!histories.is_empty(), without_history(&journal, source));
             match self.json {
                 true => writeln!(out, "{:#}", histories_json(&histories))?,
                 false => printer.histories(&histories)?,

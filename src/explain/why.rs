@@ -50,6 +50,16 @@ pub fn histories(journal: &Journal, path: &Path) -> Vec<History> {
     histories
 }
 
+/// What to say when there is no history: people also ask about headers.
+pub fn without_history(journal: &Journal, path: &Path) -> String {
+    let events: Vec<Event> = journal.search(&path.file_name().unwrap_or_default().to_string_lossy()).collect();
+    let headers = causes::by_header(events.iter(), &Base::default());
+    match headers.iter().find(|header| Path::new(&header.text).ends_with(tidy(path))) {
+        Some(header) => format!("{} is not a source, but its changes caused {}", path.display(), header.cost()),
+        None => format!("no compile of {} is on record; `sdfg-launch why` lists the last build", path.display()),
+    }
+}
+
 impl Printer<'_> {
     pub fn build(&mut self, title: &str, build: &Build) -> Result<()> {
         let title = self.paint.apply(STRONG, title);

@@ -61,16 +61,15 @@ pub fn page(build: &Build, journal: &Journal) -> String {
     )
 }
 
-/// The deepest folder that holds most of the sources. A few lie elsewhere, such as CMake's probes.
+/// The deepest folder that holds all sources, or failing that most: a few may lie far away.
 fn common_folder(build: &Build) -> Option<PathBuf> {
     let mut sources: Vec<PathBuf> = build.compiles().map(|event| tidy(Path::new(&event.source))).collect();
     sources.retain(|source| source.is_absolute());
     sources.sort();
-    let most = sources.len() - sources.len() / 5;
     let folders = sources.get(sources.len() / 2)?.ancestors().skip(1).filter(|folder| folder.parent().is_some());
-    folders
-        .map(Path::to_owned)
-        .find(|folder| sources.iter().filter(|source| source.starts_with(folder)).count() >= most)
+    let held = |folder: &Path| sources.iter().filter(|source| source.starts_with(folder)).count();
+    let holding = |least: usize| folders.clone().find(|folder| held(folder) >= least);
+    holding(sources.len()).or_else(|| holding(sources.len() / 2 + 1)).map(Path::to_owned)
 }
 
 fn slowest(build: &Build, base: &Base) -> Vec<Row> {

@@ -58,9 +58,10 @@ function draw(dragEnd) {
       pen.fillStyle = fill;
       pen.fillRect(left, top, size, laneHeight > 4 ? laneHeight - 1 : laneHeight);
       const name = call.source.slice(call.source.lastIndexOf("/") + 1);
-      if (laneHeight >= 13 && size > 30 && pen.measureText(name).width + 8 < size) {
+      if (laneHeight >= 13 && size > 50) {
+        const fits = Math.floor(name.length * (size - 8) / pen.measureText(name).width);
         pen.fillStyle = kind === "pch" || kind === "cmake" ? "#000" : "#fff";
-        pen.fillText(name, left + 4, top + laneHeight / 2 + 3);
+        pen.fillText(fits >= name.length ? name : `${name.slice(0, fits - 2)}…`, left + 4, top + laneHeight / 2 + 3, size - 8);
       }
     }
   }

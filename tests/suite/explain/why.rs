@@ -49,18 +49,14 @@ fn changes_to_the_command_are_named() {
     compile(&sandbox, &format!("{gcc} -DN=1 -O1"), "first_seen", "");
     compile(&sandbox, &format!("{gcc} -DN=1 -O2"), "flags", "-O1 became -O2");
     compile(&sandbox, &format!("{gcc} -DN=2 -O2"), "flags", "-DN=1 became -DN=2");
-    compile(
-        &sandbox,
-        &format!("{gcc} -DN=2 -O2 -isystem $W/include"),
-        "flags",
-        &format!("-isystem{}/include was", sandbox.root.display()),
-    );
     compile(&sandbox, &format!("{gcc} -DN=2 -O2 -fPIC"), "flags", "-fPIC was added");
     compile(&sandbox, &format!("{gcc} -fPIC -O2 -DN=2"), "flags", "the flags changed order");
     compile(&sandbox, &format!("{gcc} -fPIC -DN=2"), "flags", "-O2 was removed");
     compile(&sandbox, &format!("{clang} -fPIC -DN=2"), "compiler", "the compiler changed");
     sandbox.set("CPATH", "/5");
     compile(&sandbox, &format!("{clang} -fPIC -DN=2"), "variable", "CPATH went from unset to `/5`");
+    let added = format!("-I{}/include -w were added", sandbox.root.display());
+    compile(&sandbox, &format!("{clang} -fPIC -DN=2 -I$W/include -w"), "flags", &added);
     sandbox.set("SDFG_LAUNCH_RECACHE", "1");
     compile(&sandbox, &format!("{clang} -fPIC -DN=2"), "recache", "recache is set");
 }
@@ -202,6 +198,7 @@ fn the_last_build_is_grouped_by_cause_with_or_without_run() {
             (&"header_changed".into(), &2.into(), &Value::Null)
         );
         assert_has(&sandbox.run("sdfg-launch why --since 1h"), &["1 hit, 5 misses"]);
+        assert_has(&sandbox.fails("sdfg-launch why version.h"), &["is not a source, but", "caused 2 misses"]);
         assert_has(&sandbox.fails("sdfg-launch why rc/a.c"), &["no compile of rc/a.c is on record"]);
     }
 }
@@ -235,4 +232,15 @@ fn the_journal_stays_bounded_and_keeps_its_counts() {
     assert_eq!(Journal(&store.folder).totals().misses, 2000);
     assert_has(&sandbox.run("sdfg-launch why 1999.cpp"), &["first seen"]);
     assert_has(&sandbox.fails("sdfg-launch why 0.cpp"), &["no compile"]);
+}
+
+#[test]
+fn cmakes_probes_are_not_taken_for_uncached_compiles() {
+    let (_, _) = (need!("cmake"), need!("make"));
+    let sandbox = small_project();
+    sandbox.write("CMakeLists.txt", "cmake_minimum_required(VERSION 3.20)\nproject(p C)\n");
+    sandbox.run("sdfg-launch run -- cmake -B build");
+    let answer = sandbox.run("sdfg-launch why");
+    assert_has(&answer, &["CMake\n", "build: "]);
+    assert!(!answer.contains("disable"), "{answer}");
 }
