@@ -48,6 +48,25 @@ fn the_toolkits_own_headers_bundle() {
 }
 
 #[test]
+fn the_stand_ins_mix_with_the_toolkits_library_in_either_order() {
+    let include = |folder: &str| {
+        ["cstdint", "climits", "cfloat", "cstddef"].map(|name| format!("#include <{folder}{name}>\n")).concat()
+    };
+    for nvrtc in need_nvrtc!() {
+        let sandbox = nvrtc.sandbox();
+        for [first, second] in [["", "cuda/std/"], ["cuda/std/", ""]] {
+            sandbox.write(
+                "k.cu",
+                include(first) + &include(second) + &kernel("std::int64_t(SIZE_MAX / INT_MAX) + FLT_DIG"),
+            );
+            let bundle = bundle(&sandbox, &format!("k.cu -I{0} -I{0}/cccl", nvrtc.include));
+            let output = sandbox.output(&nvrtc.line(&sandbox, &bundle, ""));
+            assert_eq!((String::from_utf8_lossy(&output.stderr), output.status.code()), ("".into(), Some(0)));
+        }
+    }
+}
+
+#[test]
 fn includes_mean_what_they_meant_on_disk() {
     for nvrtc in need_nvrtc!() {
         let sandbox = nvrtc.sandbox();
@@ -162,7 +181,7 @@ fn the_stand_ins_say_what_the_standard_library_says() {
     let names = "algorithm cassert cfloat climits cmath cstddef cstdint cstdio cstdlib cstring limits type_traits utility \
                  initializer_list new stdint.h stddef.h math.h";
     let claims = [
-        "sizeof(int8_t) == 1 && sizeof(std::uint16_t) == 2 && is_same<int64_t, long>::value && sizeof(int_fast16_t) == 8",
+        "sizeof(int8_t) == 1 && sizeof(std::uint16_t) == 2 && sizeof(int64_t) == 8 && INT64_MAX > UINT32_MAX",
         "INT32_MIN == INT_MIN && UINT64_MAX == ULLONG_MAX && UINT32_C(1) << 31 > 0 && CHAR_MIN == numeric_limits<char>::min()",
         "numeric_limits<int>::min() == INT_MIN && numeric_limits<unsigned char>::max() == 255 && numeric_limits<bool>::max()",
         "numeric_limits<long>::lowest() == LONG_MIN && numeric_limits<size_t>::max() == SIZE_MAX && !numeric_limits<bool>::is_signed",

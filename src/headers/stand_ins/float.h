@@ -1,5 +1,9 @@
 #ifndef SDFG_STAND_IN_FLOAT
 #define SDFG_STAND_IN_FLOAT
+#if __has_include(<cuda/std/cfloat>)
+#include <cuda/std/cfloat>
+#endif
+#ifndef FLT_MAX
 #define FLT_RADIX 2
 #define FLT_MANT_DIG 24
 #define FLT_DIG 6
@@ -21,4 +25,5 @@
 #define DBL_TRUE_MIN 4.9406564584124654e-324
 #define DBL_MIN 2.2250738585072014e-308
 #define DBL_MAX 1.7976931348623157e+308
+#endif
 #endif

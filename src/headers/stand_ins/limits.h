@@ -1,5 +1,9 @@
 #ifndef SDFG_STAND_IN_LIMITS
 #define SDFG_STAND_IN_LIMITS
+#if __has_include(<cuda/std/climits>)
+#include <cuda/std/climits>
+#endif
+#ifndef INT_MAX
 #define CHAR_BIT 8
 #define SCHAR_MIN (-128)
 #define SCHAR_MAX 127
@@ -18,4 +22,5 @@
 #define LLONG_MIN (-LLONG_MAX - 1)
 #define LLONG_MAX 9223372036854775807LL
 #define ULLONG_MAX 18446744073709551615ULL
+#endif
 #endif

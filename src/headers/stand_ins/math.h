@@ -1,9 +1,13 @@
 #ifndef SDFG_STAND_IN_MATH
 #define SDFG_STAND_IN_MATH
+#ifndef INFINITY
 #define INFINITY __builtin_bit_cast(float, 0x7f800000)
+#define NAN __builtin_bit_cast(float, 0x7fc00000)
+#endif
+#ifndef HUGE_VAL
 #define HUGE_VALF INFINITY
 #define HUGE_VAL ((double)INFINITY)
-#define NAN __builtin_bit_cast(float, 0x7fc00000)
+#endif
 #define M_E 2.718281828459045
 #define M_LOG2E 1.4426950408889634
 #define M_LN2 0.6931471805599453

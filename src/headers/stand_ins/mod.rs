@@ -1,4 +1,7 @@
 //! Small stand-ins for the standard headers, of which NVRTC has none. They are found after every `-I`.
+//!
+//! libcu++ puts the C types and limits in the global namespace too, so these use its types, and its
+//! macros where it can be found.
 
 const STAND_INS: &[(&[&str], &str)] = &[
     (&["algorithm"], include_str!("algorithm.h")),

@@ -7,18 +7,22 @@
 SDFG_INTEGERS(int8_t, char)
 SDFG_INTEGERS(int16_t, short)
 SDFG_INTEGERS(int32_t, int)
-SDFG_INTEGERS(int64_t, long)
+SDFG_INTEGERS(int64_t, long long)
 SDFG_INTEGERS(int_least8_t, char)
 SDFG_INTEGERS(int_least16_t, short)
 SDFG_INTEGERS(int_least32_t, int)
-SDFG_INTEGERS(int_least64_t, long)
+SDFG_INTEGERS(int_least64_t, long long)
 SDFG_INTEGERS(int_fast8_t, char)
-SDFG_INTEGERS(int_fast16_t, long)
-SDFG_INTEGERS(int_fast32_t, long)
-SDFG_INTEGERS(int_fast64_t, long)
-SDFG_INTEGERS(intptr_t, long)
-SDFG_INTEGERS(intmax_t, long)
+SDFG_INTEGERS(int_fast16_t, short)
+SDFG_INTEGERS(int_fast32_t, int)
+SDFG_INTEGERS(int_fast64_t, long long)
+SDFG_INTEGERS(intptr_t, long long)
+SDFG_INTEGERS(intmax_t, long long)
 #undef SDFG_INTEGERS
+#if __has_include(<cuda/std/cstdint>)
+#include <cuda/std/cstdint>
+#endif
+#ifndef INT8_MAX
 #define INT8_MIN (-INT8_MAX - 1)
 #define INT8_MAX 127
 #define UINT8_MAX 255
@@ -35,12 +39,15 @@ SDFG_INTEGERS(intmax_t, long)
 #define INT32_C(value) value
 #define UINT32_C(value) value##U
 #define INT64_MIN (-INT64_MAX - 1)
-#define INT64_MAX 9223372036854775807L
-#define UINT64_MAX 18446744073709551615UL
-#define INT64_C(value) value##L
-#define UINT64_C(value) value##UL
+#define INT64_MAX 9223372036854775807LL
+#define UINT64_MAX 18446744073709551615ULL
+#define INT64_C(value) value##LL
+#define UINT64_C(value) value##ULL
+#endif
+#ifndef SIZE_MAX
 #define INTPTR_MAX INT64_MAX
 #define UINTPTR_MAX UINT64_MAX
 #define PTRDIFF_MAX INT64_MAX
 #define SIZE_MAX UINT64_MAX
+#endif
 #endif
