@@ -56,7 +56,16 @@ pub fn without_history(journal: &Journal, path: &Path) -> String {
     let headers = causes::by_header(events.iter(), &Base::default());
     match headers.iter().find(|header| Path::new(&header.text).ends_with(tidy(path))) {
         Some(header) => format!("{} is not a source, but its changes caused {}", path.display(), header.cost()),
-        None => format!("no compile of {} is on record; `sdfg-launch why` lists the last build", path.display()),
+        None => {
+            // A call can be declined before its source is known, as one that compiles and links is.
+            let hint = match journal.newest_first().next() {
+                Some(Event { source, outcome: Outcome::Uncached(why), .. }) if source.is_empty() => {
+                    format!("the latest call was not cached, as it {why}")
+                }
+                _ => "`sdfg-launch why` lists the last build".to_owned(),
+            };
+            format!("no compile of {} is on record; {hint}", path.display())
+        }
     }
 }
 

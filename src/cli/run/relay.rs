@@ -26,8 +26,15 @@ extern "C" fn relay(signal: libc::c_int, info: *mut libc::siginfo_t, _: *mut lib
 pub fn run(command: &Command) -> io::Result<ExitStatus> {
     // SAFETY: no handler is involved. With SIGCHLD ignored, there would be no status to wait for.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+    let mut command = command.to_std();
+    // SAFETY: prctl is async-signal-safe. SIGKILL cannot be relayed, so the kernel is asked to.
+    #[cfg(target_os = "linux")]
+    unsafe {
+        let follow = || Ok(rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?);
+        std::os::unix::process::CommandExt::pre_exec(&mut command, follow);
+    }
     // It starts first, so that it inherits the signals that we were told to ignore.
-    let mut child = command.to_std().spawn()?;
+    let mut child = command.spawn()?;
     CHILD.store(child.id() as i32, Ordering::SeqCst);
     for signal in RELAYED {
         // SAFETY: the struct is plain data, and the handler is async-signal-safe.

@@ -169,6 +169,8 @@ fn an_uncached_call_names_its_flag() {
     let sandbox = small_project();
     compile(&sandbox, &format!("{gcc} -Iinclude -fdump-tree-all"), "flag", "-fdump-tree-all");
     assert_has(&sandbox.run("sdfg-launch why"), &["1 uncached", "-fdump-tree-all", "src/a.c"]);
+    sandbox.run(&format!("sdfg-launch {gcc} src/main.c"));
+    assert_has(&sandbox.fails("sdfg-launch why main.c"), &["was not cached, as it links"]);
     sandbox.write("src/a.c", "char* when = __TIME__;");
     compile(&sandbox, &gcc, "clock", "__TIME__");
 }
