@@ -6,6 +6,7 @@ use super::trace;
 use crate::bytes::{as_bytes, as_path};
 use crate::cmake::Cache;
 use crate::cmake::configure::Tally;
+use crate::digest::Hasher;
 use crate::inputs::Stamps;
 use crate::store::{Entry, Kind};
 use bstr::BString;
@@ -42,7 +43,7 @@ impl<'a> Answerer<'a> {
     /// `None` if the probe has to run by itself.
     pub fn answer(&mut self, probe: &Probe) -> Option<Answer> {
         let counts = matches!(probe.purpose, Purpose::Identify | Purpose::Build);
-        let before = self.tally.served;
+        let before = (self.tally.served, self.tally.change.clone(), self.tally.refusal.clone());
         let answer = self.serve_or_record(probe).unwrap_or_else(|error| {
             self.refuse(&error);
             None
@@ -50,7 +51,7 @@ impl<'a> Answerer<'a> {
         if counts {
             self.tally.probes += 1;
         } else {
-            self.tally.served = before;
+            (self.tally.served, self.tally.change, self.tally.refusal) = before;
         }
         answer
     }
@@ -62,7 +63,10 @@ impl<'a> Answerer<'a> {
         if let Some(answer) = self.serve(probe, entry)? {
             return Ok(Some(answer));
         }
-        if config.read_only || self.refusals_in_a_row >= MAX_REFUSALS_IN_A_ROW {
+        if config.read_only
+            || self.refusals_in_a_row >= MAX_REFUSALS_IN_A_ROW
+            || !self.could_be_used_again(probe, entry)?
+        {
             return Ok(None);
         }
         let _lock = store.folder.lock(&format!("probe-{:.2}", entry.key), PATIENCE);
@@ -107,6 +111,20 @@ impl<'a> Answerer<'a> {
         log::debug!("no recording of {:?} holds: {first_objection:?}", probe.launch.args);
         self.tally.change = self.tally.change.take().or(first_objection);
         Ok(None)
+    }
+
+    /// A probe that depends on its folder, and has had a new one every time, is recorded only
+    /// when a folder comes back.
+    fn could_be_used_again(&self, probe: &Probe, entry: Entry) -> io::Result<bool> {
+        let store = &self.cache.store;
+        let recordings: Vec<Recording> = store.read(entry).unwrap_or_default();
+        if recordings.iter().filter(|recording| recording.is_for_another_folder(probe)).count() < VARIANTS {
+            return Ok(true);
+        }
+        let key = Hasher::new("cmake probe seen").add(entry.key).add(probe.homes()[1]).finish();
+        let visit = Entry { kind: Kind::Note, key };
+        let was_here = store.read::<()>(visit).is_some();
+        store.write(visit, &()).map(|()| was_here)
     }
 
     fn refuse(&mut self, reason: &dyn std::fmt::Display) {

@@ -1,5 +1,5 @@
-//! Serving CMake's probes from the cache: the compiler runs that identify it, and the build of each
-//! `try_compile`.
+//! Serving CMake's probes from the cache: the compiler runs that identify it, the build of each
+//! `try_compile`, and FindPython's questions.
 //!
 //! CMake runs unchanged, under ptrace, which here stops it only when it starts a program. A probe
 //! is held before its first instruction, and its files, output and exit code are supplied from a
@@ -9,6 +9,7 @@
 mod answer;
 mod calls;
 mod probe;
+mod python;
 mod recording;
 mod sighting;
 mod trace;
@@ -19,7 +20,9 @@ use super::configure::Tally;
 use crate::bytes::split_path;
 use crate::process::Command;
 use answer::{Answer, Answerer};
+use bstr::BString;
 use probe::Probe;
+use python::PythonQuestions;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
@@ -44,6 +47,8 @@ pub fn supervise(cmake: &Command, cache: &Cache) -> io::Result<(ExitStatus, Tall
     }
     root.resume(0);
     let mut answerer = Answerer::new(cache);
+    let python = PythonQuestions::default();
+    let asks_python = |args: &[BString]| python.include(args, || root.link("exe").ok());
     loop {
         // The root is our child, so there is something to wait for until it has ended.
         match next_stop().expect("CMake is running") {
@@ -51,7 +56,7 @@ pub fn supervise(cmake: &Command, cache: &Cache) -> io::Result<(ExitStatus, Tall
             (_, Stop::Ended(_)) => {}
             // A wrapper script has handed over to CMake.
             (tracee, Stop::Exec) if tracee == root => tracee.resume(0),
-            (tracee, Stop::Exec) => match handle(tracee, &mut answerer) {
+            (tracee, Stop::Exec) => match handle(tracee, asks_python, &mut answerer) {
                 Ok(Next::Follow) => tracee.resume(0),
                 Ok(Next::Release) | Err(_) => tracee.release(),
             },
@@ -67,14 +72,15 @@ enum Next {
 }
 
 /// Decides about a program that CMake has just started.
-fn handle(tracee: Tracee, answerer: &mut Answerer) -> io::Result<Next> {
+fn handle(tracee: Tracee, asks_python: impl Fn(&[BString]) -> bool, answerer: &mut Answerer) -> io::Result<Next> {
     let (program, folder) = (tracee.link("exe")?, tracee.link("cwd")?);
     if gains_privileges(tracee) {
         tracee.exec_again()?;
         return Ok(Next::Release);
     }
     let args = tracee.strings("cmdline")?;
-    if probe::purpose_of_folder(&folder).is_none() {
+    let in_probe_folder = probe::purpose_of_folder(&folder).is_some();
+    if !in_probe_folder && !asks_python(&args) {
         // `check_language` and its like configure a project of their own.
         let configures = split_path(&program).1 == b"cmake" && args.get(1).is_none_or(|first| first != "-E");
         return Ok(if configures { Next::Follow } else { Next::Release });
@@ -88,7 +94,8 @@ fn handle(tracee: Tracee, answerer: &mut Answerer) -> io::Result<Next> {
     }
     let merged = (stdout.dev(), stdout.ino()) == (stderr.dev(), stderr.ino());
     let launch = Launch { program, args, environment: tracee.strings("environ")?, folder, merged };
-    let Some(probe) = Probe::recognise(launch) else { return Ok(Next::Release) };
+    let probe = if in_probe_folder { Probe::recognise(launch) } else { Some(Probe::of_python(launch)) };
+    let Some(probe) = probe else { return Ok(Next::Release) };
     let open = |path| File::options().write(true).open(path);
     let pipes = [open(&outputs[0])?, open(&outputs[1])?];
     if let Some(Answer { code, printed }) = answerer.answer(&probe) {

@@ -39,13 +39,15 @@ pub enum Purpose {
     Tidy,
     /// A tool's version or options, which CMake asks for again in each `try_compile`.
     Query,
+    /// A question to Python. It runs in a folder of the user's, like any other to it.
+    Python,
 }
 
 pub struct Probe {
     pub launch: Launch,
     pub purpose: Purpose,
     /// The probe's folder with links resolved, and as CMake spells it.
-    pub folders: [BString; 2],
+    folders: [BString; 2],
     /// What differs from one run to the next, and the mark that stands for it.
     names: Vec<(BString, &'static str)>,
 }
@@ -61,7 +63,7 @@ pub fn purpose_of_folder(folder: &[u8]) -> Option<Purpose> {
 }
 
 /// Up to the last `/CMakeFiles/`.
-pub fn build_files_folder(path: &[u8]) -> &[u8] {
+fn build_files_folder(path: &[u8]) -> &[u8] {
     const NAME: &str = "/CMakeFiles/";
     path.rfind(NAME).map_or(path, |start| &path[..start + NAME.len()])
 }
@@ -104,6 +106,26 @@ impl Probe {
         Some(Self { launch, purpose, folders, names })
     }
 
+    pub fn of_python(launch: Launch) -> Self {
+        let spelled = launch.environment.iter().find_map(|variable| variable.strip_prefix(b"PWD="));
+        let spelled =
+            spelled.filter(|path| as_path(path).canonicalize().is_ok_and(|path| as_bytes(&path) == launch.folder));
+        let folders = [launch.folder.clone(), spelled.map_or(launch.folder.clone(), Into::into)];
+        Self { launch, purpose: Purpose::Python, folders, names: Vec::new() }
+    }
+
+    /// The spellings of the folder that CMake made for this probe alone, if there is one.
+    pub fn own_folders(&self) -> &[BString] {
+        if self.purpose == Purpose::Python { &[] } else { &self.folders }
+    }
+
+    /// The spellings of the folder that the key leaves out.
+    pub fn homes(&self) -> [&[u8]; 2] {
+        self.folders
+            .each_ref()
+            .map(|folder| if self.purpose == Purpose::Python { folder } else { build_files_folder(folder) })
+    }
+
     /// Replaces this run's own names with marks.
     pub fn generalise(&self, text: &[u8]) -> BString {
         self.names.iter().fold(text.to_vec(), |text, (name, mark)| text.replace(name, mark)).into()
@@ -115,7 +137,7 @@ impl Probe {
 
     /// The rest of a path inside the probe's folder.
     pub fn inside<'a>(&self, path: &'a [u8]) -> Option<&'a [u8]> {
-        let rest = self.folders.iter().find_map(|folder| path.strip_prefix(folder.as_slice()))?;
+        let rest = self.own_folders().iter().find_map(|folder| path.strip_prefix(folder.as_slice()))?;
         let rest = if rest.is_empty() { rest } else { rest.strip_prefix(b"/")? };
         (!rest.split_str("/").any(|step| step == b"..")).then_some(rest)
     }
@@ -127,7 +149,11 @@ impl Probe {
     /// The contents of the probe's folder, by relative name, but for those that `skip` picks.
     pub fn files(&self, skip: impl Fn(&[u8]) -> bool) -> io::Result<BTreeMap<BString, Vec<u8>>> {
         let (mut files, mut size) = (BTreeMap::new(), 0);
-        let mut pending = if self.purpose == Purpose::Query { Vec::new() } else { vec![BString::default()] };
+        let mut pending = if matches!(self.purpose, Purpose::Query | Purpose::Python) {
+            Vec::new()
+        } else {
+            vec![BString::default()]
+        };
         while let Some(folder) = pending.pop() {
             for entry in as_path(&join(&self.launch.folder, &folder)).read_dir()? {
                 let entry = entry?;

@@ -1,6 +1,6 @@
 //! What a probe did, with everything that it rests on; and the reasons not to keep one.
 
-use super::probe::{Probe, build_files_folder};
+use super::probe::{Probe, Purpose};
 use super::sighting::{Access, Sighting, State};
 use super::trace::Trace;
 use crate::bytes::{as_path, join, split_path};
@@ -57,9 +57,11 @@ impl Recording {
         ensure!(!before.values().any(|text| reads_clock(text)), "its source uses the date or time");
         let sightings = sightings(probe, trace, stamps)?;
         let outputs = outputs(probe, before)?;
-        let homes = probe.folders.each_ref().map(|folder| build_files_folder(folder));
+        let homes = probe.homes();
+        let printed = trace.printed.each_ref().map(|text| probe.generalise(text));
         let shows_folder = homes.iter().any(|home| {
             sightings.iter().any(|sighting| sighting.path.starts_with(home))
+                || printed.iter().any(|text| text.contains_str(home))
                 || outputs
                     .iter()
                     .any(|output| loaded_parts(&output.contents).iter().any(|part| part.contains_str(home)))
@@ -68,15 +70,19 @@ impl Recording {
             sightings,
             only_in: shows_folder.then(|| homes[1].into()),
             code: trace.code,
-            printed: trace.printed.each_ref().map(|text| probe.generalise(text)),
+            printed,
             outputs,
             wall_ms: 0,
         })
     }
 
+    pub fn is_for_another_folder(&self, probe: &Probe) -> bool {
+        self.only_in.as_ref().is_some_and(|home| home != probe.homes()[1])
+    }
+
     /// Why the probe might not do the same now.
     pub fn objection(&self, probe: &Probe, stamps: &Stamps) -> Option<String> {
-        if self.only_in.as_ref().is_some_and(|home| home != build_files_folder(&probe.folders[1])) {
+        if self.is_for_another_folder(probe) {
             return Some("a probe depends on its build folder".into());
         }
         self.sightings.iter().find_map(|sighting| sighting.change(stamps))
@@ -106,7 +112,8 @@ fn sightings(probe: &Probe, trace: &Trace, stamps: &Stamps) -> Result<Vec<Sighti
         ensure!(now == if existed { State::Folder } else { State::Absent }, "it writes {path}");
     }
     let is_temporary = |path: &[u8]| trace.written.get(path.as_bstr()) == Some(&false);
-    let leads_to_folder = |path: &[u8]| probe.folders.iter().any(|folder| as_path(folder).starts_with(as_path(path)));
+    let leads_to_folder =
+        |path: &[u8]| probe.own_folders().iter().any(|folder| as_path(folder).starts_with(as_path(path)));
     // nvcc lists /tmp to find what it has to remove.
     let holds_temporary = |path: &[u8]| {
         trace.written.iter().any(|(file, existed)| !existed && as_path(split_path(file).0) == as_path(path))
@@ -121,6 +128,12 @@ fn sightings(probe: &Probe, trace: &Trace, stamps: &Stamps) -> Result<Vec<Sighti
             continue;
         }
         if matches!(state, State::Listing(_)) && holds_temporary(path) {
+            continue;
+        }
+        let is_in_working_directory = || as_path(path) == as_path(&probe.launch.folder);
+        if matches!(state, State::Listing(_)) && probe.purpose == Purpose::Python && is_in_working_directory() {
+            let access = Access::ListModules;
+            sightings.push(Sighting { path: path.clone(), access, state: State::of(path, access, stamps) });
             continue;
         }
         let sighting = Sighting { path: out_of_folder(probe, path)?, access: *access, state: state.clone() };
@@ -140,11 +153,11 @@ fn sightings(probe: &Probe, trace: &Trace, stamps: &Stamps) -> Result<Vec<Sighti
 
 /// A path that climbs out of the probe's folder, spelled without that folder's random name.
 fn out_of_folder(probe: &Probe, path: &BString) -> Result<BString> {
-    let Some(rest) = probe.folders.iter().find_map(|folder| path.strip_prefix(folder.as_slice())) else {
+    let Some(rest) = probe.own_folders().iter().find_map(|folder| path.strip_prefix(folder.as_slice())) else {
         return Ok(path.clone());
     };
     let Some(rest) = rest.strip_prefix(b"/../") else { bail!("it looks at {path}") };
-    Ok(join(split_path(&probe.folders[0]).0, rest))
+    Ok(join(split_path(&probe.launch.folder).0, rest))
 }
 
 /// CMake reads what a probe made, but none of the objects and intermediate files.

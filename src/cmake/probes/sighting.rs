@@ -7,7 +7,7 @@ use crate::digest::{Digest, Hasher};
 use crate::inputs::{Stamp, Stamps};
 use bstr::BString;
 use serde::{Deserialize, Serialize};
-use std::fs::Metadata;
+use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -16,6 +16,8 @@ pub enum Access {
     Look,
     LookAtLink,
     Read,
+    /// Python lists its working directory, in search of modules only.
+    ListModules,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,7 +55,10 @@ impl State {
         let (kind, mode) = (status.file_type(), status.mode());
         let state = match access {
             _ if kind.is_symlink() => path.read_link().ok().map(|target| Self::Link(as_bytes(&target).into())),
-            Access::Read if kind.is_dir() => Some(Self::Listing(listing(path, &status, stamps))),
+            Access::Read if kind.is_dir() => {
+                Some(Self::Listing(stamps.answer(&Stamp::new(&status), b"listing", || listing(path, |_| true))))
+            }
+            Access::ListModules => Some(Self::Listing(listing(path, is_python_module))),
             Access::Read if kind.is_file() => {
                 let digest = stamps.recall(&Stamp::new(&status), b"").or_else(|| stamps.digest(path).ok());
                 digest.map(|digest| Self::Content { mode, digest })
@@ -79,11 +84,13 @@ impl Sighting {
     }
 }
 
-fn listing(folder: &Path, status: &Metadata, stamps: &Stamps) -> Digest {
-    stamps.answer(&Stamp::new(status), b"listing", || {
-        let mut names: Vec<_> =
-            folder.read_dir().into_iter().flatten().flatten().map(|file| file.file_name()).collect();
-        names.sort();
-        Hasher::new("listing").add_all(names.iter().map(as_bytes)).finish()
-    })
+fn listing(folder: &Path, counts: fn(&Path) -> bool) -> Digest {
+    let files = folder.read_dir().into_iter().flatten().flatten().map(|file| file.path());
+    let files: BTreeSet<_> = files.filter(|file| counts(file)).collect();
+    Hasher::new("listing").add_all(files.iter().filter_map(|file| file.file_name()).map(as_bytes)).finish()
+}
+
+fn is_python_module(path: &Path) -> bool {
+    let is_code = path.extension().is_some_and(|extension| ["py", "pyc", "so"].iter().any(|code| extension == *code));
+    is_code || path.join("__init__.py").exists()
 }

@@ -98,6 +98,24 @@ fn try_run_and_execute_process_really_run() {
 }
 
 #[test]
+fn cmakes_questions_to_python_are_served_but_not_the_projects() {
+    let (python, _) = (need!("/usr/bin/python3"), need!("cmake"));
+    let sandbox = Sandbox::with_lists(
+        "project(p NONE)\nfind_package(Python COMPONENTS Interpreter)\n\
+         execute_process(COMMAND ${Python_EXECUTABLE} -c \"import sys; sys.stdout.write('own')\" OUTPUT_VARIABLE x)",
+    );
+    let real = format!("echo \"$*\" >> $HOME/asked\nexec {python} \"$@\"");
+    let options = format!("-DPython_EXECUTABLE={}", sandbox.script("bin/python3", &real));
+    sandbox.configure(&options);
+    sandbox.run("rm -r build ../asked");
+    sandbox.run(&format!("sdfg-launch cmake -S src -B build {options}"));
+    let asked = sandbox.read("../asked");
+    assert!(asked.contains("'own'") && asked.contains("sys.abiflags") != super::can_record(), "{asked}");
+    sandbox.script("bin/python3", "exit 1");
+    assert!(sandbox.configure(&options).contains("Could NOT find Python"));
+}
+
+#[test]
 fn a_program_that_shows_its_folder_or_the_time_is_built_again() {
     need!("cmake");
     let sandbox = Sandbox::with_lists(
