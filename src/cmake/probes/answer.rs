@@ -3,7 +3,6 @@
 use super::probe::{Probe, Purpose};
 use super::recording::Recording;
 use super::trace;
-use crate::bytes::{as_bytes, as_path};
 use crate::cmake::Cache;
 use crate::cmake::configure::Tally;
 use crate::digest::Hasher;
@@ -74,10 +73,7 @@ impl<'a> Answerer<'a> {
             return Ok(Some(answer));
         }
         let started = Instant::now();
-        let ours = [store.folder.dir().join("v1"), store.folder.local().to_owned()];
-        let trace = trace::run(&probe.launch, &self.stamps, |path| {
-            !is_about_this_process(path) && !ours.iter().any(|folder| path.starts_with(as_bytes(folder)))
-        })?;
+        let trace = trace::run(&probe.launch, &self.stamps)?;
         // Tracing makes a probe about half as slow again.
         let wall_ms = started.elapsed().as_millis() as u64 * 2 / 3;
         let stored = Recording::new(probe, &files, &trace, &self.stamps).and_then(|mut recording| {
@@ -132,25 +128,4 @@ impl<'a> Answerer<'a> {
         self.refusals_in_a_row += 1;
         self.tally.refusal.get_or_insert_with(|| reason.to_string());
     }
-}
-
-/// Paths that tell a program about itself, its terminal or the load of the machine. A GPU's
-/// driver is not among them.
-fn is_about_this_process(path: &[u8]) -> bool {
-    const OWN: [&str; 12] = [
-        "/proc",
-        "/sys/devices/system",
-        "/sys/fs",
-        "/sys/kernel",
-        "/dev/null",
-        "/dev/zero",
-        "/dev/urandom",
-        "/dev/random",
-        "/dev/tty",
-        "/dev/fd",
-        "/dev/stdout",
-        "/dev/stderr",
-    ];
-    let is_below = |folder| as_path(path).starts_with(folder);
-    OWN.iter().any(|own| path.starts_with(own.as_bytes()) && is_below(own)) && !is_below(&"/proc/driver")
 }

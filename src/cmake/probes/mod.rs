@@ -8,6 +8,7 @@
 
 mod answer;
 mod calls;
+mod environment;
 mod probe;
 mod python;
 mod recording;

@@ -19,14 +19,6 @@ const UNREAD: [&str; 6] = [
     "CMakeFiles/TargetDirectories.txt",
 ];
 
-/// Variables that tell shells, terminals and jobs apart. A trailing `_` stands for any ending.
-#[rustfmt::skip]
-const PASSING_VARIABLES: &[&str] = &[
-    "_", "PWD", "OLDPWD", "SHLVL", "SDFG_LAUNCH_", "PYTEST_", "SSH_", "TMUX", "TMUX_", "STY", "WINDOW", "WINDOWID",
-    "XDG_SESSION_", "DBUS_SESSION_BUS_ADDRESS", "INVOCATION_ID", "JOURNAL_STREAM", "VSCODE_", "JPY_", "GITHUB_",
-    "RUNNER_", "CI_", "SLURM_", "PBS_", "PMI_", "PMIX_", "OMPI_COMM_WORLD_", "OMPI_MCA_", "HYPERFINE_",
-];
-
 const MAX_FOLDER_BYTES: u64 = 32 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -178,8 +170,6 @@ impl Probe {
 
     pub fn key(&self, files: &BTreeMap<BString, Vec<u8>>) -> Digest {
         let Launch { program, args, environment, merged, .. } = &self.launch;
-        let mut environment: Vec<_> = environment.iter().filter(|variable| !is_passing(variable)).collect();
-        environment.sort();
         let mut files: Vec<_> =
             files.iter().map(|(name, text)| [self.generalise(name), self.generalise(text)]).collect();
         files.sort();
@@ -189,16 +179,10 @@ impl Probe {
             .add([u8::from(*merged)])
             .add_all(self.names.iter().map(|(_, mark)| mark))
             .add_all(args.iter().map(|arg| self.generalise(arg)))
-            .add_all(environment)
+            .add(super::environment::digest_for_key(environment))
             .add_all(files.iter().flatten())
             .finish()
     }
-}
-
-fn is_passing(variable: &[u8]) -> bool {
-    let name = variable.split_str("=").next().unwrap_or_default();
-    let is_family = |known: &str| known.len() > 1 && known.ends_with('_');
-    PASSING_VARIABLES.iter().any(|known| name == known.as_bytes() || is_family(known) && name.starts_with_str(known))
 }
 
 /// What a probe learns without opening a file: the processor, for `-march=native`, and the kernel.

@@ -1,16 +1,18 @@
 //! What a probe did, with everything that it rests on; and the reasons not to keep one.
 
+use super::environment;
 use super::probe::{Probe, Purpose};
 use super::sighting::{Access, Sighting, State};
 use super::trace::Trace;
 use crate::bytes::{as_path, join, split_path};
+use crate::digest::Digest;
 use crate::inputs::Stamps;
 use anyhow::{Result, bail, ensure};
 use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 
 /// A failure that says one of these may not happen again.
@@ -30,6 +32,8 @@ pub struct Recording {
     sightings: Vec<Sighting>,
     /// The one build folder that it is good for, if it shows where it ran.
     only_in: Option<BString>,
+    /// Variables beyond the key's that its scripts mention, and their values.
+    variables: (Vec<String>, Digest),
     pub code: u8,
     /// Stdout and stderr, generalised.
     pub printed: [BString; 2],
@@ -56,6 +60,14 @@ impl Recording {
         }
         ensure!(!before.values().any(|text| reads_clock(text)), "its source uses the date or time");
         let sightings = sightings(probe, trace, stamps)?;
+        let mut mentioned = Vec::new();
+        for Sighting { path, .. } in sightings.iter().filter(|sighting| matches!(sighting.state, State::Content { .. }))
+        {
+            let text = read_unless_program(path)?;
+            ensure!(!reads_clock(&text), "{path} uses the date or time");
+            mentioned.extend(environment::mentioned_in(&text));
+        }
+        let values = environment::digest_of_mentioned(&probe.launch.environment, &mentioned);
         let outputs = outputs(probe, before)?;
         let homes = probe.homes();
         let printed = trace.printed.each_ref().map(|text| probe.generalise(text));
@@ -69,6 +81,7 @@ impl Recording {
         Ok(Self {
             sightings,
             only_in: shows_folder.then(|| homes[1].into()),
+            variables: (mentioned, values),
             code: trace.code,
             printed,
             outputs,
@@ -84,6 +97,10 @@ impl Recording {
     pub fn objection(&self, probe: &Probe, stamps: &Stamps) -> Option<String> {
         if self.is_for_another_folder(probe) {
             return Some("a probe depends on its build folder".into());
+        }
+        let (mentioned, values) = &self.variables;
+        if environment::digest_of_mentioned(&probe.launch.environment, mentioned) != *values {
+            return Some(format!("a script mentions {}, which changed", mentioned.join(" or ")));
         }
         self.sightings.iter().find_map(|sighting| sighting.change(stamps))
     }
@@ -140,11 +157,10 @@ fn sightings(probe: &Probe, trace: &Trace, stamps: &Stamps) -> Result<Vec<Sighti
         if let Some(change) = sighting.change(stamps) {
             bail!("{change} while it ran");
         }
-        ensure!(*access != Access::Read || *state != State::Special, "it talks to {path}");
-        let is_small = || as_path(path).metadata().is_ok_and(|status| status.len() < 256 << 10);
-        if matches!(state, State::Content { .. }) && is_small() {
-            ensure!(!reads_clock(&fs::read(as_path(path))?), "{path} uses the date or time");
-        }
+        // The stat of a kernel's file does not change with its contents.
+        let is_kernels =
+            matches!(state, State::Content { .. }) && (path.starts_with(b"/sys/") || path.starts_with(b"/proc/"));
+        ensure!(*access != Access::Read || *state != State::Special && !is_kernels, "it talks to {path}");
         sightings.push(sighting);
     }
     sightings.sort_by(|one, other| one.path.cmp(&other.path));
@@ -169,6 +185,16 @@ fn outputs(probe: &Probe, before: &BTreeMap<BString, Vec<u8>>) -> io::Result<Vec
         Ok(Output { name: probe.generalise(&name), executable, contents: contents.into() })
     })
     .collect()
+}
+
+/// Empty for a program, a library or other binary data.
+fn read_unless_program(path: &[u8]) -> io::Result<Vec<u8>> {
+    let (mut file, mut text) = (File::open(as_path(path))?, Vec::new());
+    (&file).take(256).read_to_end(&mut text)?;
+    if text.contains(&0) || text.starts_with(b"!<arch>") {
+        return Ok(Vec::new());
+    }
+    file.read_to_end(&mut text).map(|_| text)
 }
 
 fn reads_clock(text: &[u8]) -> bool {

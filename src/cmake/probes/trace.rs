@@ -3,6 +3,7 @@
 use super::calls::{self, Use};
 use super::sighting::{Access, State};
 use super::tracee::{Stop, Tracee, next_stop, trace_me};
+use crate::bytes::as_path;
 use crate::inputs::Stamps;
 use crate::process::anonymous_file;
 use bstr::{BString, ByteSlice};
@@ -38,17 +39,16 @@ pub struct Trace {
 }
 
 /// These wrap compilers, and would bring their own stores and servers into the trace.
-const CACHES_OFF: [&str; 2] = ["SDFG_LAUNCH_DISABLE=1", "CCACHE_DISABLE=1"];
+const CACHES_OFF: [&str; 2] = ["SDFG_LAUNCH_RUNNING=cmake", "CCACHE_DISABLE=1"];
 
-/// `matters` picks the paths to note.
-pub fn run(launch: &Launch, stamps: &Stamps, matters: impl Fn(&[u8]) -> bool + Send) -> io::Result<Trace> {
+pub fn run(launch: &Launch, stamps: &Stamps) -> io::Result<Trace> {
     // A thread of its own keeps these tracees apart from CMake's.
     std::thread::scope(|scope| {
         let tracer = std::thread::Builder::new().spawn_scoped(scope, move || {
             let mut outputs = [anonymous_file()?, anonymous_file()?];
             let root = start(launch, [&outputs[0], &outputs[usize::from(!launch.merged)]])?;
             let mut trace = Trace::default();
-            trace.follow(root, stamps, &matters)?;
+            trace.follow(root, stamps)?;
             for (file, bytes) in outputs.iter_mut().zip(&mut trace.printed) {
                 file.rewind()?;
                 file.read_to_end(bytes)?;
@@ -60,7 +60,7 @@ pub fn run(launch: &Launch, stamps: &Stamps, matters: impl Fn(&[u8]) -> bool + S
 }
 
 impl Trace {
-    fn follow(&mut self, root: Tracee, stamps: &Stamps, matters: &impl Fn(&[u8]) -> bool) -> io::Result<()> {
+    fn follow(&mut self, root: Tracee, stamps: &Stamps) -> io::Result<()> {
         if let (_, Stop::Ended(_)) = next_stop()? {
             return Err(io::Error::other("ptrace is not permitted"));
         }
@@ -87,9 +87,10 @@ impl Trace {
             };
             alive.insert(tracee);
             match paths {
-                Ok(paths) => {
-                    paths.into_iter().filter(|(path, _)| matters(path)).for_each(|used| self.note(used, stamps))
-                }
+                Ok(paths) => paths
+                    .into_iter()
+                    .filter(|(path, _)| !is_about_this_process(path))
+                    .for_each(|used| self.note(used, stamps)),
                 Err(error) => self.doubt = Some(error.to_string()),
             }
             tracee.resume(signal);
@@ -120,6 +121,18 @@ impl Trace {
             }
         }
     }
+}
+
+/// Paths that tell a program about itself, its terminal or the load of the machine. A GPU's
+/// driver is not among them.
+fn is_about_this_process(path: &[u8]) -> bool {
+    #[rustfmt::skip]
+    const OWN: [&str; 12] = [
+        "/proc", "/sys/devices/system", "/sys/fs", "/sys/kernel", "/dev/null", "/dev/zero", "/dev/urandom",
+        "/dev/random", "/dev/tty", "/dev/fd", "/dev/stdout", "/dev/stderr",
+    ];
+    let is_below = |folder: &str| path.starts_with_str(folder) && as_path(path).starts_with(folder);
+    OWN.into_iter().any(is_below) && !is_below("/proc/driver")
 }
 
 /// The program and its dynamic linker, which no call of the process names.

@@ -149,3 +149,28 @@ fn no_more_commands_run_at_once_than_asked_for() {
     let objects = files_below(&sandbox.root).into_keys().filter(|path| path.ends_with("main.c.o"));
     assert_eq!(objects.count(), 5);
 }
+
+/// Three programs from one generator, and a fourth whose flags cannot be guessed.
+#[test]
+fn a_generated_source_is_compiled_while_cmake_configures() {
+    need!("cmake");
+    let sandbox = Sandbox::with_lists(
+        "project(p C)\nadd_executable(${NAME} ${SOURCES}/${NAME}.c)\n\
+         if(NAME STREQUAL odd)\ntarget_compile_definitions(odd PRIVATE ODD)\nendif()",
+    );
+    let compiles_of = |name: &str| {
+        let events = sandbox.events().into_iter().filter(|event| event.source.ends_with(&format!("/{name}.c")));
+        Vec::from_iter(events.map(|event| matches!(event.outcome, sdfg_launch::journal::Outcome::Hit(_))))
+    };
+    let has_idle_core = std::thread::available_parallelism().unwrap().get() > 1;
+    for (name, is_guessed) in [("first", false), ("second", false), ("third", has_idle_core), ("odd", has_idle_core)] {
+        let text = format!("#include <stdio.h>\nint main(void) {{\n#ifndef ODD\nputs(\"{name}\");\n#endif\n}}\n");
+        sandbox.write(format!("{name}/{name}.c"), text);
+        sandbox.run(&format!("sdfg-launch cmake -S src -B {name}/build -DNAME={name} -DSOURCES=$W/{name}"));
+        crate::sandbox::wait_until("the guessed compile", || compiles_of(name).len() == usize::from(is_guessed));
+        assert!(files_below(&sandbox.root.join(name)).keys().all(|path| path.extension().is_none_or(|end| end != "o")));
+        sandbox.run(&format!("sdfg-launch cmake --build {name}/build"));
+        assert_eq!(compiles_of(name).pop(), Some(is_guessed && name != "odd"), "{name}");
+        assert_eq!(sandbox.run(&format!("$W/{name}/build/{name}")).trim(), name.replace("odd", ""));
+    }
+}

@@ -71,6 +71,20 @@ fn flags_a_variable_a_toolchain_file_and_a_choice_before_project() {
 }
 
 #[test]
+fn a_jobs_variables_count_only_for_a_script_that_mentions_them() {
+    need!("cmake");
+    let mut sandbox = Sandbox::with_lists("project(p C)");
+    sandbox.set("CC", sandbox.script("site-cc", "exec $SLURM_JOB_PARTITION cc \"$@\""));
+    sandbox.run("sdfg-launch cmake -S src -B one");
+    sandbox.set("GITHUB_RUN_ID", "2");
+    sandbox.run("sdfg-launch cmake -S src -B two");
+    sandbox.expect_all_served();
+    sandbox.set("SLURM_JOB_PARTITION", "false");
+    sandbox.fails("sdfg-launch cmake -S src -B three");
+    sandbox.expect_sentence("mentions SLURM_");
+}
+
+#[test]
 fn a_header_that_the_configure_itself_writes() {
     need!("cmake");
     let sandbox = Sandbox::with_lists(&format!(
