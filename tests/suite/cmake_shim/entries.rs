@@ -86,7 +86,7 @@ fn without_cmake_it_says_so() {
 fn ending_the_shim_ends_cmake() {
     need!("cmake");
     let sandbox = Sandbox::with_lists(
-        "execute_process(COMMAND sh -c \"echo $PPID > new && mv new pid\")\nwhile(1)\nexecute_process(COMMAND sleep 0.1)\nendwhile()",
+        "project(p NONE)\nexecute_process(COMMAND sh -c \"echo $PPID > new && mv new pid\")\nwhile(1)\nexecute_process(COMMAND sleep 0.1)\nendwhile()",
     );
     let mut shim =
         sandbox.command("sdfg-launch cmake -S src -B build").stderr(std::process::Stdio::null()).spawn().unwrap();
