@@ -17,6 +17,7 @@ fn dispatch(job: &[u8]) -> Result<()> {
     match job {
         b"tokens" => crate::launch::learn_tokens(&crate::process::read_job()?),
         b"upload" => crate::process::read_job::<crate::launch::Upload>()?.run(),
+        b"pch" => crate::launch::build_pch(&crate::process::read_job()?),
         b"upkeep" => super::open_here()?.1.finish_upkeep().map(drop),
         _ if job.starts_with(b"cmake") => super::cmake::background(job),
         _ => bail!("there is no such job"),

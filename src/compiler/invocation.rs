@@ -276,7 +276,7 @@ fn with_extension(path: &[u8], extension: &str) -> BString {
 }
 
 /// As compilers write paths into depfiles.
-pub(super) fn without_leading_dots(mut path: &[u8]) -> &[u8] {
+pub fn without_leading_dots(mut path: &[u8]) -> &[u8] {
     while let Some(rest) = path.strip_prefix(b"./") {
         path = rest.trim_start_with(|c| c == '/');
     }

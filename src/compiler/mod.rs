@@ -9,6 +9,7 @@ mod gnu_flags;
 mod invocation;
 mod nvcc;
 mod nvcc_flags;
+mod precompile;
 mod response;
 mod steps;
 mod toolchain;
@@ -16,7 +17,9 @@ mod toolchain;
 pub use clock::{Clock, ClockWatch};
 pub use effects::{Exposure, presentation};
 pub use flags::{Arg, Role};
+pub use invocation::without_leading_dots;
 pub use invocation::{DepRequest, Invocation, Language, may_compile};
+pub use precompile::MacroFlag;
 pub use steps::Steps;
 pub use toolchain::{Driver, Toolchain};
 

@@ -18,6 +18,9 @@ const SLOT_BYTES: usize = 64;
 const SETTLED_NANOS: i128 = 2 * SECOND;
 const SECOND: i128 = 1_000_000_000;
 
+/// A device and an inode.
+pub type FileId = (u64, u64);
+
 /// Changes whenever the file does, once it is settled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Stamp {
@@ -45,7 +48,7 @@ impl Stamp {
     }
 
     /// The same for every path to one file.
-    pub fn identity(&self) -> (u64, u64) {
+    pub fn identity(&self) -> FileId {
         (self.device, self.inode)
     }
 
@@ -155,9 +158,18 @@ impl Stamps {
     }
 
     pub fn remember(&self, stamp: &Stamp, question: &[u8], answer: Digest) {
-        let name = slot_name(stamp, question);
-        let (Some(table), true) = (&self.table, stamp.is_settled(self.opened)) else { return };
-        let Some(set) = self.read_set(&name) else { return };
+        if stamp.is_settled(self.opened) {
+            self.write(slot_name(stamp, question), answer);
+        }
+    }
+
+    /// Records the digest of a file that nobody rewrites, however young it is.
+    pub fn vouch(&self, stamp: &Stamp, digest: Digest) {
+        self.write(slot_name(stamp, b""), digest);
+    }
+
+    fn write(&self, name: [u8; 32], answer: Digest) {
+        let (Some(table), Some(set)) = (&self.table, self.read_set(&name)) else { return };
         let reusable = set.iter().position(|slot| slot[..16] == name[..16] || slot[..16] == [0; 16]);
         let slot = reusable.unwrap_or(std::process::id() as usize % SLOTS_PER_SET);
         let _ = table.write_all_at(&fill_slot(&name, answer), set_offset(&name) + (slot * SLOT_BYTES) as u64);

@@ -5,6 +5,7 @@
 
 use super::directives::{self, Include, Operand, Probe};
 use super::search::{Found, SearchPath, Searcher, Start};
+use super::stamps::FileId;
 use super::{Fact, Moment, Stamp, Stamps};
 use crate::bytes::{as_bytes, as_path, concat, split_path};
 use crate::digest::Digest;
@@ -101,14 +102,14 @@ struct Tracer<'a> {
     stamps: &'a Stamps,
     started: Moment,
     searcher: Searcher<'a>,
-    listed: HashMap<(u64, u64), (&'a BString, Stamp)>,
+    listed: HashMap<FileId, (&'a BString, Stamp)>,
     listed_sizes: HashSet<u64>,
     inputs: Inputs,
-    file_numbers: HashMap<(u64, u64), usize>,
+    file_numbers: HashMap<FileId, usize>,
     /// Each path by which a file was reached, with the file's number.
     spellings: HashMap<BString, usize>,
     /// A file resolves its includes differently for each folder and position that it is found in.
-    visited: HashSet<(usize, Option<(u64, u64)>, Option<usize>)>,
+    visited: HashSet<(usize, Option<FileId>, Option<usize>)>,
     pending: Vec<Site>,
     searched: HashSet<(BString, Start)>,
     computed: Vec<(Include, Site)>,

@@ -11,6 +11,7 @@ mod cache;
 mod call;
 mod cause;
 mod checkouts;
+mod execute;
 mod farm;
 mod hit;
 mod identity;
@@ -19,12 +20,15 @@ mod manifest;
 mod miss;
 mod place;
 mod plan;
+mod record;
 mod remote;
 mod same_tokens;
+mod with_pch;
 
 pub use plan::{Plan, Refusal};
 pub use remote::Upload;
 pub use same_tokens::learn_tokens;
+pub use with_pch::build_pch;
 
 use crate::config::Config;
 use crate::journal::{Event, Journal, Outcome};

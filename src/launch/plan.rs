@@ -18,6 +18,8 @@ pub struct Plan {
     pub invocation: Invocation,
     pub config: Config,
     pub identity: Identity,
+    /// The `#include` that `pch_header` has added.
+    pub forced_header: Option<crate::pch::Directive>,
     pub place: Place,
     /// Absolute.
     pub source: PathBuf,
@@ -86,6 +88,7 @@ impl Plan {
         if config.relocate != Relocate::Off {
             place.anchors.iter().try_for_each(|anchor| invocation.map_prefix(anchor, b"."))?;
         }
+        let forced_header = crate::pch::force_header(&mut invocation, &identity.toolchain, &config, &source);
         if !invocation.needs_steps() {
             fallback.runs = Runs::Command(invocation.command.clone());
         }
@@ -94,7 +97,7 @@ impl Plan {
         if !config.prefix.is_empty() && !super::farm::can_take(&invocation, &place.cwd) {
             config.prefix.clear();
         }
-        Ok(Self { called: called.clone(), invocation, config, identity, place, source, started })
+        Ok(Self { called: called.clone(), invocation, config, identity, forced_header, place, source, started })
     }
 
     /// A hit replaces its outputs, which is wrong for a device or a link.

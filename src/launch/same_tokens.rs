@@ -5,19 +5,18 @@
 //! is then preprocessed only while the code in its files stands as it did in a stored compile.
 
 use super::cache::Cache;
-use super::cause::History;
+use super::cause::Seen;
 use super::hit::{self, Hit};
 use super::key::Key;
 use super::manifest::{Manifest, Manifests, Reach};
-use super::miss;
 use super::plan::Plan;
+use super::record;
 use crate::bytes::{as_bytes, as_path};
 use crate::compiler::{ClockWatch, Exposure};
-use crate::config::Config;
 use crate::digest::{Digest, Hasher};
 use crate::inputs::{Fact, Inputs, Listing, Spacing, check_all, layout_digest};
 use crate::journal::Via;
-use crate::process::{Command, Stderr};
+use crate::process::{Command, Stderr, detach};
 use crate::store::{Entry, Kind};
 use anyhow::Context;
 use bstr::{BString, ByteSlice};
@@ -34,18 +33,55 @@ pub struct Interest {
     layouts: Vec<Digest>,
 }
 
+/// This mechanism's part in one miss.
+pub struct SameTokens<'a> {
+    plan: &'a Plan,
+    key: &'a Key,
+    cache: &'a Cache,
+    preprocessed: bool,
+    tokens: Option<Tokens>,
+}
+
+impl<'a> SameTokens<'a> {
+    /// Preprocesses if that may lead to a hit.
+    pub fn new(plan: &'a Plan, key: &'a Key, cache: &'a Cache, previous: Option<&Seen>) -> Self {
+        let interest = previous.and_then(|seen| seen.tokens.as_ref());
+        let preprocessed = !plan.config.recache && interest.is_some_and(|interest| interest.may_hit(cache));
+        Self { plan, key, cache, preprocessed, tokens: preprocessed.then(|| Tokens::of(plan, key, cache)).flatten() }
+    }
+
+    pub fn serve(&self) -> Option<Hit> {
+        self.tokens.as_ref()?.serve(self.plan, self.key, self.cache)
+    }
+
+    /// After the compile has been stored. `to_no_effect` says that an edit left its output as it was.
+    pub fn learn(self, manifest: &Manifest, inputs: &Inputs, to_no_effect: bool, interest: &mut Option<Interest>) {
+        let Self { plan, key, cache, .. } = self;
+        if !to_no_effect && interest.is_none() || plan.invocation.sees_more_than_tokens() {
+            return;
+        }
+        interest.get_or_insert_default().note(inputs, cache);
+        if !self.preprocessed && !to_no_effect {
+            // An ordinary edit, whose author is waiting.
+            let _ = detach("tokens", &plan.called);
+        } else if let Some(tokens) = if self.preprocessed { self.tokens } else { Tokens::of(plan, key, cache) } {
+            let _ = tokens.save(manifest, plan, cache);
+        }
+    }
+}
+
 /// The outcome of preprocessing.
-pub struct Tokens {
+struct Tokens {
     entry: Entry,
     inputs: Inputs,
 }
 
 impl Interest {
-    pub fn may_hit(&self, cache: &Cache) -> bool {
+    fn may_hit(&self, cache: &Cache) -> bool {
         self.layout(cache).is_some_and(|layout| self.layouts.contains(&layout))
     }
 
-    pub fn note(&mut self, inputs: &Inputs, cache: &Cache) {
+    fn note(&mut self, inputs: &Inputs, cache: &Cache) {
         self.files = inputs.files.iter().map(|file| file.path.clone()).collect();
         if let Some(layout) = self.layout(cache) {
             self.layouts.retain(|old| *old != layout);
@@ -63,7 +99,7 @@ impl Interest {
 
 impl Tokens {
     /// `None` where tokens do not tell the whole story, or the preprocessor fails.
-    pub fn of(plan: &Plan, key: &Key, cache: &Cache) -> Option<Self> {
+    fn of(plan: &Plan, key: &Key, cache: &Cache) -> Option<Self> {
         let invocation = &plan.invocation;
         let scratch = cache.store.folder.scratch().ok().filter(|_| !invocation.sees_more_than_tokens())?;
         let mut hasher = key.without_macros_or_source();
@@ -77,7 +113,7 @@ impl Tokens {
             hasher.add(without_line_numbers(&finished.stdout)).add(&finished.stderr);
             listed.extend(crate::depfile::parse(&std::fs::read(as_path(&depfile)).ok()?)?);
         }
-        let inputs = miss::trace(plan, key, cache, Listing { files: &listed, complete: true })
+        let inputs = record::trace(plan, key, cache, Listing { files: &listed, complete: true })
             .ok()
             .filter(|inputs| !inputs.found_gch)?;
         let spacing = if needs_columns { Spacing::Columns } else { Spacing::Lines };
@@ -98,7 +134,7 @@ impl Tokens {
     }
 
     /// Serves a result for the same tokens, and stores it for a direct hit next time.
-    pub fn serve(&self, plan: &Plan, key: &Key, cache: &Cache) -> Option<Hit> {
+    fn serve(&self, plan: &Plan, key: &Key, cache: &Cache) -> Option<Hit> {
         let serves = |manifest: &Manifest| {
             hit::check_facts(manifest, plan, cache)
                 .and_then(|()| hit::check_conditions(manifest, plan))
@@ -116,7 +152,7 @@ impl Tokens {
     }
 
     /// Files under these tokens the result of a compile whose facts still hold.
-    pub fn save(&self, manifest: &Manifest, plan: &Plan, cache: &Cache) -> anyhow::Result<()> {
+    fn save(&self, manifest: &Manifest, plan: &Plan, cache: &Cache) -> anyhow::Result<()> {
         anyhow::ensure!(check_all(&manifest.facts, &cache.stamps).is_ok(), "an input has changed since the compile");
         let mut bundle = cache.store.open_bundle(manifest.bundle)?;
         for _ in 0..=manifest.side_outputs.iter().filter(|written| **written).count() {
@@ -137,14 +173,8 @@ impl Tokens {
 
 /// In the background, after an edit that did reach the compiler: files its result under its tokens.
 pub fn learn_tokens(called: &Command) -> anyhow::Result<()> {
-    let config = Config::load_outside_projects()?;
-    let cache = Cache::open(&config).ok().context("the cache is unusable")?;
-    let plan = Plan::new(called, Ok(config), Some(&cache)).ok().context("the compile is no longer cacheable")?;
+    let (plan, cache) = super::with_pch::plan_again(called)?;
     let key = Key::new(&plan, &cache).ok().context("the source is gone")?;
-    anyhow::ensure!(
-        History::load(&plan, &cache).closest(&plan).is_some_and(|seen| seen.key == key),
-        "the source has moved on"
-    );
     let holds = |manifest: &Manifest| {
         manifest.anchors == plan.place.anchors && hit::check_facts(manifest, &plan, &cache).is_ok()
     };

@@ -1,0 +1,167 @@
+//! The commands that examine, build and load a precompiled header, for gcc and clang.
+
+use super::{Arg, Exposure, Family, Invocation, Language, Role};
+use crate::bytes::{as_bytes, concat};
+use crate::process::Command;
+use crate::reason::Declined;
+use bstr::{BString, ByteSlice};
+use std::path::Path;
+
+/// gcc reads this in place of a PCH that it declines, and stops at once.
+const DECLINED: &str = "sdfg-launch-pch-declined";
+
+/// A `-D` or `-U`.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct MacroFlag(BString);
+
+impl MacroFlag {
+    pub fn name(&self) -> &[u8] {
+        crate::inputs::directives::identifier(&self.0[2..]).0
+    }
+
+    /// Whatever follows the name.
+    pub fn body(&self) -> &[u8] {
+        &self.0[2 + self.name().len()..]
+    }
+}
+
+impl Invocation {
+    /// Whether this is C++ for the host, from a compiler whose PCHs we know.
+    pub fn is_host_cxx(&self) -> bool {
+        matches!(self.driver.family, Family::Gcc | Family::Clang) && self.language == Language::Cxx
+    }
+
+    /// Why no PCH of ours can stand in for a header here.
+    pub fn pch_obstacle(&self) -> Option<&'static str> {
+        if !self.is_host_cxx() {
+            Some("it is not C++ for the host, compiled by gcc or clang")
+        } else if self.has(Role::Force) || self.has(Role::IncludePch) {
+            Some("it has a forced include or a PCH of its own")
+        } else if self.has(Role::RecordsCommand) {
+            Some("its command line is recorded in the object")
+        } else {
+            None
+        }
+    }
+
+    /// Why even a PCH of the source's own first lines might show in the outputs.
+    pub fn automatic_pch_obstacle(&self) -> Option<&'static str> {
+        let has_flag =
+            |text: &str| self.all_args().any(|arg| arg.text().contains_str(text) && !arg.text().starts_with(b"-Wno-"));
+        if self.exposure() == Exposure::Everything {
+            Some("a flag such as -flto, -fsanitize or --coverage puts more than code into the outputs")
+        } else if has_flag("unused-macros") || has_flag("-Weverything") {
+            Some("-Wunused-macros would miss what a PCH defines or uses")
+        } else {
+            None
+        }
+    }
+
+    /// `header` is a name to search for, or an absolute path.
+    pub fn force_include(&mut self, header: &[u8]) -> Result<(), Declined> {
+        self.add(&["-include".into(), header.into()])
+    }
+
+    /// Undoes `force_include`, if that was the last change.
+    #[must_use]
+    pub fn without_forced_include(&self) -> Self {
+        let mut plain = self.clone();
+        let words = plain.args.pop().map_or(0, |arg| arg.words.len());
+        plain.command.args.truncate(plain.command.args.len() - words);
+        plain
+    }
+
+    /// How diagnostics name the place that a forced header is included from.
+    pub fn forced_include_place(&self) -> &'static str {
+        if self.driver.family == Family::Clang { "<built-in>:1" } else { "<command-line>" }
+    }
+
+    /// The flags that a PCH depends on, apart from macros.
+    pub fn pch_flags(&self) -> impl Iterator<Item = &BString> {
+        self.args.iter().filter(|arg| shapes_pch(arg)).flat_map(|arg| &arg.words)
+    }
+
+    pub fn macro_flags(&self) -> Vec<MacroFlag> {
+        let flags = self.args.iter().filter(|arg| matches!(arg.role, Role::Define | Role::Undefine));
+        flags.map(|arg| MacroFlag(concat(&[arg.name.as_bytes(), &arg.value]))).collect()
+    }
+
+    /// gcc refuses a PCH that ever saw the name of a macro that is defined only now. clang accepts
+    /// it, and compiles the wrong code.
+    pub fn checks_pch_macros(&self) -> bool {
+        self.driver.family == Family::Gcc
+    }
+
+    /// gcc's PCH forgets `#pragma GCC diagnostic`, even between a push and its pop.
+    pub fn pch_forgets_diagnostic_pragmas(&self) -> bool {
+        self.driver.family == Family::Gcc
+    }
+
+    /// clang stores absolute paths in a PCH, whichever way they were spelled.
+    pub fn pch_respells_paths(&self) -> bool {
+        self.driver.family == Family::Clang
+    }
+
+    /// Preprocesses `header`, showing macro definitions, and lists every file in `depfile`.
+    pub fn examine_command(&self, macros: &[MacroFlag], header: &Path, depfile: &Path) -> Command {
+        self.header_command(macros)
+            .args(["-E", "-dD", "-MD", "-MF"])
+            .args([as_bytes(depfile)])
+            .args(["-x", "c++"])
+            .args([as_bytes(header)])
+    }
+
+    /// Builds the PCH, and lists the user's headers in `depfile`.
+    pub fn precompile_command(&self, macros: &[MacroFlag], header: &Path, pch: &Path, depfile: &Path) -> Command {
+        let mut command = self.header_command(macros).args(["-c", "-MMD", "-MF"]).args([
+            as_bytes(depfile),
+            b"-o".as_bstr(),
+            as_bytes(pch),
+        ]);
+        if self.driver.family == Family::Clang {
+            // Our own facts judge its inputs, by content.
+            command = command.args(["-Xclang", "-fno-pch-timestamp"]);
+        }
+        command.args(["-x", "c++-header"]).args([as_bytes(header)])
+    }
+
+    fn header_command(&self, macros: &[MacroFlag]) -> Command {
+        self.command_with(shapes_pch).args(macros.iter().map(|flag| &flag.0))
+    }
+
+    /// This compile with `pch` loaded first. `scratch` must outlive it.
+    pub fn with_pch(&self, pch: &Path, scratch: &Path) -> Result<Self, Declined> {
+        let mut loading = self.clone();
+        if self.driver.family == Family::Clang {
+            loading.add(&["-include-pch".into(), as_bytes(pch).into()])?;
+        } else {
+            let stand_in = scratch.join("prefix.h");
+            std::fs::write(&stand_in, format!("#include </{DECLINED}>\n"))?;
+            std::os::unix::fs::symlink(pch, scratch.join("prefix.h.gch"))?;
+            loading.force_include(as_bytes(&stand_in))?;
+        }
+        Ok(loading)
+    }
+
+    /// Whether a compile failed because it would not load the PCH.
+    pub fn declined_pch(&self, stderr: &[u8]) -> bool {
+        [DECLINED, "PCH file", "precompiled header"].iter().any(|sign| stderr.contains_str(sign))
+    }
+
+    /// Whether the warnings of a PCH's build, then those of the compile that loads it, are together
+    /// what one compile prints. clang ends with a count, and gcc says "At global scope" as needed.
+    pub fn warnings_join(&self, first: &[u8], second: &[u8]) -> bool {
+        let enters_function =
+            second.lines().next().is_some_and(|line| line.contains_str(&self.source) && line.contains_str(" In "));
+        let wraps =
+            self.args.iter().any(|arg| arg.text().starts_with(b"-fmessage-length=") && !arg.value.ends_with(b"=0"));
+        let joins = self.driver.family == Family::Gcc && enters_function && !first.contains_str("cc1plus");
+        first.is_empty() || !wraps && (second.is_empty() || joins)
+    }
+}
+
+fn shapes_pch(arg: &Arg) -> bool {
+    use Role::*;
+    !matches!(arg.role, Source | Action(_) | Output | Language | Dep(_) | Define | Undefine)
+        && arg.name != "-frandom-seed="
+}

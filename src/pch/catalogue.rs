@@ -1,0 +1,155 @@
+//! The list of PCHs in the cache, and of prefixes that must not get one.
+
+use crate::compiler::MacroFlag;
+use crate::digest::{Digest, Hasher};
+use crate::inputs::Fact;
+use crate::store::{Entry, Kind, Store};
+use bstr::BString;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+
+const MAX_PCHS: usize = 256;
+const MAX_BARS: usize = 256;
+/// Two versions of a prefix's headers stay, for switching between two branches.
+const MAX_VERSIONS: usize = 2;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Pch {
+    /// Names the flags and the directives.
+    pub chain: Digest,
+    pub directives: Vec<BString>,
+    pub compiler: BString,
+    /// The command line's macros that the prefix may read, and was built with.
+    pub macros: Vec<MacroFlag>,
+    /// Names of other macros, and whether the prefix turned out to read each.
+    pub tested_macros: Vec<(BString, bool)>,
+    /// The plain entries of the PCH and of its header, and the note with its `Details`.
+    pub file: Digest,
+    pub header: Digest,
+    pub details: Digest,
+    pub size: u64,
+    pub build_ms: u64,
+    pub uses: u64,
+    pub saved_ms: u64,
+    /// Compiles that had to run again without it.
+    pub doubts: u64,
+    /// How many earlier versions in a row went out of date before they had paid for themselves.
+    pub wasted: u32,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Details {
+    pub facts: Vec<Fact>,
+    /// What `-MD` and `-MMD` would list for the prefix.
+    pub all_headers: Vec<BString>,
+    pub user_headers: Vec<BString>,
+    /// What the compiler printed about the prefix, and for which terminal and locale.
+    pub warnings: BString,
+    pub presentation: Digest,
+}
+
+/// No PCH may hold this chain, while the facts in its `Details` hold.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Bar {
+    pub chain: Digest,
+    pub details: Digest,
+    pub reason: String,
+}
+
+/// Newest first.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Catalogue {
+    pub pchs: Vec<Pch>,
+    pub bars: Vec<Bar>,
+}
+
+pub fn plain(key: Digest) -> Entry {
+    Entry { kind: Kind::Plain, key }
+}
+
+pub fn note(key: Digest) -> Entry {
+    Entry { kind: Kind::Note, key }
+}
+
+/// Changes a note that many compiles write. Under great contention the change is dropped.
+pub fn update_note<T: Default + Serialize + DeserializeOwned, R>(
+    store: &Store,
+    key: Digest,
+    patience: Duration,
+    change: impl FnOnce(&mut T) -> R,
+) -> Option<R> {
+    let _lock = store.folder.lock(&format!("note-{key:.2}"), patience)?;
+    let mut value = store.read(note(key)).unwrap_or_default();
+    let result = change(&mut value);
+    store.write(note(key), &value).ok().map(|()| result)
+}
+
+impl Catalogue {
+    fn key() -> Digest {
+        Hasher::new("pch catalogue").finish()
+    }
+
+    pub fn load(store: &Store) -> Self {
+        // A record is away for a moment while it is replaced, which its writer's lock covers.
+        let read = || store.read::<Self>(note(Self::key()));
+        let locked_read = || {
+            store.folder.lock(&format!("note-{:.2}", Self::key()), Duration::from_millis(20)).and_then(|_lock| read())
+        };
+        read().or_else(locked_read).unwrap_or_default()
+    }
+
+    /// Without the PCHs that were evicted.
+    pub fn stored<'a>(&'a self, store: &'a Store) -> impl Iterator<Item = &'a Pch> {
+        self.pchs.iter().filter(|pch| store.path(plain(pch.file)).exists())
+    }
+
+    pub fn amend(store: &Store, file: Digest, change: impl FnOnce(&mut Pch)) {
+        let amend = |catalogue: &mut Self| catalogue.pchs.iter_mut().find(|pch| pch.file == file).map(change);
+        update_note(store, Self::key(), Duration::from_millis(20), amend);
+    }
+
+    pub fn add(store: &Store, mut new: Pch) {
+        update_note(store, Self::key(), Duration::from_secs(5), |catalogue: &mut Self| {
+            let (chain, macros) = (new.chain, new.macros.clone());
+            let is_version = |pch: &Pch| pch.chain == chain && pch.macros == macros;
+            let unpaid = catalogue.pchs.iter().find(|pch| is_version(pch)).filter(|old| old.saved_ms < old.build_ms);
+            new.wasted = unpaid.map_or(0, |old| old.wasted + 1);
+            catalogue.pchs.retain(|pch| pch.file != new.file);
+            catalogue.pchs.insert(0, new);
+            let (mut versions, mut count) = (0, 0);
+            catalogue.pchs.retain(|pch| {
+                versions += usize::from(is_version(pch));
+                let keep = count < MAX_PCHS
+                    && !(is_version(pch) && versions > MAX_VERSIONS)
+                    && store.path(plain(pch.file)).exists();
+                count += usize::from(keep);
+                if !keep {
+                    store.remove(plain(pch.file));
+                }
+                keep
+            });
+        });
+    }
+
+    pub fn bar(store: &Store, bar: Bar) {
+        update_note(store, Self::key(), Duration::from_secs(5), |catalogue: &mut Self| {
+            catalogue.bars.retain(|old| old.chain != bar.chain);
+            catalogue.bars.insert(0, bar);
+            catalogue.bars.truncate(MAX_BARS);
+        });
+    }
+}
+
+impl Pch {
+    pub fn name(&self) -> String {
+        format!("{:.8}", self.file)
+    }
+}
+
+impl Details {
+    pub fn save(&self, store: &Store) -> std::io::Result<Digest> {
+        let key = Digest::of(&postcard::to_stdvec(self).map_err(std::io::Error::other)?);
+        store.write(note(key), self).map(|()| key)
+    }
+}
