@@ -1,6 +1,6 @@
 //! The subcommands. Help, the man page and completions all come from these definitions.
 
-use super::{clean, completions, config, doctor, headers, man, report, run, shims, stats, why};
+use super::{clean, completions, config, doctor, headers, man, pch, report, run, shims, stats, verify, why};
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 use std::io::{ErrorKind, Write};
@@ -36,6 +36,8 @@ enum Command {
     Why(why::Args),
     Report(report::Args),
     Doctor(doctor::Args),
+    Verify(verify::Args),
+    Pch(pch::Args),
     Headers(headers::Args),
     Completions(completions::Args),
     Man(man::Args),
@@ -77,6 +79,8 @@ fn dispatch(command: Command, out: &mut dyn Write) -> Result<u8> {
         Command::Stats(args) => args.run(out),
         Command::Clean(args) => args.run(out),
         Command::Config(args) => args.run(out),
+        Command::Verify(args) => args.run(out),
+        Command::Pch(args) => args.run(out),
         Command::Cmake => unreachable!("CMake's arguments never pass through clap"),
         Command::Why(args) => args.run(out),
         Command::Report(args) => args.run(out),

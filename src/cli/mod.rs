@@ -9,10 +9,12 @@ mod config;
 mod doctor;
 mod headers;
 mod man;
+mod pch;
 mod report;
 mod run;
 mod shims;
 mod stats;
+mod verify;
 mod why;
 
 use crate::bytes::{as_bytes, split_path};

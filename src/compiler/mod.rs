@@ -2,6 +2,7 @@
 
 mod clang;
 mod clock;
+mod database;
 mod effects;
 mod flags;
 mod gcc;
@@ -15,10 +16,12 @@ mod steps;
 mod toolchain;
 
 pub use clock::{Clock, ClockWatch};
+pub use database::{DatabaseEntry, read_database, sample};
 pub use effects::{Exposure, presentation};
 pub use flags::{Arg, Role};
 pub use invocation::without_leading_dots;
 pub use invocation::{DepRequest, Invocation, Language, may_compile};
+pub use nvcc::without_temporary_names;
 pub use precompile::MacroFlag;
 pub use steps::Steps;
 pub use toolchain::{Driver, Toolchain};

@@ -116,18 +116,23 @@ impl Rules for Nvcc {
         passes.filter(|passes| !passes.is_empty())
     }
 
-    /// Objects hold the names of temporary files, which have the process id in them.
     fn fingerprint(&self, output: &std::path::Path) -> std::io::Result<crate::digest::Digest> {
         let mut start = Vec::new();
         std::io::Read::read_to_end(&mut std::io::Read::take(std::fs::File::open(output)?, 32 << 20), &mut start)?;
-        let without_ids = start.split_str("tmpxft_").map(|piece| piece.get(8..).unwrap_or_default());
-        Ok(crate::digest::Hasher::new("object").add_all(without_ids).finish())
+        Ok(without_temporary_names(&start))
     }
 
     fn read_depfile(&self, text: &[u8]) -> Option<Vec<BString>> {
         // nvcc escapes only blanks.
         crate::depfile::parse(&text.replace("$", "$$"))
     }
+}
+
+/// A digest of an output less the process id in the names of nvcc's temporary files.
+pub fn without_temporary_names(output: &[u8]) -> crate::digest::Digest {
+    let pieces =
+        output.split_str("tmpxft_").enumerate().map(|(n, piece)| piece.get(n.min(1) * 8..).unwrap_or_default());
+    crate::digest::Hasher::new("output").add_all(pieces).finish()
 }
 
 fn refused(what: &str) -> Arg {

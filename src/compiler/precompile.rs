@@ -125,6 +125,21 @@ impl Invocation {
         command.args(["-x", "c++-header"]).args([as_bytes(header)])
     }
 
+    /// Prints the preprocessed source with its `#include` lines.
+    pub fn show_includes_command(&self) -> Command {
+        self.without_outputs().args(["-E", "-dI"])
+    }
+
+    /// Parses `source` with these flags, and writes nothing.
+    pub fn trial_command(&self, source: &[u8]) -> Command {
+        self.header_command(&self.macro_flags()).args(["-fsyntax-only", "-w", "-x", "c++"]).args([source])
+    }
+
+    /// The folders that flags add to the search for `<name>`.
+    pub fn include_folders(&self) -> impl Iterator<Item = &BString> {
+        self.values(Role::Search(super::flags::Search::Angle))
+    }
+
     fn header_command(&self, macros: &[MacroFlag]) -> Command {
         self.command_with(shapes_pch).args(macros.iter().map(|flag| &flag.0))
     }

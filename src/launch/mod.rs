@@ -23,11 +23,13 @@ mod plan;
 mod record;
 mod remote;
 mod same_tokens;
+mod verify;
 mod with_pch;
 
 pub use plan::{Plan, Refusal};
 pub use remote::Upload;
 pub use same_tokens::learn_tokens;
+pub use verify::{Verdict, verify};
 pub use with_pch::build_pch;
 
 use crate::config::Config;

@@ -120,7 +120,8 @@ impl<'a> State<'a> {
             Some(&("push_options" | "pop_options" | "target" | "optimize")) => "options",
             // These belong to the statement or declaration that follows.
             Some(&"omp") => {
-                return !matches!(words.get(1), Some(&("requires" | "begin" | "assumes"))) && !words.contains(&"target");
+                return !matches!(words.get(1), Some(&("requires" | "begin" | "assumes")))
+                    && !words.contains(&"target");
             }
             Some(
                 &("unroll" | "nounroll" | "ivdep" | "loop" | "acc" | "system_header" | "once" | "region" | "endregion"

@@ -10,11 +10,13 @@ mod examine;
 mod forced;
 mod load;
 mod prefix;
+mod suggest;
 
 pub use catalogue::{Catalogue, Pch};
 pub use forced::force_header;
 pub use load::Loaded;
 pub use prefix::{Directive, Prefix};
+pub use suggest::{Suggestion, Survey};
 
 use crate::compiler::{Invocation, Toolchain};
 use crate::config::{Config, PchMode};

@@ -92,7 +92,7 @@ fn quoted_path(name: &[u8], folder: &[u8], compile: &Compile) -> Option<(BString
 
 /// Each directive before the first token, with its line, less a trailing comment. Stops at whatever
 /// takes a real lexer: continued lines, trigraphs, and comments inside a directive.
-fn leading_directives(source: &[u8]) -> Vec<(usize, &[u8])> {
+pub(super) fn leading_directives(source: &[u8]) -> Vec<(usize, &[u8])> {
     let mut directives = Vec::new();
     let mut in_comment = false;
     for (line, number) in source.strip_prefix(b"\xef\xbb\xbf").unwrap_or(source).lines().zip(1..) {

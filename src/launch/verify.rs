@@ -1,0 +1,128 @@
+//! Checks the promise for one compile: runs it bare and through the launcher, and compares.
+
+use crate::bytes::{as_bytes, as_path};
+use crate::compiler::{DatabaseEntry, without_temporary_names};
+use crate::config::{Config, Relocate};
+use crate::digest::Digest;
+use crate::process::RUNNING;
+use anyhow::Result;
+use bstr::{BString, ByteSlice};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Same,
+    /// As a PCH may make it.
+    SameButForDebugInfo,
+    /// It could not be judged, for this reason.
+    Skipped(&'static str),
+    Different(String),
+}
+
+/// What one run printed, and the folder with what it wrote.
+struct Run {
+    output: Output,
+    files: PathBuf,
+}
+
+pub fn verify(entry: &DatabaseEntry) -> Result<Verdict> {
+    let scratch = tempfile::TempDir::with_prefix("sdfg-launch-verify-")?;
+    // Both runs write to the same path, since some outputs show it.
+    let folder = scratch.path().join("out");
+    let Some(words) = entry.redirected(&folder) else {
+        return Ok(Verdict::Skipped("it would write into the build folder"));
+    };
+    let launcher = |first: &[&str]| -> Result<Command> {
+        let mut command = Command::new(std::env::current_exe()?);
+        command.args(first).args(words.iter().map(|word| as_path(word)));
+        Ok(command)
+    };
+    let run = |command: &mut Command, name: &str| -> Result<Run> {
+        fs::create_dir(&folder)?;
+        let output =
+            command.current_dir(&entry.directory).env("PWD", &entry.directory).stdin(Stdio::null()).output()?;
+        fs::rename(&folder, scratch.path().join(name))?;
+        Ok(Run { output, files: scratch.path().join(name) })
+    };
+    let config = Config::load(entry.file.parent().unwrap_or(&entry.file))?;
+    let mut reference = launcher(&[])?;
+    // What was asked for by name belongs to both sides.
+    if config.pch_header.is_some()
+        || config.relocate != Relocate::Off
+        || config.vector_report
+        || !config.nvcc_host_flags.is_empty()
+    {
+        reference = Command::new("sh");
+        reference.arg("-ec").arg(as_path(&run(&mut launcher(&["--dry-run"])?, "plan")?.output.stdout));
+    }
+    // A nested launcher only finds the real compiler.
+    let bare = run(reference.env(RUNNING, ""), "bare")?;
+    let got = run(&mut launcher(&[])?, "got")?;
+    let may_use_pch = config.pch_header.is_some() || crate::pch::automatic_is_allowed(&config);
+    Ok(match difference(&bare, &got, entry)? {
+        None if !bare.output.status.success() => Verdict::Skipped("it fails, with and without the launcher"),
+        None => Verdict::Same,
+        Some(_) if may_use_pch && only_debug_info_differs(&bare, &got, entry, &config)? => Verdict::SameButForDebugInfo,
+        Some(what) if difference(&bare, &run(&mut reference, "again")?, entry)?.as_ref() == Some(&what) => {
+            Verdict::Skipped("the bare compiler itself gives another result each time")
+        }
+        Some(what) => Verdict::Different(what),
+    })
+}
+
+fn difference(bare: &Run, got: &Run, entry: &DatabaseEntry) -> Result<Option<String>> {
+    if bare.output.status != got.output.status {
+        return Ok(Some(format!("{}, but bare {}", got.output.status, bare.output.status)));
+    }
+    for (name, bare, got) in
+        [("stdout", &bare.output.stdout, &got.output.stdout), ("stderr", &bare.output.stderr, &got.output.stderr)]
+    {
+        if bare != got {
+            return Ok(Some(format!("{name} differs\n--- bare\n{}--- launcher\n{}", bare.as_bstr(), got.as_bstr())));
+        }
+    }
+    let (bare, got) = (meanings(&bare.files, entry)?, meanings(&got.files, entry)?);
+    let differing = bare.keys().chain(got.keys()).find(|name| bare.get(*name) != got.get(*name));
+    Ok(differing.map(|name| match name.as_slice() {
+        b"out.o" => "the object differs".into(),
+        b"out.d" => "the depfile differs".into(),
+        _ => format!("the side file {name} differs"),
+    }))
+}
+
+/// A digest of what matters about each file. For a depfile that is which files it names.
+fn meanings(folder: &Path, entry: &DatabaseEntry) -> Result<BTreeMap<BString, Digest>> {
+    let meaning = |file: std::io::Result<fs::DirEntry>| {
+        let (name, bytes) = file.and_then(|file| Ok((file.file_name(), fs::read(file.path())?)))?;
+        let resolve = |path: &BString| {
+            entry.directory.join(as_path(path)).canonicalize().unwrap_or_else(|_| as_path(path).into())
+        };
+        let digest = match crate::depfile::parse(&bytes).filter(|_| name == "out.d") {
+            Some(listed) => {
+                let paths: BTreeSet<_> = listed.iter().map(resolve).collect();
+                crate::digest::Hasher::new("depfile").add_all(paths.iter().map(as_bytes)).finish()
+            }
+            None => without_temporary_names(&bytes),
+        };
+        Ok((as_bytes(&name).into(), digest))
+    };
+    fs::read_dir(folder)?.map(meaning).collect()
+}
+
+fn only_debug_info_differs(bare: &Run, got: &Run, entry: &DatabaseEntry, config: &Config) -> Result<bool> {
+    let object = fs::read(got.files.join("out.o")).unwrap_or_default();
+    if !object.contains_str(".debug_info") || object.contains_str(as_bytes(&config.dir)) {
+        return Ok(false);
+    }
+    for run in [bare, got] {
+        let stripped = Command::new("objcopy").arg("--strip-debug").arg(run.files.join("out.o")).output();
+        anyhow::ensure!(
+            stripped.is_ok(),
+            "objcopy (binutils) is needed to compare objects that have debug information"
+        );
+    }
+    Ok(difference(bare, got, entry)?.is_none())
+}
