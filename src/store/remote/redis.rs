@@ -5,7 +5,7 @@ use super::address::{decoded, local_path, parameters};
 use super::{Backend, Meter, tls};
 use anyhow::{Context, Result, anyhow, bail};
 use redis::{Cmd, Parser, Value, cmd};
-use std::io::{Read, Write};
+use std::io::{BufReader, Read, Write};
 use std::net::TcpStream;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
@@ -31,7 +31,8 @@ pub struct Redis {
 }
 
 struct Connection {
-    socket: Box<dyn Socket>,
+    /// The parser asks for a few kilobytes at a time.
+    socket: BufReader<Box<dyn Socket>>,
     parser: Parser,
     /// Queued to go out with the first command.
     greeting: Vec<Cmd>,
@@ -73,6 +74,7 @@ impl Redis {
                 if *tls { Box::new(tls::wrap(socket, host)?) } else { Box::new(socket) }
             }
         };
+        let socket = BufReader::with_capacity(64 << 10, socket);
         Ok(Connection { socket, parser: Parser::new(), greeting: self.greeting.clone() })
     }
 }
@@ -107,8 +109,8 @@ impl Connection {
         let greeting = std::mem::take(&mut self.greeting);
         let mut packed = Vec::new();
         greeting.iter().chain(command).for_each(|command| command.write_packed_command(&mut packed));
-        self.socket.write_all(&packed)?;
-        self.socket.flush()?;
+        self.socket.get_mut().write_all(&packed)?;
+        self.socket.get_mut().flush()?;
         greeting.iter().try_for_each(|_| self.expect_okay("the login or the database"))
     }
 
