@@ -66,6 +66,9 @@ fn http_shares_with_each_kind_of_login() {
     assert_refused(&mut sandbox, "401");
     sandbox.set("SDFG_LAUNCH_REMOTE_TOKEN", SECRET);
     assert_shared(&mut sandbox);
+    sandbox.set("SDFG_LAUNCH_REMOTE", format!("http://ci@{place}/guarded"));
+    sandbox.set("SDFG_LAUNCH_REMOTE_TOKEN", format!("{SECRET}/@"));
+    assert_shared(&mut sandbox);
 }
 
 #[test]
@@ -130,7 +133,7 @@ fn a_refused_upload_does_not_stop_hits() {
     let (redis_at, nginx_at) = (format!("127.0.0.1:{}", redis.port), format!("127.0.0.1:{}", nginx.port));
     for (writer, reader, reason) in [
         (format!("redis://:{PASSWORD}@{redis_at}"), format!("redis://reader:{SECRET}@{redis_at}"), "NOPERM"),
-        (format!("http://{nginx_at}/open"), format!("http://{nginx_at}/frozen"), "405"),
+        (format!("http://ci:{PASSWORD}@{nginx_at}/guarded"), format!("http://{nginx_at}/guarded"), "401"),
     ] {
         let mut sandbox = project(&writer);
         miss(&sandbox, COMPILE);
@@ -166,7 +169,7 @@ fn a_check_tells_reading_from_writing() {
         checked.map(drop).map_err(|error| format!("{error:#}"))
     };
     assert_eq!(check("open", false), Ok(()));
-    assert_eq!(check("frozen", true), Ok(()));
-    assert!(check("frozen", false).unwrap_err().contains("uploading does not: PUT got 405"));
+    assert_eq!(check("guarded", true), Ok(()));
+    assert!(check("guarded", false).unwrap_err().contains("uploading does not: PUT got 401"));
     assert!(check("basic", false).unwrap_err().contains("cannot fetch: GET got 401"));
 }

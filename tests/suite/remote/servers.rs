@@ -24,14 +24,14 @@ impl Server {
         let (folder, [port, tls_port]) = (folder_with_certificates(), free_ports());
         let config = format!(
             "bind 127.0.0.1\nport {port}\nunixsocket redis.sock\nsave \"\"\nrequirepass {SECRET}/@\n\
-             user reader on >{SECRET} ~* +get\n\
+             user reader on >{SECRET} ~sdfg-launch:* +get +select\n\
              tls-port {tls_port}\ntls-cert-file server.pem\ntls-key-file server.key\ntls-auth-clients no\n"
         );
         fs::write(folder.path().join("redis.conf"), config).unwrap();
         Self::start(program, "redis.conf", folder, port, tls_port)
     }
 
-    /// WebDAV below `/open`, `/basic`, `/bearer`, `/small` (which takes 4 kB) and `/frozen` (no PUT).
+    /// WebDAV below `/open`, `/basic`, `/bearer`, `/guarded` (only PUT needs a login) and `/small` (which takes 4 kB).
     pub fn nginx(program: &str) -> Self {
         let (folder, [port, tls_port]) = (folder_with_certificates(), free_ports());
         let config = format!(
@@ -45,9 +45,9 @@ impl Server {
                  ssl_certificate server.pem; ssl_certificate_key server.key;
                  root data; dav_methods PUT; create_full_put_path on; client_max_body_size 256m;
                  location /basic/ {{ auth_basic cache; auth_basic_user_file users; }}
+                 location /guarded/ {{ limit_except GET {{ auth_basic cache; auth_basic_user_file users; }} }}
                  location /bearer/ {{ if ($http_authorization != 'Bearer {SECRET}') {{ return 401; }} }}
                  location /small/ {{ client_max_body_size 4k; }}
-                 location /frozen/ {{ dav_methods off; alias data/open/; }}
                }}
              }}"
         );

@@ -133,12 +133,12 @@ fn a_result_goes_only_where_this_command_says() {
 }
 
 #[test]
-fn a_restored_cache_folder_hits_without_its_local_part() {
+fn restored_entries_hit_without_the_rest_of_the_folder() {
     let mut sandbox = project("");
     miss(&sandbox, COMPILE);
     let saved = sandbox.cache();
     next_machine(&mut sandbox);
-    sandbox.run(&format!("tar -C {} --exclude v1/local -cf ../saved.tar .", saved.display()));
+    sandbox.run(&format!("tar -C {} -cf ../saved.tar v1/entries", saved.display()));
     sandbox.run(&format!("tar -C {} -xf ../saved.tar", sandbox.cache().display()));
     sandbox.run("touch main.c answer.h");
     sandbox.compile(COMPILE).hit();
