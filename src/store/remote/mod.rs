@@ -134,7 +134,7 @@ impl Remote {
     }
 
     fn fetch<T>(&mut self, entry: Entry, verify: impl FnOnce(Vec<u8>) -> Option<T>) -> Option<T> {
-        if self.pause(Direction::Fetch).is_some() {
+        if self.pause(Direction::Fetch).is_some() || !self.pauses.can_begin() {
             return None;
         }
         let verified = |bytes| verify(bytes).ok_or_else(|| anyhow!("{} is damaged", name(entry)));

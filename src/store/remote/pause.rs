@@ -43,6 +43,11 @@ impl Pauses {
         Some(Pause { reason: fs::read_to_string(&path).unwrap_or_default(), seconds_left })
     }
 
+    /// Where none can be marked, a silent server would cost every compile a wait.
+    pub fn can_begin(&self) -> bool {
+        rustix::fs::access(self.folder.local(), rustix::fs::Access::WRITE_OK).is_ok()
+    }
+
     pub fn begin(&self, direction: Direction, error: &anyhow::Error) {
         let reason = format!("{error:#}");
         log::warn!("pausing the remote ({direction:?}): {reason}");

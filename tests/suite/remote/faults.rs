@@ -48,6 +48,44 @@ fn a_silent_or_trickling_server_costs_one_wait_and_is_tried_again_later() {
 }
 
 #[test]
+fn a_cache_folder_that_cannot_be_written_asks_no_server() {
+    use std::os::unix::process::CommandExt;
+    let server = Mock::answering("", b"", 0);
+    let mut sandbox = project("");
+    miss(&sandbox, COMPILE);
+    sandbox.set("SDFG_LAUNCH_REMOTE", format!("redis://127.0.0.1:{}", server.port));
+    sandbox.run(&format!("install {} .", crate::sandbox::LAUNCHER));
+    sandbox.run("chmod -R a+rwX .");
+    sandbox.run("chmod a+rx ..");
+    sandbox.run("chmod -R a=rX ../cache");
+    let mut compile = sandbox.command("./sdfg-launch gcc -O2 -c main.c -o new.o");
+    // Permissions do not bind root.
+    if rustix::process::geteuid().is_root() {
+        compile.uid(65534);
+    }
+    assert!(compile.status().unwrap().success());
+    sandbox.run("chmod -R u+w ../cache");
+    assert_eq!(server.connections(), 0);
+}
+
+#[test]
+fn doctor_and_the_cmake_shim_show_no_credentials() {
+    let server = Mock::answering("HTTP/1.1 401 No\r\nContent-Length: 0\r\n\r\n", b"", 0);
+    let mut sandbox = reader_of("http", server.port);
+    sandbox.write("CMakeLists.txt", "cmake_minimum_required(VERSION 3.20)\nproject(p C)\nadd_library(p main.c)\n");
+    for build in ["one", "two"] {
+        for name in ["SDFG_LAUNCH_REMOTE_TOKEN", "AWS_SECRET_ACCESS_KEY"] {
+            sandbox.set(name, format!("{SECRET}-{build}"));
+        }
+        sandbox.run(&format!("sdfg-launch run -- cmake -GNinja -B {build}"));
+        sandbox.run(&format!("sdfg-launch run -- cmake --build {build}"));
+    }
+    let report = String::from_utf8(sandbox.output("sdfg-launch doctor").stdout).unwrap();
+    assert!(report.contains("GET got 401") && !report.contains(SECRET), "{report}");
+    assert_no_secrets(&sandbox);
+}
+
+#[test]
 fn a_lying_server_is_skipped() {
     let elsewhere = Mock::answering("", b"", 0);
     let redirect = format!("HTTP/1.1 302 Found\r\nLocation: http://127.0.0.1:{}/\r\n", elsewhere.port);
