@@ -1,8 +1,16 @@
 //! End-to-end tests with real compilers and build tools, one module per topic.
 
+mod checkouts;
 mod cmake_shim;
 mod dace;
+mod entry;
 mod explain;
 mod headers;
+mod inputs;
+mod outputs;
+mod pch;
+mod projects;
 mod remote;
+mod same_tokens;
 mod sandbox;
+mod settings;

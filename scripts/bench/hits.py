@@ -1,0 +1,77 @@
+#!/usr/bin/env python3
+"""What a hit and a miss cost on a googletest source, beside ccache and sccache."""
+
+from __future__ import annotations
+
+import os
+import statistics
+import subprocess
+import time
+
+from common import CCACHE, GOOGLETEST, LAUNCHER, SCCACHE, Workspace, print_table, workspace
+
+TOOLS = {"sdfg-launch": LAUNCHER, "ccache": CCACHE, "sccache": SCCACHE}
+SOURCE = GOOGLETEST / "googletest/samples/sample6_unittest.cc"
+HIT_ROUNDS = 200
+MISS_ROUNDS = 9
+
+
+def compile_line(compiler: str, *flags: str) -> list[str]:
+    include = f"-I{GOOGLETEST}/googletest/include"
+    return [compiler, include, "-O2", *flags, "-MD", "-MT", "a.o", "-MF", "a.o.d", "-o", "a.o", "-c", str(SOURCE)]
+
+
+def milliseconds(space: Workspace, command: list[str]) -> float:
+    """From spawn to exit, with as little of Python in between as possible."""
+    started = time.perf_counter()
+    _, status = os.waitpid(os.posix_spawn(command[0], command, space.env), 0)
+    elapsed = time.perf_counter() - started
+    assert status == 0, command
+    return 1000 * elapsed
+
+
+def peak_megabytes(space: Workspace, command: list[str]) -> float:
+    done = subprocess.run(["/usr/bin/time", "-f%M", *command], env=space.env, capture_output=True, check=True)
+    return int(done.stderr) / 1000
+
+
+def hits(space: Workspace, compiler: str) -> list[object]:
+    commands = [[tool, *compile_line(compiler)] for tool in TOOLS.values()]
+    for command in commands:
+        space.run(command)
+    # sccache's hits run the preprocessor, so it gets fewer rounds.
+    rounds = [[milliseconds(space, command) for command in commands[:2]] for _ in range(HIT_ROUNDS)]
+    ours, ccache = (statistics.median(times) for times in zip(*rounds, strict=True))
+    sccache = statistics.median(milliseconds(space, commands[2]) for _ in range(10))
+    headers = len((space.path / "a.o.d").read_text().replace("\\\n", " ").split()) - 2
+    times = [f"{time:.1f} ms" for time in (ours, ccache, sccache)]
+    return [f"{compiler}, {headers} headers", *times, f"{ccache / ours:.1f}×", f"{peak_megabytes(space, commands[0]):.1f} MB"]
+
+
+def misses(space: Workspace, compiler: str) -> list[object]:
+    """The launcher's own CPU time is read from the kernel, since a compile varies by more than that."""
+    own, bare = [], []
+    for n in range(MISS_ROUNDS):
+        line = compile_line(compiler, f"-fmax-errors={n + 9}" if compiler == "g++" else f"-ferror-limit={n + 9}")
+        bare.append(1000 * space.run(line).cpu)
+        process = os.posix_spawn(LAUNCHER, [LAUNCHER, *line], space.env)
+        os.waitid(os.P_PID, process, os.WEXITED | os.WNOWAIT)
+        with open(f"/proc/{process}/schedstat") as schedule:
+            own.append(int(schedule.read().split()[0]) / 1e6)
+        os.waitpid(process, 0)
+    ours, compile_time = statistics.median(own), statistics.median(bare)
+    return [compiler, f"{compile_time:.0f} ms", f"{ours:.1f} ms", f"{100 * ours / compile_time:.1f}%"]
+
+
+def main() -> None:
+    with workspace() as space:
+        os.chdir(space.path)
+        compilers = ["g++", "clang++"]
+        header = ["Source", *TOOLS, "Faster than ccache", "Our peak memory"]
+        print_table("A hit, whole process", header, [hits(space, compiler) for compiler in compilers])
+        header = ["Compiler", "Bare CPU", "Our own CPU", "Share"]
+        print_table("A miss", header, [misses(space, compiler) for compiler in compilers])
+
+
+if __name__ == "__main__":
+    main()

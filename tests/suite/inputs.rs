@@ -1,0 +1,202 @@
+//! Hits stay sound when what a compile read, or looked for, changes.
+
+use crate::need;
+use crate::sandbox::Sandbox;
+use sdfg_launch::journal::Cause;
+use sdfg_launch::reason::Reason;
+use std::os::unix::fs::symlink;
+
+pub fn for_each_compiler(story: impl Fn(Sandbox, &str)) {
+    for name in ["g++", "clang++"] {
+        need!(name);
+        story(Sandbox::new(), name);
+    }
+}
+
+/// Each source reads `late/dir/v.h` in its own way, and must notice `early/dir/v.h`.
+#[test]
+fn a_new_header_shadows_an_old_one_however_it_was_named() {
+    for_each_compiler(|t, cc| {
+        let ways = [
+            "#include <dir/v.h>",
+            "#define NAME \"dir/v.h\"\n#define ALIAS NAME\n#include ALIAS",
+            "#define STRING(x) #x\n#define IN(x) STRING(dir/x)\n#include IN(v.h)",
+            "#define FOLDER dir\n#define NAME <FOLDER/v.h>\n#include NAME",
+            "#include FROM_FLAG",
+            // The second look-up finds a guarded header, which no depfile shows.
+            "#include \"late/dir/v.h\"\n#include <dir/v.h>",
+        ];
+        t.write("late/dir/v.h", "#ifndef LATE\n#define LATE\nint late;\n#endif\n");
+        t.write("early/dir/other.h", "");
+        let line =
+            |n: usize, deps: &str| format!("{cc} '-DFROM_FLAG=<dir/v.h>' -Iearly -isystem late {deps} -c a{n}.cpp");
+        let lines: Vec<_> = (0..ways.len()).flat_map(|n| [line(n, "-MD"), line(n, "-MMD")]).collect();
+        ways.iter().enumerate().for_each(|(n, way)| drop(t.write(format!("a{n}.cpp"), format!("{way}\n"))));
+        t.age();
+        lines.iter().for_each(|line| t.warm(line));
+        t.write("early/dir/v.h", "int early;\n");
+        for line in &lines {
+            assert!(matches!(t.compile(line).miss(), Cause::HeaderAppeared { .. }), "{line}");
+        }
+    });
+}
+
+#[test]
+fn has_include_changes_its_answer_directly_or_through_a_macro() {
+    for_each_compiler(|t, cc| {
+        for (n, test) in ["__has_include(<x.h>)", "HAS(\"x.h\")", "HAS(NAME)", "ANSWER"].iter().enumerate() {
+            t.write("has.h", "#define HAS(x) __has_include(x)\n#define NAME <x.h>\n#define ANSWER HAS(<x.h>)\n");
+            t.write(format!("a{n}.cpp"), format!("#include \"has.h\"\n#if {test}\nint with;\n#endif\n"));
+            let line = format!("{cc} -Iinc -MD -c a{n}.cpp");
+            t.warm(&line);
+            t.write("inc/x.h", "");
+            t.compile(&line).miss();
+            t.compile(&line).hit();
+            std::fs::remove_dir_all(t.root.join("inc")).unwrap();
+            t.compile(&line).hit();
+        }
+        t.write("b.cpp", "#define HAS(x) __has_include(<sys/x>)\n#if HAS(none.h)\n#endif\n");
+        t.compile(&format!("{cc} -c b.cpp")).uncached(Reason::UnexplainedInput);
+    });
+}
+
+#[test]
+fn a_dangling_link_gains_its_target() {
+    let t = Sandbox::new();
+    t.write("a.c", "#include <v.h>\n");
+    t.write("late/v.h", "int late;\n");
+    t.write("early/other.h", "");
+    symlink("../target.h", t.root.join("early/v.h")).unwrap();
+    t.age();
+    t.warm("gcc -Iearly -Ilate -c a.c");
+    t.write("target.h", "int early;\n");
+    t.compile("gcc -Iearly -Ilate -c a.c").miss();
+}
+
+#[test]
+fn a_system_header_is_watched_under_mmd() {
+    for_each_compiler(|t, cc| {
+        t.write("a.cpp", "#include <outer.h>\n");
+        t.write("sys/outer.h", "#include \"inner.h\"\n");
+        t.write("sys/inner.h", "int one;\n");
+        let line = format!("{cc} -isystem sys -MMD -MP -c a.cpp");
+        t.warm(&line);
+        t.write("sys/inner.h", "int two;\n");
+        t.compile(&line).miss();
+    });
+}
+
+#[test]
+fn a_folder_given_as_both_user_and_system_keeps_its_system_place() {
+    for_each_compiler(|t, cc| {
+        t.write("a.cpp", "#include <v.h>\n");
+        t.write("both/v.h", "int both;\n");
+        let line = format!("{cc} -Iboth -Iuser -isystem both -c a.cpp");
+        t.warm(&line);
+        t.write("user/v.h", "int user;\n");
+        t.compile(&line).miss();
+    });
+}
+
+#[test]
+fn a_pragma_once_twin_that_gcc_skipped_is_watched() {
+    let t = Sandbox::new();
+    t.write("a.cpp", "#include \"one.h\"\n#include \"two.h\"\n");
+    t.write("one.h", "#pragma once\nint x;\n");
+    t.run("cp -p one.h two.h");
+    t.warm("g++ -MD -c a.cpp");
+    t.run("touch -d 2001-01-01 two.h");
+    t.compile("g++ -MD -c a.cpp").uncached(Reason::CompileFailed);
+}
+
+#[test]
+fn a_gch_beside_the_first_header_takes_its_place() {
+    let t = Sandbox::new();
+    t.write("a.cpp", "#include \"v.h\"\n");
+    t.write("v.h", "int plain;\n");
+    t.write("other.h", "int precompiled;\n");
+    t.warm("g++ -c a.cpp");
+    t.run("g++ -c other.h -o v.h.gch");
+    t.compile("g++ -c a.cpp").miss();
+    t.compile("g++ -c a.cpp").hit();
+}
+
+#[test]
+fn only_an_expanded_clock_macro_prevents_caching() {
+    for_each_compiler(|mut t, cc| {
+        t.write("named.cpp", "#define WHEN __DATE__ // never used\nint x;\n");
+        t.write("sys/day.h", "#define JOIN(a, b) a##b\nconst char *day = JOIN(__DA, TE__);\n");
+        t.write("pasted.cpp", "#include <day.h>\n");
+        for zone in ["UTC", "EAST-13", "WEST+12"] {
+            t.set("TZ", zone);
+            t.warm(&format!("{cc} -c named.cpp"));
+            t.compile(&format!("{cc} -w -isystem sys -c pasted.cpp")).uncached(Reason::Clock);
+        }
+    });
+}
+
+#[test]
+fn a_wrapper_s_hidden_flags_count() {
+    for_each_compiler(|t, cc| {
+        t.write("a.cpp", "#include <v.h>\n");
+        t.write("late/v.h", "int late;\n");
+        let inner = t.script("inner", &format!("exec {cc} -Iearly -fstack-usage \"$@\""));
+        let line = format!("{} -Ilate -c a.cpp", t.script("wrapper", &format!("exec {inner} \"$@\"")));
+        t.warm(&line);
+        t.write("early/v.h", "int early() { return 1; }\n");
+        t.compile(&line).miss();
+        t.script("inner", &format!("exec {cc} -Iearly -O2 \"$@\""));
+        assert_eq!(t.compile(&line).miss(), Cause::Compiler);
+    });
+}
+
+#[test]
+fn a_new_assembler_on_path_is_a_new_compiler() {
+    let mut t = Sandbox::new();
+    t.write("a.c", "int x;\n");
+    t.prepend_path("bin");
+    t.warm("gcc -c a.c");
+    t.script("bin/as", "exec /usr/bin/as --defsym extra=1 \"$@\"");
+    assert_eq!(t.compile("gcc -c a.c").miss(), Cause::Compiler);
+}
+
+#[test]
+fn a_header_edited_during_the_compile_stores_nothing() {
+    let mut t = Sandbox::new();
+    t.write("a.c", "#include \"v.h\"\n");
+    t.write("v.h", "int before;\n");
+    t.script(
+        "bin/as",
+        "[ -e edit ] && [ \"$1\" != --version ] && rm edit && echo 'int after;' >v.h\nexec /usr/bin/as \"$@\"",
+    );
+    t.prepend_path("bin");
+    t.write("edit", "");
+    t.run("sdfg-launch gcc -c a.c");
+    t.last_step().uncached(Reason::InputChanged);
+    t.compile("gcc -c a.c").miss();
+}
+
+/// strace is the oracle: wherever the compiler looked for a header in vain, a new one is noticed.
+#[test]
+fn every_failed_look_up_is_a_fact() {
+    need!("strace");
+    for_each_compiler(|t, cc| {
+        t.write("src/a.cpp", "#include <cstdlib>\n#include \"stdint.h\"\n#include <climits>\n");
+        for folder in ["quote", "user/bits", "system", "after"] {
+            t.write(format!("{folder}/.keep"), "");
+        }
+        let line = format!("{cc} -iquote $W/quote -I$W/user -isystem $W/system -idirafter $W/after -c $W/src/a.cpp");
+        t.warm(&line);
+        t.run(&format!("strace -f -Z -e trace=file -o ../trace {line}"));
+        let trace = t.read("../trace");
+        let paths = trace.lines().filter_map(|call| call.split('"').nth(1));
+        let headers: Vec<_> =
+            paths.filter(|path| path.starts_with(t.root.to_str().unwrap()) && path.ends_with(".h")).collect();
+        assert!(headers.len() > 20, "{trace}");
+        for path in headers.into_iter().step_by(3) {
+            t.write(path, "#error shadowed\n");
+            t.fails(&format!("sdfg-launch {line}"));
+            std::fs::remove_file(path).unwrap();
+        }
+    });
+}

@@ -1,0 +1,114 @@
+//! Side files, depfiles and diagnostics come back as the compiler gave them.
+
+use crate::inputs::for_each_compiler;
+use crate::need;
+use crate::sandbox::{LAUNCHER, Observed, Sandbox};
+use sdfg_launch::journal::Cause;
+
+const CODE: &str = "#include <stddef.h>\nint f(int *p) { int unused; return *p * 2; }\n";
+
+#[test]
+fn the_flags_of_real_projects_are_cached_with_their_side_files() {
+    for_each_compiler(|t, cc| {
+        t.write("a.cpp", CODE);
+        t.write("out/.keep", "");
+        let lto = if cc == "g++" { "-flto=auto -frandom-seed=1" } else { "-flto=thin" };
+        for flags in [
+            "-g -gsplit-dwarf",
+            "--coverage -frandom-seed=1",
+            "-fstack-usage",
+            lto,
+            "-fsanitize=address,undefined",
+            "-g3",
+            "-march=native",
+            "-frecord-gcc-switches",
+            "-Wall -fdiagnostics-color=always",
+            "-Wp,-MD,out/wp.d -Wp,-U_FORTIFY_SOURCE,-D_FORTIFY_SOURCE=2 -Wa,--noexecstack",
+            "-MD -MP -MT 'x y' -MQ '$z'",
+        ] {
+            t.warm(&format!("{cc} -O1 {flags} -c a.cpp -o ./out/a.o"));
+        }
+        t.warm(&format!("{cc} -S a.cpp"));
+        t.write("b.S", "#define N 1\n.byte N\n");
+        t.warm(&format!("{cc} -MD -c b.S"));
+        t.warm(&format!("{cc} -c a.s"));
+    });
+}
+
+#[test]
+fn a_profile_is_an_input_wherever_gcc_looks_for_it() {
+    let t = Sandbox::new();
+    t.write(
+        "a.c",
+        "volatile int n;\nint main(int c, char **v) { for (int i = 0; i < 999; ++i) if (c > 1) n *= i; else n = 1; }\n",
+    );
+    for folder in ["", "=$W/profiles"] {
+        t.run(&format!("gcc -O2 -fprofile-generate{folder} -c a.c -o a.o"));
+        t.run("gcc -fprofile-generate a.o -o train");
+        for arguments in ["", "other"] {
+            t.run(&format!("./train {arguments}"));
+            let line = format!("gcc -O2 -fprofile-use{folder} -c a.c -o a.o");
+            t.compile(&line).miss();
+            t.compile(&line).hit();
+        }
+    }
+}
+
+#[test]
+fn a_restored_depfile_is_byte_for_byte_the_compiler_s() {
+    for_each_compiler(|t, cc| {
+        t.write("my src/a.cpp", "#include <cstdlib>\n#include \"v$#.h\"\n");
+        t.write("my src/v$#.h", "");
+        let line = format!("sdfg-launch {cc} -MD -MP -c 'my src/a.cpp' -o 'a b.o'");
+        t.run(&line);
+        let written = t.read("a b.d");
+        t.write("a b.d", written.repeat(2));
+        t.run(&line);
+        t.last_step().hit();
+        assert_eq!(t.read("a b.d"), written);
+    });
+}
+
+#[test]
+fn warnings_have_colour_on_a_terminal_and_none_in_a_pipe() {
+    need!("script");
+    for_each_compiler(|mut t, cc| {
+        t.set("TERM", "xterm");
+        t.write("a.cpp", CODE);
+        let on_terminal =
+            |launcher: &str, flags: &str| t.run(&format!("script -qec '{launcher} {cc} {flags} -c a.cpp' /dev/null"));
+        let bare = on_terminal("", "-Wall");
+        assert!(bare.contains("\x1b["));
+        assert_eq!([on_terminal(LAUNCHER, "-Wall"), on_terminal(LAUNCHER, "-Wall")], [bare.clone(), bare]);
+        t.last_step().hit();
+        assert_eq!(t.compile(&format!("{cc} -Wall -c a.cpp")).miss(), Cause::Presentation);
+        // A silent result is the same everywhere.
+        on_terminal(LAUNCHER, "");
+        t.compile(&format!("{cc} -c a.cpp")).hit();
+    });
+}
+
+/// Debug information may differ under a PCH.
+pub fn strip_debug_info(observed: &mut Observed) {
+    for (_, object) in observed.files.iter_mut().filter(|(path, _)| path.extension().is_some_and(|it| it == "o")) {
+        assert!(!bstr::ByteSlice::contains_str(&object[..], "/cache/v1"), "the object names the cache");
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, &object).unwrap();
+        assert!(
+            std::process::Command::new("objcopy").arg("--strip-debug").arg(file.path()).status().unwrap().success()
+        );
+        *object = std::fs::read(&file).unwrap();
+    }
+}
+
+#[test]
+fn a_hit_leaves_a_hard_linked_old_object_alone() {
+    let t = Sandbox::new();
+    t.write("a.cpp", CODE);
+    t.run("sdfg-launch g++ -c a.cpp");
+    t.write("a.o", "old");
+    std::fs::hard_link(t.root.join("a.o"), t.root.join("kept")).unwrap();
+    t.run("sdfg-launch g++ -c a.cpp");
+    t.last_step().hit();
+    assert_eq!(t.read("kept"), "old");
+}

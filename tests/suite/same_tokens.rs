@@ -1,0 +1,79 @@
+//! Hits after changes that do not reach the compiler.
+
+use crate::inputs::for_each_compiler;
+use crate::sandbox::{Sandbox, wait_until};
+
+/// Leaves `a.cpp` as a source that has had its first such miss.
+fn after_first_idle_edit(t: &Sandbox, line: &str, code: &str) {
+    t.write("a.cpp", format!("#include \"config.h\"\n{code}\n"));
+    for version in 1..=2 {
+        t.write("config.h", format!("#define VERSION {version}\n#define USED 1\n"));
+        t.compile(line).miss();
+    }
+}
+
+#[test]
+fn from_the_second_such_edit_on_it_hits() {
+    for_each_compiler(|t, cc| {
+        let line = format!("{cc} -g -MMD -c a.cpp");
+        after_first_idle_edit(&t, &line, "int f() { return USED; } // one");
+        t.write("config.h", "#define VERSION 3\n#define MORE 1\n#define USED 1\n");
+        t.compile(&line).hit();
+        t.compile(&format!("{line} -DUNUSED")).hit();
+        assert_eq!(t.stats()["preprocessed_hits"], 2);
+        t.write("a.cpp", "#include \"config.h\"\nint f() { return USED; } // two\n");
+        // clang's debug information has a checksum of the file.
+        let step = t.compile(&line);
+        if cc == "g++" {
+            step.hit()
+        } else {
+            drop(step.miss())
+        }
+        t.write("config.h", "#define USED 2\n");
+        t.compile(&line).miss();
+    });
+}
+
+#[test]
+fn cold_builds_and_ordinary_edits_run_no_preprocessor() {
+    let mut t = Sandbox::new();
+    t.set("SDFG_LAUNCH_LOG", t.home().join("log"));
+    for n in 0..3 {
+        t.write("a.c", format!("int x = {n};\n"));
+        t.run("sdfg-launch gcc -c a.c");
+    }
+    assert!(!t.read("../log").contains("a.c -E"));
+}
+
+#[test]
+fn it_goes_on_hitting_after_an_ordinary_edit() {
+    let t = Sandbox::new();
+    after_first_idle_edit(&t, "g++ -c a.cpp", "int one;");
+    t.write("a.cpp", "#include \"config.h\"\nint two;\n");
+    let entries = t.store().entries().count();
+    t.compile("g++ -c a.cpp").miss();
+    wait_until("its tokens", || t.store().entries().count() == entries + 3);
+    t.write("config.h", "#define VERSION 3\n");
+    t.compile("g++ -c a.cpp").hit();
+}
+
+#[test]
+fn what_the_compiler_sees_besides_tokens_still_counts() {
+    for (flags, before, after) in [
+        ("-g", "int f() { return /**/ 1; }", "int f() { return /* wider */ 1; }"),
+        ("-g3", "#define UNUSED 1", "#define UNUSED 2"),
+        ("-Wall", "void f() { int x; } // one", "void f() { int x; } // two"),
+        ("-Wall", "void f(int x) {\n  if (x)\n    x++;\n  x++;\n}", "void f(int x) {\n  if (x)\n    x++;\n    x++;\n}"),
+        (
+            "-Wextra",
+            "int f(int x) { switch (x) { case 1: x++; // fall through\ncase 2: x++; } return x; }",
+            "int f(int x) { switch (x) { case 1: x++; // go on\ncase 2: x++; } return x; }",
+        ),
+        ("", "auto s = R\"(a\n\n#define b\n)\";", "auto s = R\"(a\n#define b\n\n)\";"),
+    ] {
+        let (t, line) = (Sandbox::new(), format!("g++ {flags} -c a.cpp"));
+        after_first_idle_edit(&t, &line, before);
+        t.write("a.cpp", format!("#include \"config.h\"\n{after}\n"));
+        t.compile(&line).miss();
+    }
+}
