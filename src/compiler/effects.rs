@@ -245,6 +245,8 @@ impl Invocation {
             looks_for_gch: preprocessed && toolchain.looks_for_gch,
             output: self.output.clone(),
             named: Vec::new(),
+            // clang lists whatever went into a PCH, and its sanitizers' built-in lists.
+            unreached_endings: if self.depends_on_times() && !self.makes_pch() { &[""] } else { &["list.txt"] },
         }
     }
 

@@ -33,6 +33,8 @@ pub struct Reading {
     pub output: BString,
     /// Files named by flags, which a depfile may list.
     pub named: Vec<BString>,
+    /// How the names end of other files that a depfile may list though no directive leads to them.
+    pub unreached_endings: &'static [&'static str],
 }
 
 /// What the compiler said that it read.
@@ -93,6 +95,7 @@ pub fn trace(reading: &Reading, listing: Listing, stamps: &Stamps, started: Mome
         }
     }
     tracer.follow_probes()?;
+    tracer.take_unreached()?;
     tracer.finish()
 }
 
@@ -454,6 +457,20 @@ impl<'a> Tracer<'a> {
             }
         }
         Ok(())
+    }
+
+    fn take_unreached(&mut self) -> Result<(), Declined> {
+        let is_expected =
+            |path: &BString| self.reading.unreached_endings.iter().any(|ending| path.ends_with_str(ending));
+        let unreached = self
+            .listed
+            .iter()
+            .filter(|(identity, (path, _))| !self.file_numbers.contains_key(identity) && is_expected(path));
+        let mut unreached: Vec<_> =
+            unreached.map(|(_, &(path, stamp))| Found { path: path.clone(), stamp, position: None }).collect();
+        unreached.retain(|found| !self.reading.named.contains(&found.path));
+        unreached.sort_by(|a, b| a.path.cmp(&b.path));
+        unreached.into_iter().try_for_each(|found| self.reach(found))
     }
 
     fn finish(mut self) -> Result<Inputs, Untraced> {

@@ -5,7 +5,7 @@ use crate::compiler::{DatabaseEntry, without_temporary_names};
 use crate::config::{Config, Relocate};
 use crate::digest::Digest;
 use crate::process::RUNNING;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use bstr::{BString, ByteSlice};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -117,12 +117,15 @@ fn only_debug_info_differs(bare: &Run, got: &Run, entry: &DatabaseEntry, config:
     if !object.contains_str(".debug_info") || object.contains_str(as_bytes(&config.dir)) {
         return Ok(false);
     }
-    for run in [bare, got] {
-        let stripped = Command::new("objcopy").arg("--strip-debug").arg(run.files.join("out.o")).output();
-        anyhow::ensure!(
-            stripped.is_ok(),
-            "objcopy (binutils) is needed to compare objects that have debug information"
-        );
-    }
-    Ok(difference(bare, got, entry)?.is_none())
+    let stripped = |run: &Run| -> Result<Run> {
+        let files = run.files.with_extension("stripped");
+        fs::create_dir(&files)?;
+        for file in fs::read_dir(&run.files)?.flatten() {
+            fs::copy(file.path(), files.join(file.file_name()))?;
+        }
+        let objcopy = Command::new("objcopy").arg("--strip-debug").arg(files.join("out.o")).output();
+        objcopy.context("objcopy (binutils) is needed to compare objects that have debug information")?;
+        Ok(Run { output: run.output.clone(), files })
+    };
+    Ok(difference(&stripped(bare)?, &stripped(got)?, entry)?.is_none())
 }

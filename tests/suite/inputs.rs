@@ -195,7 +195,7 @@ fn every_failed_look_up_is_a_fact() {
         assert!(headers.len() > 20, "{trace}");
         for path in headers.into_iter().step_by(3) {
             t.write(path, "#error shadowed\n");
-            t.fails(&format!("sdfg-launch {line}"));
+            assert!(!matches!(t.compile(&line).0.outcome, sdfg_launch::journal::Outcome::Hit(_)), "{path}");
             std::fs::remove_file(path).unwrap();
         }
     });

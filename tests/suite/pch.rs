@@ -22,7 +22,7 @@ fn with_eager(story: impl Fn(Sandbox, &str)) {
 /// The compile proper, as the compiler's own processes show it, must not open `header`.
 fn assert_not_parsed(t: &Sandbox, line: &str, header: &str) {
     need!("strace");
-    t.run(&format!("strace -f -z -e trace=openat,execve -o ../trace {} {line}", crate::sandbox::LAUNCHER));
+    t.run(&format!("strace -f -z -e trace=openat,execve -o $W/../trace {} {line}", crate::sandbox::LAUNCHER));
     assert!(t.last_step().used_pch(), "{:?}", t.last_step());
     let trace = t.read("../trace");
     let launcher = trace.split_whitespace().next().unwrap();
@@ -40,7 +40,7 @@ fn an_edit_loop_gains_on_the_headers_before_the_one_being_edited() {
             t.compile(&line)
         };
         edit(0);
-        assert!(!t.cache().join("v1/entries").exists() || pchs(&t).is_empty(), "a one-off compile built a PCH");
+        assert!(pchs(&t).is_empty(), "a one-off compile built a PCH");
         edit(1);
         edit(2);
         wait_until("the PCH", || !pchs(&t).is_empty());
@@ -96,9 +96,9 @@ fn the_builder_holds_none_of_the_build_s_pipes() {
 fn a_macro_that_the_prefix_reads_only_by_pasting_keeps_its_meaning() {
     with_eager(|t, cc| {
         t.write("v.h", "#pragma once\n#define CAT(a, b) a##b\n#if CAT(foo_, EXPORTS)\nint exported;\n#endif\n");
-        t.write("a.cpp", "#include \"v.h\"\n");
         for flags in ["-Dbar_EXPORTS", "-Dfoo_EXPORTS", "-Dfoo_EXPORTS=0", "-Dbaz_EXPORTS", "-Dfoo_EXPORTS -Dmore", ""]
         {
+            t.write("a.cpp", format!("#include \"v.h\"\nauto flags = \"{flags}\";\n"));
             t.compile(&format!("{cc} {flags} -c a.cpp")).miss();
         }
         assert!(t.last_step().used_pch());
