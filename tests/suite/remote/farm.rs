@@ -42,7 +42,6 @@ fn misses_go_to_the_farm_and_are_stored_soundly() {
 }
 
 #[test]
-#[ignore = "needs automatic PCH"]
 fn no_precompiled_header_goes_to_the_farm() {
     let farm = Server::distccd(&need!("distccd"));
     let mut sandbox = project_on(&farm);
@@ -55,7 +54,11 @@ fn no_precompiled_header_goes_to_the_farm() {
     assert!(edit(&sandbox, 1));
     sandbox.set("SDFG_LAUNCH_PREFIX", "distcc");
     assert!(!edit(&sandbox, 2));
-    assert_jobs(&farm, 1);
+    sandbox.set("SDFG_LAUNCH_PCH_HEADER", "<cstdio>");
+    sandbox.write("b.cpp", "int say() { return std::puts(\"forced in\"); }\n");
+    sandbox.run("sdfg-launch g++ -c b.cpp");
+    assert!(!sandbox.last_step().used_pch());
+    assert_jobs(&farm, 2);
     assert!(!farm.read("log").contains(sandbox.cache().to_str().unwrap()));
 }
 

@@ -96,6 +96,44 @@ fn another_processor_does_not_share_a_native_build() {
 }
 
 #[test]
+fn a_result_made_with_a_precompiled_header_is_shared_without_it() {
+    let (mut sandbox, folder) = project_with_folder();
+    sandbox.set("SDFG_LAUNCH_PCH", "eager");
+    sandbox.write("a.cpp", "#include <vector>\nstd::vector<int> values;\n");
+    miss(&sandbox, "g++ -MD -c a.cpp");
+    assert!(sandbox.last_step().used_pch());
+    assert_eq!(files_below(&folder).len(), 2);
+    std::fs::remove_dir_all(sandbox.cache()).unwrap();
+    next_machine(&mut sandbox);
+    remote_hit(&sandbox, "g++ -MD -c a.cpp");
+}
+
+#[test]
+fn a_hit_after_a_change_to_no_effect_is_shared() {
+    let (mut sandbox, _) = project_with_folder();
+    for version in 1..=3 {
+        sandbox.write("answer.h", format!("#define ANSWER 42\n#define VERSION {version}\n"));
+        sandbox.compile(COMPILE);
+        sandbox.run("sdfg-launch stats --wait");
+    }
+    assert_eq!(sandbox.last_step().0.outcome, Outcome::Hit(Via::Preprocessed));
+    next_machine(&mut sandbox);
+    remote_hit(&sandbox, COMPILE);
+}
+
+#[test]
+fn cuda_results_are_shared() {
+    let line = format!("sdfg-launch {} -c kernel.cu", need!("cuda13/bin/nvcc"));
+    let (mut sandbox, _) = project_with_folder();
+    sandbox.write("kernel.cu", "__global__ void kernel(int *out) { *out = 1; }\n");
+    let compiled = sandbox.observe(&line);
+    sandbox.run("sdfg-launch stats --wait");
+    next_machine(&mut sandbox);
+    assert_eq!(sandbox.observe(&line), compiled);
+    assert_eq!(sandbox.last_step().0.outcome, Outcome::Hit(Via::Remote));
+}
+
+#[test]
 fn readers_upload_nothing() {
     let (mut sandbox, folder) = project_with_folder();
     miss(&sandbox, COMPILE);
