@@ -12,7 +12,6 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// What a user can see of a configure.
-#[derive(PartialEq)]
 struct Configured {
     code: Option<i32>,
     printed: String,
@@ -66,11 +65,17 @@ impl Sandbox {
         assert!(is_all_served(&sentence) || !can_record(), "{sentence}");
     }
 
+    /// With the real compilers in place of the links that `run` made.
+    fn without_shims(&self, text: &str) -> String {
+        let folders = fs::read_dir(self.home().join(".local/share/sdfg-launch/shims")).into_iter().flatten().flatten();
+        folders.fold(text.to_owned(), |text, folder| text.replace(folder.path().to_str().unwrap(), "/usr/bin"))
+    }
+
     fn configured(&self, line: &str) -> Configured {
         let tree = self.root.join("build");
         let _ = fs::remove_dir_all(&tree);
         let output = self.output(line);
-        let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        let printed = self.without_shims(&String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));
         // CMake 4 says how long it took.
         let printed = printed.lines().map(|line| line.split(" done (").next().unwrap()).collect::<Vec<_>>().join("\n");
         // Logs and the probes' own programs hold random names.
@@ -79,7 +84,8 @@ impl Sandbox {
             !["log", ".yaml", ".bin", "a.out"].iter().any(|end| name.ends_with(end))
                 && !name.contains("/CompilerIdCUDA/")
         };
-        let text = |path: &Path| without_launcher(&String::from_utf8_lossy(&fs::read(path).unwrap()));
+        let text =
+            |path: &Path| without_launcher(&self.without_shims(&String::from_utf8_lossy(&fs::read(path).unwrap())));
         let files = files_below(&tree).into_keys().filter(is_stable).map(|path| (path.clone(), text(&path))).collect();
         Configured { code: output.status.code(), printed, files }
     }
@@ -87,12 +93,12 @@ impl Sandbox {
     /// Configures `src` in a new `build`, which must come out as it does bare. Returns what was printed.
     #[track_caller]
     fn configure(&self, options: &str) -> String {
-        self.configure_like(&self.configured(&format!("cmake -S src -B build {options}")), options)
+        self.configure_by("sdfg-launch cmake", options)
     }
 
     #[track_caller]
-    fn configure_like(&self, bare: &Configured, options: &str) -> String {
-        let got = self.configured(&format!("sdfg-launch cmake -S src -B build {options}"));
+    fn configure_by(&self, shim: &str, options: &str) -> String {
+        let [bare, got] = ["cmake", shim].map(|cmake| self.configured(&format!("{cmake} -S src -B build {options}")));
         assert_eq!((got.code, &got.printed), (bare.code, &bare.printed));
         assert_eq!(Vec::from_iter(got.files.keys()), Vec::from_iter(bare.files.keys()));
         bare.files.iter().for_each(|(path, text)| assert_eq!(got.files[path], *text, "{}", path.display()));

@@ -115,3 +115,14 @@ fn the_settings_for_the_cache_apply() {
         sandbox.expect_sentence(&format!("with {served} of 2"));
     }
 }
+
+#[test]
+fn under_run_with_the_cache_on_tmpfs() {
+    let (_, _, memory) = (need!("cmake"), need!("/usr/bin/cc"), need!("/dev/shm"));
+    let cache = tempfile::tempdir_in(memory).unwrap();
+    let mut sandbox = Sandbox::with_lists("project(p C)\nadd_executable(main main.c)");
+    sandbox.set("SDFG_LAUNCH_DIR", cache.path());
+    sandbox.run("sdfg-launch run -- cmake -S src -B first");
+    sandbox.configure_by("sdfg-launch run -- cmake", "");
+    sandbox.expect_all_served();
+}
