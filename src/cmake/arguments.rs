@@ -26,9 +26,11 @@ pub struct Build {
     pub jobs: Option<usize>,
 }
 
+pub const TOOLCHAIN_FILE: &str = "CMAKE_TOOLCHAIN_FILE";
+
 const OTHER_MODES: [&str; 9] = ["-E", "-P", "-N", "-h", "--help", "--version", "--install", "--open", "--find-package"];
 /// Options that take a value, attached or as the next argument.
-const WITH_VALUE: [&str; 9] = ["-G", "-T", "-A", "-C", "-U", "-W", "--toolchain", "--install-prefix", "--log-level"];
+const WITH_VALUE: [&str; 8] = ["-G", "-T", "-A", "-C", "-U", "-W", "--install-prefix", "--log-level"];
 #[rustfmt::skip]
 const SWITCHES: [&str; 10] = [
     "--no-warn-unused-cli", "--warn-uninitialized", "--log-context", "--compile-no-warning-as-error",
@@ -64,6 +66,8 @@ fn configure<'a>(args: &[&'a [u8]]) -> Result<Request, &'a [u8]> {
             let (typed_name, value) = definition.split_once_str("=").ok_or(arg)?;
             let name = typed_name.split_str(":").next().unwrap_or_default();
             configure.definitions.push((name.into(), value.into()));
+        } else if let Some(file) = value("--toolchain", arg, &mut rest) {
+            configure.definitions.push((TOOLCHAIN_FILE.into(), file.into()));
         } else if let Some(folder) = value("-B", arg, &mut rest) {
             configure.build = Some(folder.into());
         } else if let Some(folder) = value("-S", arg, &mut rest).or(Some(arg).filter(|_| !arg.starts_with(b"-"))) {

@@ -1,6 +1,6 @@
 //! A first configure: CMake runs with the launcher switched on and its probes served from the cache.
 
-use super::arguments::Configure;
+use super::arguments::{Configure, TOOLCHAIN_FILE};
 use super::locate::programs_on_path;
 use super::{Cache, Done};
 use crate::bytes::{as_bytes, as_path, variable};
@@ -33,16 +33,17 @@ impl fmt::Display for Tally {
     }
 }
 
-/// Makes CMake put the launcher before each compiler that it will not reach through a shim.
+/// Makes CMake put the launcher before each compiler that it may not reach through a shim.
 pub fn switch_launcher_on(mut cmake: Command, request: &Configure) -> Command {
     let Ok(launcher) = std::env::current_exe() else { return cmake };
     let defined = |name: &str| request.definitions.iter().rfind(|(defined, _)| defined == name);
+    let is_set = |name: &str| defined(name).is_some() || variable(name).is_some();
     for (language, chooser, usual) in LANGUAGES {
         let setting = format!("CMAKE_{language}_COMPILER_LAUNCHER");
         let chosen = defined(&format!("CMAKE_{language}_COMPILER")).map(|(_, compiler)| compiler.clone());
         let chosen = chosen.or_else(|| variable(chooser)).unwrap_or_else(|| usual.into());
         let is_shim = programs_on_path(&chosen).first().is_some_and(|compiler| is_launcher(as_path(compiler)));
-        if !is_shim && variable(&setting).is_none() && defined(&setting).is_none() {
+        if (!is_shim || is_set(TOOLCHAIN_FILE)) && !is_set(&setting) {
             cmake = cmake.env(&setting, as_bytes(&launcher));
         }
     }

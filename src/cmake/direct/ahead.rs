@@ -8,7 +8,7 @@ use super::plan::Plan;
 use super::tree::CacheEntries;
 use crate::bytes::{as_bytes, as_path, split_path};
 use crate::cmake::Cache;
-use crate::digest::{Digest, Hasher};
+use crate::digest::Hasher;
 use crate::process::{self, Command, Stderr};
 use crate::store::{Entry, Kind};
 use anyhow::{Context, Result};
@@ -23,12 +23,15 @@ const MAX_COMPILES: usize = 4;
 /// A background job's time limit.
 const PATIENCE: Duration = Duration::from_secs(300);
 
+/// A command line. Values are put into single words, so none can become a flag.
+type Words = Vec<BString>;
+
 /// The last first build of a source folder.
 #[derive(Serialize, Deserialize)]
 struct Precedent {
     tree: BString,
     settings: Vec<(BString, BString)>,
-    compiles: Vec<BString>,
+    compiles: Vec<Words>,
     /// Whether the build before it would have led to these compiles.
     was_guessed: bool,
 }
@@ -37,7 +40,7 @@ struct Precedent {
 #[derive(Serialize, Deserialize)]
 struct Job {
     tree: BString,
-    compile: BString,
+    compile: Words,
 }
 
 fn entry(source: &Path) -> Entry {
@@ -46,13 +49,21 @@ fn entry(source: &Path) -> Entry {
 }
 
 /// Held while a compile runs ahead. There are only so many names, as lock files stay.
-fn lock_name(compile: &[u8]) -> String {
-    format!("ahead-{:.3}", Digest::of(compile))
+fn lock_name(compile: &Words) -> String {
+    format!("ahead-{:.3}", Hasher::new("compile").add_all(compile).finish())
+}
+
+fn split(line: &[u8]) -> Words {
+    shlex::bytes::split(line).into_iter().flatten().map(Into::into).collect()
+}
+
+fn source_of(compile: &Words) -> Option<&BString> {
+    compile.iter().skip_while(|word| *word != "-c").nth(1)
 }
 
 impl Precedent {
     /// The compiles for other settings. `None` for the same ones, which is a project built again.
-    fn guess(&self, tree: &[u8], settings: &[(BString, BString)]) -> Option<Vec<BString>> {
+    fn guess(&self, tree: &[u8], settings: &[(BString, BString)]) -> Option<Vec<Words>> {
         let mut changes: Vec<(&[u8], &[u8])> = Vec::new();
         for (name, old) in self.settings.iter().filter(|(_, old)| !old.is_empty()) {
             let new = settings.iter().rfind(|(other, _)| other == name).map(|(_, new)| new);
@@ -61,14 +72,19 @@ impl Precedent {
         changes.first()?;
         changes.push((&self.tree, tree));
         changes.sort_by_key(|(old, _)| std::cmp::Reverse(old.len()));
-        Some(self.compiles.iter().map(|compile| substitute(compile, &changes)).collect())
+        Some(
+            self.compiles
+                .iter()
+                .map(|compile| compile.iter().map(|word| substitute(word, &changes)).collect())
+                .collect(),
+        )
     }
 }
 
-/// In one pass, and never within a word, except right after a flag's letter.
+/// In one pass, and never within a name, except right after a flag's letter.
 fn substitute(text: &[u8], changes: &[(&[u8], &[u8])]) -> BString {
     let is_edge = |at: usize| match (&text[..at], &text[at..]) {
-        ([.., b' ', b'-', _], _) => true,
+        ([b'-', _], _) => true,
         ([.., before], [after, ..]) => !before.is_ascii_alphanumeric() || !after.is_ascii_alphanumeric(),
         _ => true,
     };
@@ -94,18 +110,17 @@ pub(in crate::cmake) fn start(cache: &Cache, source: &Path, tree: &Path, definit
 
 /// The background job. Its outputs go to a scratch folder, so it never touches the tree.
 pub fn compile() -> Result<()> {
-    let Job { tree, compile } = process::read_job()?;
-    let mut words = shlex::bytes::split(&compile).context("a quote is not closed")?;
-    let source = words.iter().skip_while(|word| *word != b"-c").nth(1).context("there is no source")?;
+    let Job { tree, compile: mut words } = process::read_job()?;
+    let source = source_of(&words).context("there is no source")?;
     if !as_path(source).is_file() || !process::is_launcher(as_path(&words[0])) {
         return Ok(());
     }
     let cache = Cache::open(as_path(split_path(source).0)).context("the cache is off")?;
-    let Some(_lock) = cache.store.folder.lock(&lock_name(&compile), Duration::ZERO) else { return Ok(()) };
+    let Some(_lock) = cache.store.folder.lock(&lock_name(&words), Duration::ZERO) else { return Ok(()) };
     let scratch = cache.store.folder.scratch()?;
     for index in 1..words.len() {
-        if words[index - 1] == b"-o" || words[index - 1] == b"-MF" {
-            words[index] = as_bytes(&scratch.path().join(as_path(split_path(&words[index]).1))).to_vec();
+        if words[index - 1] == "-o" || words[index - 1] == "-MF" {
+            words[index] = as_bytes(&scratch.path().join(as_path(split_path(&words[index]).1))).into();
         }
     }
     std::fs::create_dir_all(as_path(&tree))?;
@@ -116,8 +131,13 @@ pub fn compile() -> Result<()> {
 
 /// At the start of a direct build. Returns whether its compiles may be running already.
 pub(super) fn learn(cache: &Cache, entries: &CacheEntries, plan: &Plan) -> bool {
-    let compiles: Vec<_> =
-        plan.steps.iter().filter(|step| step.compiles).flat_map(|step| step.commands.clone()).collect();
+    let compiles: Vec<_> = plan
+        .steps
+        .iter()
+        .filter(|step| step.compiles)
+        .flat_map(|step| &step.commands)
+        .map(|line| split(line))
+        .collect();
     if compiles.len() > MAX_COMPILES || cache.config.read_only {
         return false;
     }
@@ -133,9 +153,7 @@ pub(super) fn learn(cache: &Cache, entries: &CacheEntries, plan: &Plan) -> bool 
         let mut precedent = Precedent { tree: tree.into(), settings, compiles, was_guessed };
         // What is generated for this build comes first: fixed sources tend to be small or cached.
         let home = entries.get("CMAKE_HOME_DIRECTORY");
-        precedent
-            .compiles
-            .sort_by_key(|compile| compile.rsplit_str(" -c ").next().is_some_and(|source| source.starts_with(home)));
+        precedent.compiles.sort_by_key(|compile| source_of(compile).is_some_and(|source| source.starts_with(home)));
         let _ = cache.store.write(entry, &precedent);
     }
     was_trusted
@@ -143,7 +161,7 @@ pub(super) fn learn(cache: &Cache, entries: &CacheEntries, plan: &Plan) -> bool 
 
 /// Returns once `compile` no longer runs ahead.
 pub(super) fn wait_for(folder: &crate::store::Folder, compile: &[u8]) {
-    drop(folder.lock(&lock_name(compile), PATIENCE));
+    drop(folder.lock(&lock_name(&split(compile)), PATIENCE));
 }
 
 #[cfg(test)]
@@ -151,9 +169,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn values_are_replaced_as_whole_words_and_only_once() {
+    fn values_are_replaced_as_whole_names_and_only_once() {
         let changes: [(&[u8], &[u8]); 3] = [(b"/p/a/build", b"/p/b/build"), (b"a", b"b"), (b"b", b"z")];
-        let line = b"cc -Da_EXPORTS -I/p/a/build -fast -o stub_a.dir/a.o";
-        assert_eq!(substitute(line, &changes), "cc -Db_EXPORTS -I/p/b/build -fast -o stub_b.dir/b.o");
+        let words = split(b"cc -Da_EXPORTS -I/p/a/build -fast -o stub_a.dir/a.o");
+        let replaced: Words = words.iter().map(|word| substitute(word, &changes)).collect();
+        assert_eq!(replaced, split(b"cc -Db_EXPORTS -I/p/b/build -fast -o stub_b.dir/b.o"));
     }
 }

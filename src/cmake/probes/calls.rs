@@ -29,6 +29,8 @@ enum Meaning {
     /// Two paths, both changed.
     Rename,
     Connect,
+    /// It names no path, but the trace cannot be trusted after it, for this reason.
+    Opaque(&'static str),
 }
 
 /// A call, the position of its path, and whether a folder's descriptor comes just before that.
@@ -38,6 +40,8 @@ const LOOK: Meaning = Meaning::Fixed(Use::Input(Access::Look));
 const LINK: Meaning = Meaning::Fixed(Use::Input(Access::LookAtLink));
 const READ: Meaning = Meaning::Fixed(Use::Input(Access::Read));
 const WRITE: Meaning = Meaning::Fixed(Use::Write);
+
+const CONTAINER: Meaning = Meaning::Opaque("it enters a container");
 
 const CALLS: &[Call] = &[
     Call(libc::SYS_openat, 1, true, Meaning::Open),
@@ -58,6 +62,12 @@ const CALLS: &[Call] = &[
     Call(libc::SYS_linkat, 1, true, Meaning::Rename),
     Call(libc::SYS_renameat2, 1, true, Meaning::Rename),
     Call(libc::SYS_connect, 1, false, Meaning::Connect),
+    Call(libc::SYS_ptrace, 0, false, Meaning::Opaque("it traces programs itself")),
+    Call(libc::SYS_chroot, 0, false, CONTAINER),
+    Call(libc::SYS_pivot_root, 0, false, CONTAINER),
+    Call(libc::SYS_mount, 0, false, CONTAINER),
+    Call(libc::SYS_setns, 0, false, CONTAINER),
+    Call(libc::SYS_unshare, 0, false, CONTAINER),
 ];
 
 #[cfg(target_arch = "x86_64")]
@@ -116,11 +126,10 @@ pub fn paths_used(tracee: Tracee) -> io::Result<Vec<(BString, Use)>> {
         Some(descriptor) => tracee.link(&format!("fd/{descriptor}")).map(|folder| join(&folder, &path)),
     };
     let path = |at: usize| absolute(tracee.read_string(args[at])?, at);
-    // Rust's standard library tests for `statx` with a null path.
-    if args[at] == 0 {
-        return Ok(Vec::new());
-    }
     let usage = match meaning {
+        Meaning::Opaque(reason) => return Err(io::Error::other(reason)),
+        // Rust's standard library tests for `statx` with a null path.
+        _ if args[at] == 0 => return Ok(Vec::new()),
         Meaning::Fixed(usage) => usage,
         Meaning::Open => opened_with(args[at + 1] as i32),
         Meaning::OpenHow => {

@@ -75,7 +75,7 @@ enum Next {
 /// Decides about a program that CMake has just started.
 fn handle(tracee: Tracee, asks_python: impl Fn(&[BString]) -> bool, answerer: &mut Answerer) -> io::Result<Next> {
     let (program, folder) = (tracee.link("exe")?, tracee.link("cwd")?);
-    if gains_privileges(tracee) {
+    if tracee.wants_privileges() {
         tracee.exec_again()?;
         return Ok(Next::Release);
     }
@@ -111,11 +111,4 @@ fn handle(tracee: Tracee, asks_python: impl Fn(&[BString]) -> bool, answerer: &m
         }
     }
     Ok(Next::Release)
-}
-
-/// `sudo` and its like.
-fn gains_privileges(tracee: Tracee) -> bool {
-    let program = tracee.file("exe");
-    program.metadata().is_ok_and(|status| status.mode() & (libc::S_ISUID | libc::S_ISGID) != 0)
-        || rustix::fs::getxattr(&program, "security.capability", &mut [0u8; 0]).is_ok()
 }

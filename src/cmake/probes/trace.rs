@@ -41,6 +41,7 @@ pub struct Trace {
 /// These wrap compilers, and would bring their own stores and servers into the trace.
 const CACHES_OFF: [&str; 2] = ["SDFG_LAUNCH_RUNNING=cmake", "CCACHE_DISABLE=1"];
 
+/// After an error, the probe has to run again by itself.
 pub fn run(launch: &Launch, stamps: &Stamps) -> io::Result<Trace> {
     // A thread of its own keeps these tracees apart from CMake's.
     std::thread::scope(|scope| {
@@ -102,6 +103,8 @@ impl Trace {
         }
         match status.code() {
             _ if !started => return Err(io::Error::other("seccomp filters are not permitted")),
+            // Being traced may be what made it fail.
+            Some(1..) if self.doubt.is_some() => return Err(io::Error::other(self.doubt.take().unwrap_or_default())),
             Some(code) => self.code = code as u8,
             None => return Err(io::Error::other(format!("it ended with {status}"))),
         }
@@ -137,6 +140,9 @@ fn is_about_this_process(path: &[u8]) -> bool {
 
 /// The program and its dynamic linker, which no call of the process names.
 fn loaded_by_kernel(tracee: Tracee) -> io::Result<Vec<(BString, Use)>> {
+    if tracee.wants_privileges() {
+        return Err(io::Error::other("it runs a program with privileges of its own"));
+    }
     let maps = std::fs::read(tracee.file("maps"))?;
     let files = maps.lines().filter_map(|line| Some(&line[line.find_byte(b'/')?..]));
     Ok(files.map(|file| (file.into(), Use::Input(Access::Read))).collect())

@@ -3,6 +3,7 @@
 use crate::bytes::as_bytes;
 use bstr::BString;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::ExitStatus;
@@ -140,6 +141,13 @@ impl Tracee {
             }
         }
         Ok(string.into())
+    }
+
+    /// Whether its program is `sudo` or the like.
+    pub fn wants_privileges(self) -> bool {
+        let program = self.file("exe");
+        program.metadata().is_ok_and(|status| status.mode() & (libc::S_ISUID | libc::S_ISGID) != 0)
+            || rustix::fs::getxattr(&program, "security.capability", &mut [0u8; 0]).is_ok()
     }
 
     /// At `Stop::Exec`: the program will do nothing but exit with `code`.

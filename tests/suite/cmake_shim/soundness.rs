@@ -159,6 +159,17 @@ fn a_compiler_with_side_effects_or_a_passing_failure_is_not_recorded() {
 }
 
 #[test]
+fn a_compiler_that_cannot_work_under_a_trace_runs_without_one() {
+    let (_, _) = (need!("cmake"), need!("strace"));
+    if super::can_record() {
+        let mut sandbox = Sandbox::with_lists("project(p C)");
+        sandbox.set("CC", sandbox.script("tracing-cc", "exec strace -o /dev/null -e trace=none cc \"$@\""));
+        assert!(sandbox.configure("").contains("is GNU"));
+        sandbox.expect_sentence("one cannot be recorded");
+    }
+}
+
+#[test]
 fn a_failed_configure_looks_as_it_does_bare() {
     need!("cmake");
     let sandbox = Sandbox::with_lists("project(p C)\nmessage(FATAL_ERROR stop)");
