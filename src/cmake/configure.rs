@@ -5,33 +5,10 @@ use super::locate::programs_on_path;
 use super::{Cache, Done};
 use crate::bytes::{as_bytes, as_path, variable};
 use crate::process::{Command, is_launcher};
-use std::fmt;
 
 /// Each language with the variable that chooses its compiler, and the usual choice.
 const LANGUAGES: [(&str, &str, &str); 4] =
     [("C", "CC", "cc"), ("CXX", "CXX", "c++"), ("CUDA", "CUDACXX", "nvcc"), ("HIP", "HIPCXX", "clang++")];
-
-/// What became of a configure's probes.
-#[derive(Default)]
-pub struct Tally {
-    pub probes: u32,
-    pub served: u32,
-    pub saved_ms: u64,
-    /// The first change that spoiled a recording.
-    pub change: Option<String>,
-    /// The first reason not to record a probe.
-    pub refusal: Option<String>,
-}
-
-impl fmt::Display for Tally {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "configured with {} of {} probes from the cache", self.served, self.probes)?;
-        if self.served < self.probes {
-            write!(f, "; {}", self.change.as_deref().unwrap_or("the rest have a new source, command or environment"))?;
-        }
-        self.refusal.iter().try_for_each(|refusal| write!(f, "; one cannot be recorded: {refusal}"))
-    }
-}
 
 /// Makes CMake put the launcher before each compiler that it may not reach through a shim.
 pub fn switch_launcher_on(mut cmake: Command, request: &Configure) -> Command {

@@ -12,7 +12,7 @@ use crate::digest::Hasher;
 use crate::process::{self, Command, Stderr};
 use crate::store::{Entry, Kind};
 use anyhow::{Context, Result};
-use bstr::{BString, ByteSlice};
+use bstr::BString;
 use serde::{Deserialize, Serialize};
 use std::path::Path;
 use std::time::Duration;

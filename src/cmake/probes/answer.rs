@@ -2,9 +2,9 @@
 
 use super::probe::{Probe, Purpose};
 use super::recording::Recording;
+use super::tally::Tally;
 use super::trace;
 use crate::cmake::Cache;
-use crate::cmake::configure::Tally;
 use crate::digest::Hasher;
 use crate::inputs::Stamps;
 use crate::store::{Entry, Kind};

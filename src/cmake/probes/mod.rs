@@ -13,11 +13,11 @@ mod probe;
 mod python;
 mod recording;
 mod sighting;
+mod tally;
 mod trace;
 mod tracee;
 
 use super::Cache;
-use super::configure::Tally;
 use crate::bytes::split_path;
 use crate::process::Command;
 use answer::{Answer, Answerer};
@@ -29,6 +29,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::os::unix::process::CommandExt;
 use std::process::ExitStatus;
+use tally::Tally;
 use trace::Launch;
 use tracee::{Stop, Tracee, next_stop, trace_me};
 

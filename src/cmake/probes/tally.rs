@@ -1,0 +1,24 @@
+//! What became of a configure's probes, for `why`.
+
+use std::fmt;
+
+#[derive(Default)]
+pub struct Tally {
+    pub probes: u32,
+    pub served: u32,
+    pub saved_ms: u64,
+    /// The first change that spoiled a recording.
+    pub change: Option<String>,
+    /// The first reason not to record a probe.
+    pub refusal: Option<String>,
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "configured with {} of {} probes from the cache", self.served, self.probes)?;
+        if self.served < self.probes {
+            write!(f, "; {}", self.change.as_deref().unwrap_or("the rest have a new source, command or environment"))?;
+        }
+        self.refusal.iter().try_for_each(|refusal| write!(f, "; one cannot be recorded: {refusal}"))
+    }
+}
