@@ -9,6 +9,7 @@ mod config;
 mod doctor;
 mod headers;
 mod man;
+mod nvcc_wrapper;
 mod pch;
 mod report;
 mod run;
@@ -33,8 +34,11 @@ pub fn main() -> u8 {
     match words[..] {
         [_, b"--background", job] => background::run(job),
         [name, ..] if split_path(name).1 == b"cmake" => cmake::main(&args),
+        [name, ..] if split_path(name).1 == b"nvcc_wrapper" => nvcc_wrapper::main(&args[1..]),
         [name, ..] if !split_path(name).1.starts_with(b"sdfg-launch") => launch::launch(&args),
         [_, b"cmake", ..] => cmake::main(&args[1..]),
+        [_, first, ..] if nvcc_wrapper::is_ours(first) => nvcc_wrapper::main(&args[2..]),
+        [_, b"--dry-run", name, ..] if nvcc_wrapper::is_ours(name) => nvcc_wrapper::dry_run(&args[3..]),
         [_, b"--dry-run", _, ..] => dry_run(&args[2..]),
         [_, first, ..] if !commands::is_ours(first) => launch::launch(&args[1..]),
         _ => commands::run(),
@@ -42,7 +46,11 @@ pub fn main() -> u8 {
 }
 
 fn dry_run(words: &[BString]) -> u8 {
-    let text = bstr::concat(launch::dry_run(words).into_iter().flat_map(|line| [line, "\n".into()]));
+    print_lines(launch::dry_run(words))
+}
+
+fn print_lines(lines: impl IntoIterator<Item = BString>) -> u8 {
+    let text = bstr::concat(lines.into_iter().flat_map(|line| [line, "\n".into()]));
     u8::from(std::io::stdout().write_all(&text).is_err())
 }
 

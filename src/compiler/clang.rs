@@ -3,10 +3,12 @@
 use super::flags::{Flag, Role, Takes};
 use super::gcc::lines_after;
 use super::response::{ResponseFiles, split_words};
-use super::toolchain::command_words;
-use super::{Arg, Invocation, Rules, Toolchain, gnu_flags};
+use super::toolchain::{command_words, plan_of};
+use super::{Arg, Invocation, Language, Rules, Steps, Toolchain, gnu_flags, offload, steps};
 use crate::bytes::split_path;
+use crate::config::Config;
 use crate::depfile::Layout;
+use crate::process::Command;
 use crate::reason::{Declined, Reason};
 use bstr::{BString, ByteSlice};
 
@@ -34,13 +36,27 @@ pub struct Clang;
 
 impl Rules for Clang {
     fn split(&self, words: &[BString], files: &mut ResponseFiles) -> Result<Vec<Arg>, Declined> {
-        Ok(unpack(gnu_flags::split(FLAGS, &files.expand(words, true, 0)?)))
+        split(&[], words, files)
+    }
+
+    fn adjust(&self, invocation: &mut Invocation, config: &Config) -> Result<(), Declined> {
+        if invocation.language.has_device_passes() {
+            offload::adjust(invocation, config);
+        }
+        Ok(())
     }
 
     fn probe(&self, invocation: &Invocation) -> Result<Toolchain, Declined> {
         let mut toolchain = Toolchain::default();
-        let plan = toolchain
-            .probe_gnu_style(&invocation.probe_command().args(["-frecord-command-line", "-Qunused-arguments"]))?;
+        // It shows what a wrapper adds. CUDA's device side refuses it.
+        let record = (invocation.language != Language::Cuda).then_some("-frecord-command-line");
+        if record.is_none() && invocation.driver.is_wrapper {
+            return Err(Reason::Compiler.with("clang for CUDA, behind a wrapper"));
+        }
+        let plan = toolchain.probe_gnu_style(&invocation.probe_command().args(record).args(["-Qunused-arguments"]))?;
+        if invocation.language.has_device_passes() {
+            offload::complete_probe(&mut toolchain, &plan);
+        }
         toolchain.files.extend(lines_after(&plan, "Configuration file: ").map(BString::from));
         toolchain.watch_home_of(&invocation.command.program);
         // clang takes its C++ library from the newest gcc that is installed.
@@ -50,14 +66,56 @@ impl Rules for Clang {
         let recorded = toolchain.description.iter().skip_while(|word| *word != "-record-command-line").nth(1);
         let mut seen = recorded.and_then(|line| split_words(line, b"")).unwrap_or_default();
         seen.retain(|word| word != "-frecord-command-line");
-        toolchain.added_flags =
-            invocation.added_by_wrapper(unpack(gnu_flags::split(FLAGS, seen.get(1..).unwrap_or_default())));
+        if offload::is_hidden_in(&seen) && !invocation.language.has_device_passes() {
+            return Err(Reason::Compiler.with("a wrapper that compiles for a GPU"));
+        }
+        let seen =
+            invocation.driver.family.rules().split(seen.get(1..).unwrap_or_default(), &mut Default::default())?;
+        toolchain.added_flags = invocation.added_by_wrapper(seen);
         Ok(toolchain)
+    }
+
+    /// The driver turns variables into flags, so its plan shows everything.
+    fn glance(&self, invocation: &Invocation) -> Result<Vec<BString>, Declined> {
+        let asks_the_gpu = invocation.args.iter().any(|arg| arg.name.ends_with("-arch=") && arg.value == "native");
+        if !invocation.driver.is_wrapper && !asks_the_gpu {
+            return Ok(Vec::new());
+        }
+        Ok(plan_of(&invocation.probe_command().args(["-Qunused-arguments"]))?.1)
+    }
+
+    fn vector_report(&self) -> &'static [&'static str] {
+        &["-Rpass=loop-vectorize"]
+    }
+
+    fn steps(&self, invocation: &Invocation, config: &Config, spare_depfile: &[u8]) -> Steps {
+        let steps = steps::with_depfile_flags(invocation, spare_depfile);
+        if invocation.language.has_device_passes() { offload::steps(invocation, config, steps) } else { steps }
+    }
+
+    fn list_command(&self, invocation: &Invocation, depfile: &[u8]) -> Command {
+        if !invocation.language.has_device_passes() {
+            return steps::listing(invocation, depfile).args(["-Qunused-arguments"]);
+        }
+        let host_listing = offload::preprocess_only(invocation).args([b"-MD".as_slice(), b"-MF", depfile]);
+        offload::log_all_headers(host_listing, &offload::log_beside(depfile))
+    }
+
+    fn preprocess(&self, invocation: &Invocation) -> Option<Vec<Command>> {
+        (!invocation.language.has_device_passes()).then(|| vec![invocation.without_outputs().args(["-E"])])
     }
 
     fn depfile_layout(&self) -> Layout {
         Layout::Clang
     }
+}
+
+/// For clang and, with `own_flags`, for the compilers made from it.
+pub fn split(own_flags: &[Flag], words: &[BString], files: &mut ResponseFiles) -> Result<Vec<Arg>, Declined> {
+    Ok(unpack(gnu_flags::split_by(
+        &[own_flags, FLAGS, offload::FLAGS, gnu_flags::FLAGS],
+        &files.expand(words, true, 0)?,
+    )))
 }
 
 /// From the output of `-v` or `-###`.

@@ -124,12 +124,27 @@ impl Invocation {
         })
     }
 
-    /// Makes the outputs name `folder` as `shown`.
-    pub fn map_prefix(&mut self, folder: &[u8], shown: &[u8]) -> Result<(), Declined> {
-        if self.driver.family == Family::Nvcc || folder.contains(&b'=') {
+    /// Makes the outputs name `folder` as `shown`. Of nvcc's, that is `__FILE__` and the host's debug information.
+    pub fn map_prefix(&mut self, toolchain: &Toolchain, folder: &[u8], shown: &[u8]) -> Result<(), Declined> {
+        if !self.host_rules(toolchain).maps_prefixes() || folder.contains(&b'=') {
             return Ok(());
         }
-        self.add(&[concat(&[b"-ffile-prefix-map=", folder, b"=", shown])])
+        self.add_for_host(&concat(&[b"-ffile-prefix-map=", folder, b"=", shown]))
+    }
+
+    /// Asks which loops were vectorised.
+    pub fn report_vectors(&mut self, toolchain: &Toolchain) -> Result<(), Declined> {
+        let has_loops = matches!(self.language, Language::C | Language::Cxx | Language::Cuda | Language::Hip);
+        let mut flags = self.host_rules(toolchain).vector_report().iter().filter(|_| has_loops);
+        flags.try_for_each(|flag| self.add_for_host(flag.as_bytes()))
+    }
+
+    fn host_rules(&self, toolchain: &Toolchain) -> &'static dyn super::Rules {
+        toolchain.host.unwrap_or(self.driver.family).rules()
+    }
+
+    fn add_for_host(&mut self, flag: &[u8]) -> Result<(), Declined> {
+        if self.front.is_some() { Ok(()) } else { self.add(&self.driver.family.rules().for_host(flag)) }
     }
 
     /// The arguments that a key must cover. `portable` rewrites those that are paths to sources.
@@ -148,6 +163,7 @@ impl Invocation {
             _ => Some(bstr::join("\0", &arg.words).into()),
         };
         let mut args: Vec<_> = self.args.iter().filter_map(|arg| Some((arg.role, spell(arg)?))).collect();
+        args.extend(self.key_notes.iter().map(|note| (Role::Opaque, portable(note))));
         if self.has(Role::ChecksFolders) {
             let folders = self.all_args().filter(|arg| matches!(arg.role, Role::Search(_)));
             let missing = folders.filter(|arg| !as_path(&arg.value).is_dir());
@@ -169,7 +185,7 @@ impl Invocation {
     pub fn removed_file(&self) -> Option<BString> {
         let seeded = self.all_args().any(|arg| arg.name == "-frandom-seed=");
         let removes =
-            self.driver.family != Family::Clang && seeded && self.has(Role::Side("gcno")) && !self.has(Role::Profile);
+            !self.driver.family.is_clang() && seeded && self.has(Role::Side("gcno")) && !self.has(Role::Profile);
         removes.then(|| self.beside_output("gcda"))
     }
 
@@ -189,13 +205,14 @@ impl Invocation {
             }
         }
         paths.extend(self.implicit_pchs());
+        paths.extend(self.front.iter().map(|script| script.program.clone()));
         Ok(paths)
     }
 
     /// clang's driver turns `-include NAME` into `-include-pch` if one of these exists.
     fn implicit_pchs(&self) -> impl Iterator<Item = BString> {
         let forced = self.args.iter().find(|arg| arg.role == Role::Force && arg.words[0] != "-Xclang");
-        let forced = forced.filter(|_| self.driver.family == Family::Clang && !self.makes_pch());
+        let forced = forced.filter(|_| self.driver.family.is_clang() && !self.makes_pch());
         forced.into_iter().flat_map(|arg| [b".pch", b".gch"].map(|extension| concat(&[&arg.value, extension])))
     }
 
@@ -209,7 +226,7 @@ impl Invocation {
 
     /// A clang PCH holds its inputs' times, and clang refuses it once they differ.
     pub fn depends_on_times(&self) -> bool {
-        self.driver.family == Family::Clang && (self.makes_pch() || self.has_own_pch())
+        self.driver.family.is_clang() && (self.makes_pch() || self.has_own_pch())
     }
 
     /// Every file that gcc or clang might take for the profile in `place`.
@@ -257,7 +274,7 @@ impl Invocation {
             folders.map(|folder| if folder.is_empty() { ".".into() } else { folder.into() }).collect::<Vec<BString>>()
         };
         let from_flags = |kind| self.values(Role::Search(kind)).cloned().collect::<Vec<_>>();
-        let is_cxx = matches!(self.language, Language::Cxx | Language::CxxHeader | Language::Cuda);
+        let is_cxx = matches!(self.language, Language::Cxx | Language::CxxHeader) || self.language.has_device_passes();
         let groups = [
             from_flags(Search::Quote),
             from_flags(Search::Angle),
@@ -285,7 +302,13 @@ impl Invocation {
     /// The files that one of this compiler's depfiles lists.
     pub fn read_depfile(&self, path: &[u8]) -> Result<Vec<BString>, Declined> {
         let listed = std::fs::read(as_path(path)).ok().and_then(|text| self.driver.family.rules().read_depfile(&text));
-        listed.ok_or_else(|| Reason::UnexplainedInput.with("the compiler wrote no depfile"))
+        let mut listed = listed.ok_or_else(|| Reason::UnexplainedInput.with("the compiler wrote no depfile"))?;
+        if self.language.has_device_passes()
+            && let Ok(log) = std::fs::read(as_path(&super::offload::log_beside(path)))
+        {
+            super::offload::merge(&mut listed, &log);
+        }
+        Ok(listed)
     }
 
     /// Whether this is a build system trying the compiler out, and not part of the project.

@@ -68,6 +68,8 @@ pub enum Dep {
     Target,
     QuotedTarget,
     Phony,
+    /// A later flag takes its place.
+    Overridden,
 }
 
 /// In the order of search. The built-in folders come before `After`.
@@ -99,6 +101,12 @@ pub struct Arg {
 }
 
 impl Arg {
+    /// Something that keeps a compile out of the cache.
+    pub(super) fn refused(what: impl AsRef<[u8]>) -> Self {
+        let what = BString::from(what.as_ref());
+        Self { role: Role::Decline(Reason::Flag), name: "", value: what.clone(), words: vec![what] }
+    }
+
     pub fn text(&self) -> BString {
         bstr::join(" ", &self.words).into()
     }

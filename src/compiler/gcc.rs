@@ -28,6 +28,20 @@ impl Rules for Gcc {
         toolchain.added_flags = invocation.added_by_wrapper(gnu_flags::split(&[], &seen));
         Ok(toolchain)
     }
+
+    /// `-###` would not show the folders that a wrapper gives to the preprocessor through variables.
+    fn glance(&self, invocation: &Invocation) -> Result<Vec<BString>, Declined> {
+        if !invocation.driver.is_wrapper {
+            return Ok(Vec::new());
+        }
+        // Not -E, for which mpicxx leaves out its compiler flags.
+        let command = invocation.probe_command().args(["-c", "-fsyntax-only", "-w", "-v", "/dev/null"]);
+        Ok(vec![super::toolchain::answer(command)?.stderr.into()])
+    }
+
+    fn vector_report(&self) -> &'static [&'static str] {
+        &["-fopt-info-vec-optimized"]
+    }
 }
 
 /// From the output of `-v` or `-###`.

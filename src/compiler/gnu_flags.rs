@@ -118,10 +118,14 @@ const PLAIN_FEATURES: &[&str] = &[
     "debug-types-section", "var-tracking", "ident", "addrsig", "opt-info", "elide-", "delete-null-pointer-checks",
 ];
 
-pub fn split(family_flags: &[Flag], mut words: &[BString]) -> Vec<Arg> {
+pub fn split(family_flags: &[Flag], words: &[BString]) -> Vec<Arg> {
+    split_by(&[family_flags, FLAGS], words)
+}
+
+pub fn split_by(tables: &[&[Flag]], mut words: &[BString]) -> Vec<Arg> {
     let mut args = Vec::new();
     while let Some(first) = words.first() {
-        match flags::take(&[family_flags, FLAGS], &mut words) {
+        match flags::take(tables, &mut words) {
             Some(arg) => args.push(refine(arg)),
             None => {
                 args.push(Arg { role: UNKNOWN, name: "", value: first.clone(), words: vec![first.clone()] });

@@ -17,6 +17,7 @@ pub enum Language {
     CHeader,
     CxxHeader,
     Cuda,
+    Hip,
     AssemblerWithCpp,
     /// Assembly, or C or C++ that is preprocessed already.
     Unpreprocessed,
@@ -30,11 +31,24 @@ const LANGUAGES: &[(Language, &str, &[&str])] = &[
     (Language::CHeader, "c-header", &["h"]),
     (Language::CxxHeader, "c++-header", &["hh", "H", "hp", "hxx", "hpp", "HPP", "h++", "tcc"]),
     (Language::Cuda, "cu", &["cu"]),
+    (Language::Cuda, "cuda", &[]),
+    (Language::Hip, "hip", &["hip"]),
     (Language::AssemblerWithCpp, "assembler-with-cpp", &["S", "sx"]),
     (Language::Unpreprocessed, "assembler", &["s"]),
     (Language::Unpreprocessed, "cpp-output", &["i"]),
     (Language::Unpreprocessed, "c++-cpp-output", &["ii"]),
 ];
+
+impl Language {
+    /// From the value of `-x`.
+    pub(super) fn named(value: &[u8]) -> Option<Self> {
+        LANGUAGES.iter().find(|(_, name, _)| value == name.as_bytes()).map(|(language, ..)| *language)
+    }
+
+    pub(super) fn has_device_passes(self) -> bool {
+        matches!(self, Self::Cuda | Self::Hip)
+    }
+}
 
 /// The depfile that the user asked for.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,6 +75,12 @@ pub struct Invocation {
     pub language: Language,
     pub output: BString,
     pub depfile: Option<DepRequest>,
+    /// The call of a project's script that runs `command`, which then only describes the compile.
+    pub front: Option<Command>,
+    /// What else the outputs depend on, that no argument shows.
+    pub(super) key_notes: Vec<BString>,
+    /// From the toolchain.
+    pub(super) parallel_passes: usize,
 }
 
 /// Rules out links and queries before anybody asks which compiler this is.
@@ -97,10 +117,15 @@ pub fn may_compile(words: &[BString]) -> Result<(), Declined> {
 
 impl Invocation {
     pub fn parse(driver: Driver, command: Command) -> Result<Self, Declined> {
+        driver.family.rules().parse(driver, command)
+    }
+
+    pub(super) fn parse_words(driver: Driver, command: Command) -> Result<Self, Declined> {
         let mut files = ResponseFiles::default();
         let args = driver.family.rules().split(&command.args, &mut files)?;
         let source = only_source(&args)?;
-        let language = language_of(&args, &source, &command.program)?;
+        let language = driver.family.rules().language(&args, &source);
+        let language = language.map_or_else(|| language_of(&args, &source, &command.program), Ok)?;
         let mut invocation = Self {
             driver,
             command,
@@ -111,6 +136,9 @@ impl Invocation {
             language,
             output: BString::default(),
             depfile: None,
+            front: None,
+            key_notes: Vec::new(),
+            parallel_passes: 1,
         };
         invocation.output = invocation.find_output()?;
         Ok(invocation)
@@ -123,13 +151,21 @@ impl Invocation {
 
     /// Refuses what the cache cannot follow, and works out the depfile.
     pub fn check(&mut self) -> Result<(), Declined> {
+        // First, as a compile that is not cached may still need its depfile repaired.
+        let found = self.find_depfile().map(|request| self.depfile = request);
         flags::refusal(self.all_args())?;
         self.check_variables()?;
-        if self.language == Language::Cuda && self.driver.family != Family::Nvcc {
+        if self.language.has_device_passes() && self.driver.family == Family::Gcc {
             return Err(Reason::Language.with(&self.source));
         }
-        self.depfile = self.find_depfile()?;
-        Ok(())
+        found
+    }
+
+    /// GPU compilers hash the source's real path into symbol names.
+    pub(super) fn note_real_source(&mut self) {
+        let source = crate::bytes::as_path(&self.source);
+        let real = source.canonicalize().ok().filter(|real| std::path::absolute(source).is_ok_and(|it| it != *real));
+        self.key_notes.extend(real.map(|real| crate::bytes::as_bytes(&real).to_owned()));
     }
 
     /// Appends flags, as if the user had given them.
@@ -171,6 +207,10 @@ impl Invocation {
         with_extension(&self.output, extension)
     }
 
+    pub(super) fn default_output(&self, extension: &str) -> BString {
+        with_extension(split_path(&self.source).1, extension)
+    }
+
     fn find_output(&self) -> Result<BString, Declined> {
         let mut extensions = self
             .args
@@ -185,7 +225,7 @@ impl Invocation {
             [] if self.makes_pch() || self.args.iter().any(|arg| arg.name == "-emit-llvm") => {
                 Err(Reason::Flag.with("no -o"))
             }
-            [] => Ok(with_extension(split_path(&self.source).1, extension)),
+            [] => Ok(self.default_output(extension)),
             _ => Err(Reason::Flag.with("several -o")),
         }
     }
@@ -215,7 +255,7 @@ impl Invocation {
         if targets.is_empty() {
             // The preprocessor is not told the output's name when gcc passes it -Wp flags.
             let target = if through_wp && self.driver.family == Family::Gcc {
-                with_extension(split_path(&self.source).1, "o")
+                self.default_output("o")
             } else {
                 self.output.clone()
             };
@@ -252,12 +292,9 @@ fn only_source(args: &[Arg]) -> Result<BString, Declined> {
 
 fn language_of(args: &[Arg], source: &[u8], program: &[u8]) -> Result<Language, Declined> {
     let before_source = args.iter().take_while(|arg| arg.role != Role::Source);
-    let mut named = before_source.filter(|arg| arg.role == Role::Language).last();
-    // nvcc's -x holds wherever it stands.
-    named = args.iter().find(|arg| arg.role == Role::Language && arg.value == "cu").or(named);
+    let named = before_source.filter(|arg| arg.role == Role::Language).last();
     if let Some(Arg { value, .. }) = named.filter(|arg| arg.value != "none") {
-        let known = LANGUAGES.iter().find(|(_, name, _)| value == name);
-        return known.map(|(language, ..)| *language).ok_or_else(|| Reason::Language.with(value));
+        return Language::named(value).ok_or_else(|| Reason::Language.with(value));
     }
     let extension = split_path(source).1.rsplit_once_str(".").map(|(_, extension)| extension).unwrap_or_default();
     let known = LANGUAGES.iter().find(|(.., extensions)| extensions.iter().any(|known| known.as_bytes() == extension));

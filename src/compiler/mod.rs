@@ -7,10 +7,19 @@ mod effects;
 mod flags;
 mod gcc;
 mod gnu_flags;
+mod hipcc;
+mod intel;
 mod invocation;
+mod kokkos_script;
 mod nvcc;
 mod nvcc_flags;
+mod nvcc_plan;
+mod nvcc_quoting;
+pub mod nvcc_wrapper;
+mod nvhpc;
+mod offload;
 mod precompile;
+mod repairs;
 mod response;
 mod steps;
 mod toolchain;
@@ -23,11 +32,13 @@ pub use invocation::without_leading_dots;
 pub use invocation::{DepRequest, Invocation, Language, may_compile};
 pub use nvcc::without_temporary_names;
 pub use precompile::MacroFlag;
+pub use repairs::{may_need_repair, refuses};
 pub use steps::Steps;
 pub use toolchain::{Driver, Toolchain};
 
 use crate::config::Config;
 use crate::depfile::Layout;
+use crate::process::Command;
 use crate::reason::Declined;
 use bstr::BString;
 use response::ResponseFiles;
@@ -37,6 +48,10 @@ pub enum Family {
     Gcc,
     Clang,
     Nvcc,
+    Hipcc,
+    Intel,
+    Nvhpc,
+    KokkosScript,
 }
 
 impl Family {
@@ -45,14 +60,36 @@ impl Family {
             Self::Gcc => &gcc::Gcc,
             Self::Clang => &clang::Clang,
             Self::Nvcc => &nvcc::Nvcc,
+            Self::Hipcc => &hipcc::Hipcc,
+            Self::Intel => &intel::Intel,
+            Self::Nvhpc => &nvhpc::Nvhpc,
+            Self::KokkosScript => &kokkos_script::KokkosScript,
         }
+    }
+
+    fn is_clang(self) -> bool {
+        matches!(self, Self::Clang | Self::Hipcc | Self::Intel)
     }
 }
 
 /// What sets a family apart. The defaults are gcc's.
 trait Rules {
+    fn parse(&self, driver: Driver, command: Command) -> Result<Invocation, Declined> {
+        Invocation::parse_words(driver, command)
+    }
+
     /// Expands response files and gives each argument its role.
     fn split(&self, words: &[BString], files: &mut ResponseFiles) -> Result<Vec<Arg>, Declined>;
+
+    /// Where it is not what gcc would make of `-x` and the source's name.
+    fn language(&self, _args: &[Arg], _source: &[u8]) -> Option<Language> {
+        None
+    }
+
+    /// Flags that some of its releases refuse, each with what stands in for it.
+    fn repairs(&self) -> &'static [(&'static str, &'static [&'static str])] {
+        &[]
+    }
 
     /// Applies the family's repairs and settings, and unpacks forwarded flags into `hidden`.
     fn adjust(&self, _invocation: &mut Invocation, _config: &Config) -> Result<(), Declined> {
@@ -61,6 +98,25 @@ trait Rules {
 
     /// Asks the compiler what it would run for this invocation.
     fn probe(&self, invocation: &Invocation) -> Result<Toolchain, Declined>;
+
+    /// Shows, as cheaply as can be, what may have changed since a probe though no file has: above all,
+    /// what a wrapper leads to. It is taken for every compile, so most compilers have nothing to show.
+    fn glance(&self, invocation: &Invocation) -> Result<Vec<BString>, Declined>;
+
+    /// The flags that make it say which loops it vectorised.
+    fn vector_report(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// Whether it takes `-ffile-prefix-map`.
+    fn maps_prefixes(&self) -> bool {
+        true
+    }
+
+    /// The words that bring `flag` to the compiler of the host's code.
+    fn for_host(&self, flag: &[u8]) -> Vec<BString> {
+        vec![flag.into()]
+    }
 
     /// Variables that change the outputs, besides those of `effects`.
     fn variables(&self) -> &'static [&'static str] {
@@ -72,8 +128,13 @@ trait Rules {
         steps::with_depfile_flags(invocation, spare_depfile)
     }
 
+    /// Writes a depfile with every header, and compiles nothing.
+    fn list_command(&self, invocation: &Invocation, depfile: &[u8]) -> Command {
+        steps::listing(invocation, depfile)
+    }
+
     /// One command per pass that prints the preprocessed source, and takes gcc's depfile flags.
-    fn preprocess(&self, invocation: &Invocation) -> Option<Vec<crate::process::Command>> {
+    fn preprocess(&self, invocation: &Invocation) -> Option<Vec<Command>> {
         Some(vec![invocation.without_outputs().args(["-E"])])
     }
 

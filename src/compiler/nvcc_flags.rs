@@ -1,6 +1,8 @@
-//! nvcc's command line, and the quoting that gets a flag through it to the host compiler.
+//! nvcc's command line.
 
 use super::flags::{self, Arg, Dep, Flag, Role, Search, Takes};
+use super::gnu_flags;
+use super::nvcc_quoting::{from_options_file, quote_host_word};
 use super::response::{ResponseFiles, split_words};
 use crate::reason::{Declined, Reason};
 use Role::*;
@@ -37,11 +39,11 @@ const FLAGS: &[Flag] = table! {
     Nothing Role::Dep(Dep::UserHeaders) => "--generate-nonsystem-dependencies-with-compile" "-MMD";
     Nothing Role::Dep(Dep::Phony) => "--generate-dependency-targets" "-MP";
     Equals Role::Dep(Dep::File) => "--dependency-output" "-MF";
-    Equals Role::Dep(Dep::QuotedTarget) => "--dependency-target-name" "-MT";
+    Equals Role::Dep(Dep::Target) => "--dependency-target-name" "-MT";
 
-    Equals Define => "--define-macro"; Either Define => "-D";
-    Equals Undefine => "--undefine-macro"; Either Undefine => "-U";
-    Equals Role::Search(Search::Angle) => "--include-path"; Either Role::Search(Search::Angle) => "-I";
+    Equals Define => "--define-macro" "-D"; Either Define => "-D";
+    Equals Undefine => "--undefine-macro" "-U"; Either Undefine => "-U";
+    Equals Role::Search(Search::Angle) => "--include-path" "-I"; Either Role::Search(Search::Angle) => "-I";
     Equals Role::Search(Search::System) => "--system-include" "-isystem";
     Equals Force => "--pre-include" "-include";
     Equals Forwards => "--options-file" "-optf" "--compiler-options" "-Xcompiler";
@@ -50,7 +52,7 @@ const FLAGS: &[Flag] = table! {
     Nothing Target => "-m64" "--m64" "--allow-unsupported-compiler" "-allow-unsupported-compiler";
     Nothing Debug => "--debug" "-g" "--device-debug" "-G" "--generate-line-info" "-lineinfo";
 
-    Either Plain => "-O" "-l" "-L" "-t";
+    Equals Plain => "-O" "-t"; Either Plain => "-O" "-l" "-L" "-t";
     Equals Plain => "--optimize" "--std" "-std" "--library" "--library-path" "--threads" "--Werror" "-Werror"
         "--relocatable-device-code" "-rdc" "--maxrregcount" "-maxrregcount" "--ftz" "-ftz" "--prec-div" "-prec-div"
         "--prec-sqrt" "-prec-sqrt" "--fmad" "-fmad" "--default-stream" "-default-stream" "--cudart" "-cudart"
@@ -62,7 +64,7 @@ const FLAGS: &[Flag] = table! {
         "--static-global-template-stub" "-static-global-template-stub" "--device-stack-protector" "-device-stack-protector"
         "--device-entity-has-hidden-visibility" "-device-entity-has-hidden-visibility" "--brief-diagnostics" "-brief-diag"
         "--linker-options" "-Xlinker" "--nvlink-options" "-Xnvlink" "--archive-options" "-Xarchive"
-        "--ptxas-options" "-Xptxas" "-Xcudafe" "-Xfatbin" "-Xcicc";
+        "--ptxas-options" "-Xptxas" "-Xcudafe" "-Xfatbin" "-Xcicc" "--fdevice-sanitize" "-fdevice-sanitize";
     Nothing Plain => "--forward-unknown-to-host-compiler" "-forward-unknown-to-host-compiler"
         "--forward-unknown-to-host-linker" "-forward-unknown-to-host-linker" "--forward-unknown-opts" "-forward-unknown-opts"
         "--use_fast_math" "-use_fast_math" "--extended-lambda" "-extended-lambda" "--expt-extended-lambda" "-expt-extended-lambda"
@@ -72,6 +74,7 @@ const FLAGS: &[Flag] = table! {
         "--objdir-as-tempdir" "-objtemp" "--no-compress" "-no-compress" "--keep-device-functions" "-keep-device-functions"
         "--display-error-number" "-err-no" "--no-display-error-number" "-no-err-no" "--extensible-whole-program" "-ewp"
         "--no-host-device-initializer-list" "-nohdinitlist" "--no-host-device-move-forward" "-nohdmoveforward"
+        "--relocatable-ptx" "-reloc-ptx" "--gen-opt-lto" "-gen-opt-lto" "--jobserver" "-jobserver" "--no-align-double"
         "--Wreorder" "-Wreorder" "--Wno-deprecated-declarations" "-Wno-deprecated-declarations"
         "--Wno-deprecated-gpu-targets" "-Wno-deprecated-gpu-targets" "--Wdefault-stream-launch" "-Wdefault-stream-launch"
         "--Wmissing-launch-bounds" "-Wmissing-launch-bounds" "--Wext-lambda-captures-this" "-Wext-lambda-captures-this";
@@ -89,25 +92,36 @@ const WARNING_KINDS: [&str; 7] = [
 
 pub fn split(mut words: &[BString], files: &mut ResponseFiles, depth: usize) -> Result<Vec<Arg>, Declined> {
     let mut args = Vec::new();
-    while let Some(first) = words.first() {
-        let mut rest = words;
-        match flags::take(&[FLAGS], &mut rest).filter(is_for_nvcc) {
+    while !words.is_empty() {
+        match take(&mut words) {
             Some(arg) if matches!(arg.name, "--options-file" | "-optf") => {
                 for path in arg.value.split_str(",") {
                     let inner = split_words(&files.read(path, depth)?, b"\"")
+                        .and_then(|words| words.iter().map(|word| from_options_file(word)).collect::<Option<Vec<_>>>())
                         .ok_or_else(|| Reason::ResponseFile.with(path.as_bstr()))?;
                     args.extend(split(&inner, files, depth + 1)?);
                 }
             }
             Some(arg) => args.push(refine(arg)),
             None => {
-                args.push(Arg { role: Forwards, name: FOREIGN, value: first.clone(), words: vec![first.clone()] });
-                rest = &words[1..];
+                let taken = take_host_flag(&mut words);
+                args.push(Arg { role: Forwards, name: FOREIGN, value: taken[0].clone(), words: taken });
             }
         }
-        words = rest;
     }
     Ok(args)
+}
+
+/// Takes an argument that nvcc knows off the front of `words`.
+pub fn take(words: &mut &[BString]) -> Option<Arg> {
+    let mut rest = *words;
+    flags::take(&[FLAGS], &mut rest).filter(is_for_nvcc).inspect(|_| *words = rest)
+}
+
+/// Takes a flag of gcc's, with its value, off the front of `words`.
+pub fn take_host_flag(words: &mut &[BString]) -> Vec<BString> {
+    let count = flags::take(&[gnu_flags::FLAGS], &mut &**words).map_or(1, |arg| arg.words.len());
+    words.split_off(..count).unwrap_or_default().to_vec()
 }
 
 /// Some of gcc's flags look like nvcc's, and are fatal to it.
@@ -115,77 +129,36 @@ fn is_for_nvcc(arg: &Arg) -> bool {
     match arg.name {
         "-O" | "-t" => arg.value.iter().all(u8::is_ascii_digit),
         "-Werror" => arg.value.split_str(",").all(|kind| WARNING_KINDS.iter().any(|known| known.as_bytes() == kind)),
+        "-std" | "--std" => without_gnu(&arg.value).is_none(),
         _ => true,
     }
 }
 
+/// `c++17` for `gnu++17`.
+pub fn without_gnu(standard: &[u8]) -> Option<BString> {
+    standard.strip_prefix(b"gnu++").map(|year| crate::bytes::concat(&[b"c++", year]))
+}
+
 fn refine(mut arg: Arg) -> Arg {
-    // nvcc pastes values into shell commands, where these would read the environment or run something.
-    let expands = arg.value.find_byteset("$`").is_some();
     let names_a_file = ["/", "-o", "file", "keep", "time"].iter().any(|sign| arg.value.contains_str(sign));
-    match arg.name {
-        "--compiler-options" | "-Xcompiler" => arg.name = HOST_OPTIONS,
-        "--ptxas-options" | "-Xptxas" | "-Xcudafe" | "-Xfatbin" | "-Xcicc"
+    match (arg.name, arg.role) {
+        ("--compiler-options" | "-Xcompiler", _) => arg.name = HOST_OPTIONS,
+        ("--ptxas-options" | "-Xptxas" | "-Xcudafe" | "-Xfatbin" | "-Xcicc", _)
             if names_a_file && !arg.value.contains_str("--opt-level") =>
         {
             arg.role = UNKNOWN
         }
-        // It depends on the GPUs that are plugged in.
-        "--gpu-architecture" | "-arch" if arg.value == "native" => arg.role = UNKNOWN,
-        _ if expands && !matches!(arg.role, Role::Dep(_)) && !arg.value.contains_str("\\$") => arg.role = UNKNOWN,
+        // These reach no shell, or are judged item by item.
+        ("-Xlinker" | "--linker-options", _) | (_, Role::Dep(_) | Role::Search(_) | Force | Define | Undefine) => {}
+        // nvcc pastes values into shell commands, where these would read the environment or run something.
+        _ if arg.value.find_byteset("$`").is_some() => arg.role = UNKNOWN,
         _ => {}
     }
     arg
 }
 
-/// The items of a list such as `-I a,b`, each less one layer of backslashes and double quotes.
-pub fn list_items(value: &[u8]) -> Vec<BString> {
-    let (mut items, mut item, mut quoted) = (Vec::new(), BString::default(), false);
-    let mut bytes = value.iter().copied();
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'\\' => item.extend(bytes.next()),
-            b'"' => quoted = !quoted,
-            b',' if !quoted => items.push(std::mem::take(&mut item)),
-            _ => item.push(byte),
-        }
-    }
-    items.push(item);
-    items
-}
-
-/// The words that the host compiler gets for one `-Xcompiler` value, which passes through `sh`.
-/// `None` if the shell would do more than split and unquote it.
-pub fn host_words(value: &[u8]) -> Option<Vec<BString>> {
-    let line = bstr::join(" ", list_items(value));
-    let mut outside_single_quotes = line.split_str("'").step_by(2);
-    if outside_single_quotes.any(|part| part.find_byteset("$`;|&*?").is_some()) {
-        return None;
-    }
-    Some(shlex::bytes::split(&line)?.into_iter().map(BString::from).collect())
-}
-
 /// `-Xcompiler` with a value that reaches the host compiler as exactly `flag`.
 pub fn forward(flag: &[u8]) -> Arg {
-    let for_shell = crate::bytes::shell_line([flag]);
-    let value: BString = for_shell
-        .iter()
-        .flat_map(|&byte| b"\\,\"".contains(&byte).then_some(b'\\').into_iter().chain([byte]))
-        .collect();
+    let value = quote_host_word(flag);
     Arg { role: Forwards, name: HOST_OPTIONS, words: vec![HOST_OPTIONS.into(), value.clone()], value }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use proptest::prelude::*;
-
-    proptest! {
-        #![proptest_config(crate::seeded(500))]
-
-        #[test]
-        fn a_forwarded_flag_reads_back(flag in r#"-[a-c =,"\\$()]{0,12}"#) {
-            prop_assert_eq!(host_words(&forward(flag.as_bytes()).value).unwrap(), [flag]);
-        }
-    }
 }

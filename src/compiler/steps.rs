@@ -1,8 +1,9 @@
 //! The commands that a miss runs, and how they reveal which files they read.
 
-use super::{Invocation, Language, Role};
+use super::{Invocation, Language, Role, offload};
+use crate::bytes::as_bytes;
 use crate::config::Config;
-use crate::process::{Command, Finished, Stderr};
+use crate::process::{Command, Finished, SpareCores, Stderr};
 use crate::reason::{Declined, Reason};
 use bstr::{BString, ByteSlice};
 use std::io;
@@ -17,6 +18,10 @@ pub struct Steps {
     pub complete: bool,
     /// The user's depfile is ours to write from that list.
     pub rewrite_depfile: bool,
+    /// The device's passes log their headers: in `list` if there is one, else in the compile.
+    pub logs_headers: bool,
+    /// The flag that lets passes run side by side, and how many there are.
+    pub threads: Option<(&'static str, usize)>,
 }
 
 impl Steps {
@@ -27,8 +32,10 @@ impl Steps {
         invocation: &Invocation,
         compile: &Command,
     ) -> io::Result<(Finished, Result<Vec<BString>, Declined>)> {
-        let mut finished = compile.capture(Stderr::LikeOurs)?;
-        if let Some(list) = self.list.as_ref().filter(|_| finished.status.success()) {
+        let log = self.logs_headers.then(tempfile::NamedTempFile::new).transpose()?;
+        let (compile, list) = self.logging_to(compile, log.as_ref().map(|log| as_bytes(log.path()).as_bytes()));
+        let mut finished = self.compile_on_spare_cores(&compile)?;
+        if let Some(list) = list.filter(|_| finished.status.success()) {
             let listing = list.capture(Stderr::NoTerminal)?;
             finished.cpu += listing.cpu;
             // Otherwise it only repeats the compile's warnings.
@@ -40,12 +47,54 @@ impl Steps {
         if !finished.status.success() {
             return Ok((finished, Err(Reason::CompileFailed.into())));
         }
-        let listed = self.depfile.as_ref().map_or(Ok(Vec::new()), |path| invocation.read_depfile(path));
+        let mut listed = self.depfile.as_ref().map_or(Ok(Vec::new()), |path| invocation.read_depfile(path));
+        if let (Ok(files), Some(log)) = (&mut listed, log) {
+            let log = std::fs::read(log.path())?;
+            offload::merge(files, &log);
+            if log.is_empty() && self.complete {
+                listed = Err(Reason::UnexplainedInput.with("the compiler logged no headers"));
+            }
+        }
         if let (Ok(listed), true) = (&listed, self.rewrite_depfile) {
             invocation.write_depfile(listed)?;
         }
         Ok((finished, listed))
     }
+
+    /// The commands, for a person to read.
+    pub fn shown(&self) -> Vec<Command> {
+        let (compile, list) = self.logging_to(&self.compile, self.logs_headers.then_some(b"HEADERS"));
+        let added = compile.env[self.compile.env.len()..].iter().map(|(name, value)| format!("{name}={value}"));
+        let with_variables = Command::new("env").args(added).args([&compile.program]).args(&compile.args);
+        [if compile.env == self.compile.env { compile } else { with_variables }].into_iter().chain(list).collect()
+    }
+
+    fn logging_to(&self, compile: &Command, log: Option<&[u8]>) -> (Command, Option<Command>) {
+        match (log, self.list.clone()) {
+            (Some(log), None) => (offload::log_all_headers(compile.clone(), log), None),
+            (Some(log), Some(list)) => (compile.clone(), Some(offload::log_user_headers(list, log))),
+            (None, list) => (compile.clone(), list),
+        }
+    }
+
+    fn compile_on_spare_cores(&self, compile: &Command) -> io::Result<Finished> {
+        let (flag, passes) = self.threads.unwrap_or_default();
+        let spare = SpareCores::borrow(passes.saturating_sub(1));
+        if spare.count > 0 {
+            let finished = compile.clone().args([flag, &(spare.count + 1).to_string()]).capture(Stderr::LikeOurs)?;
+            // Passes that run side by side print in any order, so such a compile runs again.
+            if finished.status.success() && !passes_printed(&finished) {
+                return Ok(finished);
+            }
+        }
+        drop(spare);
+        compile.capture(Stderr::LikeOurs)
+    }
+}
+
+/// Whether it printed more than what the driver says before any pass starts.
+pub fn passes_printed(finished: &Finished) -> bool {
+    !finished.stdout.is_empty() || finished.stderr.lines().any(|line| !line.starts_with(b"nvcc warning"))
 }
 
 impl Invocation {
@@ -60,11 +109,7 @@ impl Invocation {
 
     /// Writes a depfile with every header, and compiles nothing.
     pub fn list_command(&self, depfile: &[u8]) -> Command {
-        let mut command = self.without_outputs().args(["-M", "-MT", "listing", "-MF"]).args([depfile]);
-        if self.driver.family == super::Family::Clang {
-            command = command.args(["-Qunused-arguments"]);
-        }
-        command
+        self.driver.family.rules().list_command(self, depfile)
     }
 
     /// Commands that print the preprocessed source, one for each pass of the compiler. Each adds
@@ -98,7 +143,7 @@ impl Invocation {
 
     /// DWARF 5 from clang has a checksum of each file with code in it, and coverage maps have its lines.
     pub fn records_file_contents(&self) -> bool {
-        self.driver.family == super::Family::Clang && self.exposure() > super::Exposure::OnRequest
+        self.driver.family.is_clang() && self.exposure() > super::Exposure::OnRequest
     }
 
     /// Equal for two outputs that differ only by chance.
@@ -121,5 +166,9 @@ pub(super) fn with_depfile_flags(invocation: &Invocation, spare_depfile: &[u8]) 
         None if invocation.has(Role::RecordsCommand) => (compile, None, false),
         None => (compile.args(["-MD", "-MF"]).args([spare_depfile]), Some(spare_depfile.into()), true),
     };
-    Steps { compile, list: None, depfile, complete, rewrite_depfile: false }
+    Steps { compile, list: None, depfile, complete, rewrite_depfile: false, logs_headers: false, threads: None }
+}
+
+pub(super) fn listing(invocation: &Invocation, depfile: &[u8]) -> Command {
+    invocation.without_outputs().args(["-M", "-MT", "listing", "-MF"]).args([depfile])
 }

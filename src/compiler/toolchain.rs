@@ -1,7 +1,7 @@
 //! Who a compiler is: its family, and the programs, folders and hidden flags behind its name.
 
 use super::effects::INCLUDE_VARIABLES;
-use super::{Arg, Clock, ClockWatch, Family, Invocation, Language, Role};
+use super::{Arg, Clock, ClockWatch, Family, Invocation, Language, Role, clang, gcc, hipcc, nvcc, nvhpc};
 use crate::bytes::{as_bytes, as_path, join, split_path, variable};
 use crate::digest::{Digest, Hasher};
 use crate::process::{Command, Finished, Stderr, anonymous_file, find_program, is_script};
@@ -14,7 +14,7 @@ use std::io::Write;
 pub struct Driver {
     pub family: Family,
     /// A script or a program such as `mpicxx`. What is behind it can change while it stays the
-    /// same, so it is asked anew for every compile.
+    /// same, so every compile takes a glance at that.
     pub is_wrapper: bool,
 }
 
@@ -40,28 +40,44 @@ pub struct Toolchain {
     pub added_flags: Vec<BString>,
     pub looks_for_gch: bool,
     pub clock: Clock,
+    /// The compiler of the host's code, where that is another one.
+    pub host: Option<Family>,
+    /// How many of its passes could run side by side.
+    pub parallel_passes: usize,
 }
 
 impl Driver {
     /// By predefined macros, never by name.
     pub fn probe(compiler: &Command) -> Result<Self, Declined> {
         let compiler = Command { args: Vec::new(), ..compiler.clone() };
-        let answer = ask(compiler.clone().args(["-E", "-dM", "-v", "-x", "c", "/dev/null"]))?;
+        let answer = ask(compiler.clone().args(["-E", "-dM", "-v", "-x", "c", "/dev/null"]).env(hipcc::VERBOSE, "1"))?;
         let defines = |name: &str| answer.status.success() && answer.stdout.contains_str(format!("#define {name} "));
-        let (family, real) = if defines("__NVCOMPILER") || defines("__NVCC__") || defines("__INTEL_COMPILER") {
-            return Err(Reason::Compiler.with(&compiler.program));
-        } else if defines("__clang__") {
-            (Family::Clang, super::clang::real_driver(&answer.stderr))
-        } else if defines("__GNUC__") {
-            (Family::Gcc, super::gcc::real_driver(&answer.stderr))
-        } else if ask(compiler.clone().args(["--version"]))?.stdout.contains_str("Cuda compilation tools") {
-            (Family::Nvcc, Some(compiler.program.clone()))
-        } else {
-            return Err(Reason::Compiler.with(&compiler.program));
-        };
+        let unknown = || Reason::Compiler.with(&compiler.program);
+        let (family, real) =
+            if defines("__NVCC__") || !defines("__GNUC__") && !defines("__clang__") && !defines("__NVCOMPILER") {
+                return nvcc::identify(&compiler)?.ok_or_else(unknown);
+            } else if defines("__NVCOMPILER") {
+                (Family::Nvhpc, nvhpc::is_real_driver(&compiler.program).then(|| compiler.program.clone()))
+            } else if defines("__INTEL_LLVM_COMPILER") {
+                (Family::Intel, clang::real_driver(&answer.stderr))
+            } else if defines("__INTEL_COMPILER") {
+                return Err(unknown());
+            } else if answer.stdout.contains_str(hipcc::SIGN) {
+                (Family::Hipcc, None)
+            } else if defines("__clang__") {
+                (Family::Clang, clang::real_driver(&answer.stderr))
+            } else {
+                (Family::Gcc, gcc::real_driver(&answer.stderr))
+            };
+        // A script named gcc is the gcc that PATH leads to, and still a wrapper.
+        let may_be_real = |_: &BString| family == Family::Nvhpc || !is_script(as_path(&compiler.program));
+        Ok(Self::behind(&compiler, family, real.filter(may_be_real)))
+    }
+
+    /// `real` is the driver that answered when `compiler` was called.
+    pub(super) fn behind(compiler: &Command, family: Family, real: Option<BString>) -> Self {
         let resolve = |path: &[u8]| as_path(path).canonicalize().ok();
-        let is_real = real.is_some_and(|real| resolve(&real) == resolve(&compiler.program));
-        Ok(Self { family, is_wrapper: !is_real || is_script(as_path(&compiler.program)) })
+        Self { family, is_wrapper: real.is_none_or(|real| resolve(&real) != resolve(&compiler.program)) }
     }
 }
 
@@ -69,16 +85,17 @@ impl Invocation {
     pub fn probe_toolchain(&self) -> Result<Toolchain, Declined> {
         let mut toolchain = self.driver.family.rules().probe(self)?;
         toolchain.files.insert(0, self.command.program.clone());
-        toolchain.volatile |= self.driver.is_wrapper;
         toolchain.reorders_folders |= self.driver.is_wrapper;
         Ok(toolchain)
     }
 
     /// A digest of everything that goes into `probe_toolchain`.
-    pub fn probe_key(&self, cwd: &[u8]) -> Digest {
+    pub fn probe_key(&self, cwd: &[u8]) -> Result<Digest, Declined> {
         let mut hasher = Hasher::new("toolchain");
+        hasher.add_all(self.driver.family.rules().glance(self)?);
+        hasher.add_all(self.probe_flags().into_iter().flat_map(|arg| &arg.words));
         hasher.add(&self.command.program).add(self.language_name());
-        hasher.add_all(self.all_args().filter(|arg| is_target_flag(arg)).flat_map(|arg| &arg.words));
+        hasher.add_all(self.hidden.iter().filter(|arg| is_target_flag(arg)).flat_map(|arg| &arg.words));
         let variables = self.variables();
         let variables = variables.iter().filter(|(name, _)| !INCLUDE_VARIABLES.contains(&name.as_str()));
         hasher.add_all(variables.flat_map(|(name, value)| [name.as_bytes(), value]));
@@ -87,12 +104,14 @@ impl Invocation {
         if paths.any(|path| !path.starts_with(b"/")) {
             hasher.add(cwd);
         }
-        hasher.finish()
+        Ok(hasher.finish())
     }
 
     /// Takes in the flags that a wrapper adds, so that their files and effects count.
     pub fn reveal(&mut self, toolchain: &Toolchain) -> Result<(), Declined> {
-        let added = self.driver.family.rules().split(&toolchain.added_flags, &mut Default::default())?;
+        self.parallel_passes = toolchain.parallel_passes;
+        let added = toolchain.host.unwrap_or(self.driver.family).rules();
+        let added = added.split(&toolchain.added_flags, &mut Default::default())?;
         if let Some(arg) = added.iter().find(|arg| matches!(arg.role, Role::Dep(_) | Role::Source)) {
             return Err(Reason::Flag.with(format_args!("{}, added by {}", arg.text(), self.command.program)));
         }
@@ -113,6 +132,8 @@ impl Invocation {
     pub(super) fn probe_command(&self) -> Command {
         let language = match self.language {
             Language::Cxx | Language::CxxHeader => "c++",
+            Language::Cuda => "cuda",
+            Language::Hip => "hip",
             Language::AssemblerWithCpp => "assembler-with-cpp",
             // Its compiler or assembler is that of one of the others, and C++ has all three.
             Language::Unpreprocessed if self.source.ends_with(b".ii") => "c++",
@@ -167,31 +188,27 @@ impl Toolchain {
         if !watch.tripped(&verbose) && loads_zone_for_time(compiler)? {
             self.clock = Clock::Zone;
         }
-        let plan = answer(compiler.clone().args(["-###", "-c", "/dev/null", "-o", "probe.o"]))?.stderr;
-        let commands: Vec<_> = plan.lines().filter_map(command_words).collect();
-        if commands.is_empty() {
+        let (plan, description) = plan_of(compiler)?;
+        if description.is_empty() {
             return Err(Reason::Compiler.with(&compiler.program));
         }
-        for words in commands {
-            self.add_program(&words[0])?;
-            let varies = |word: &&BString| {
-                word.ends_with(b".s") || word.contains_str("-compilation-dir=") || word.starts_with_str("-coverage-")
-            };
-            self.description.extend(words.iter().filter(|word| !varies(word)).cloned());
-        }
+        self.description.extend(description);
+        plan.lines().filter_map(command_words).try_for_each(|words| self.add_program(&words[0]).map(drop))?;
         Ok(plan)
     }
 
     fn read_folders(&mut self, report: &[u8]) -> Result<(), Declined> {
-        let list = report
-            .split_once_str("#include \"...\" search starts here:\n")
-            .and_then(|(_, rest)| rest.split_once_str("End of search list."));
-        let (list, _) = list.ok_or_else(|| Reason::Compiler.with("it does not list its include folders"))?;
-        let folders = list
-            .lines()
-            .filter_map(|line| line.strip_prefix(b" "))
-            .filter(|line| !line.ends_with(b"(framework directory)"));
-        self.folders.extend(folders.map(BString::from));
+        // There is a list for each pass.
+        let starts = report.split_str("#include \"...\" search starts here:\n").skip(1);
+        let lists: Vec<_> = starts.filter_map(|rest| Some(rest.split_once_str("End of search list.")?.0)).collect();
+        if lists.is_empty() {
+            return Err(Reason::Compiler.with("it does not list its include folders"));
+        }
+        for folder in lists.iter().flat_map(|list| list.lines()).filter_map(|line| line.strip_prefix(b" ")) {
+            if !folder.ends_with(b"(framework directory)") && !self.folders.iter().any(|known| known == folder) {
+                self.folders.push(folder.into());
+            }
+        }
         let missing = report
             .lines()
             .filter_map(|line| line.strip_prefix(b"ignoring nonexistent directory \"")?.strip_suffix(b"\""));
@@ -233,6 +250,22 @@ impl Toolchain {
         let real = as_path(program).canonicalize().ok();
         self.watched.extend(real.as_deref().and_then(std::path::Path::parent).map(|folder| as_bytes(folder).into()));
     }
+}
+
+/// What `-###` prints for `compiler`, and the words of its commands that are the same every time.
+pub(super) fn plan_of(compiler: &Command) -> Result<(Vec<u8>, Vec<BString>), Declined> {
+    // clang really makes the temporary files that it names.
+    let scratch = tempfile::tempdir()?;
+    let command = compiler.clone().args(["-###", "-c", "/dev/null", "-o", "probe.o"]);
+    let plan = answer(command.env("TMPDIR", as_bytes(scratch.path())))?.stderr;
+    let varies = |word: &BString| {
+        word.contains_str(as_bytes(scratch.path()))
+            || word.ends_with(b".s")
+            || word.contains_str("-compilation-dir=")
+            || ["-cuid=", "-coverage-"].iter().any(|start| word.starts_with_str(start))
+    };
+    let description = plan.lines().filter_map(command_words).flatten().filter(|word| !varies(word)).collect();
+    Ok((plan, description))
 }
 
 fn loads_zone_for_time(compiler: &Command) -> Result<bool, Declined> {

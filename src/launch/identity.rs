@@ -2,7 +2,7 @@
 
 use super::cache::Cache;
 use crate::bytes::as_path;
-use crate::compiler::{Driver, Invocation, Toolchain};
+use crate::compiler::{Driver, Invocation, Toolchain, may_need_repair, refuses};
 use crate::digest::{Digest, Hasher};
 use crate::inputs::{Moment, Stamp};
 use crate::process::Command;
@@ -31,17 +31,43 @@ struct Memo<T> {
     value: T,
 }
 
+/// For a wrapper this is only what it led to last time: `identify` declines if that has changed.
 pub fn driver(compiler: &Command, cache: Option<&Cache>) -> Result<Driver, Declined> {
-    let key = Hasher::new("driver").add(&compiler.program).finish();
-    remembered(key, cache, || {
-        let driver = Driver::probe(compiler)?;
-        // A wrapper may lead to another family by the next call.
-        Ok((driver, (!driver.is_wrapper).then(|| vec![compiler.program.clone()])))
+    remembered(driver_key(compiler), cache, || Ok((Driver::probe(compiler)?, Some(vec![compiler.program.clone()]))))
+}
+
+/// Asks a wrapper anew, and says whether it now leads to another kind of compiler.
+pub fn wrapper_has_changed(compiler: &Command, cache: Option<&Cache>) -> bool {
+    let (Some(cache), key) = (cache, driver_key(compiler)) else { return false };
+    let Some(old) = recall::<Driver>(key, cache).filter(|driver| driver.is_wrapper) else { return false };
+    let anew = renew(key, cache, || Ok((Driver::probe(compiler)?, Some(vec![compiler.program.clone()]))));
+    anew.is_ok_and(|new| new != old)
+}
+
+fn driver_key(compiler: &Command) -> Digest {
+    Hasher::new("driver").add(&compiler.program).finish()
+}
+
+/// `called`, with the flags that its compiler refuses translated or left out. `None` if there are none.
+pub fn repaired(called: &Command, cache: Option<&Cache>) -> Option<Command> {
+    let known = || driver(called, cache).ok().filter(|driver| driver.has_repairs_for(&called.args));
+    let mut driver = may_need_repair(&called.args).then(known)??;
+    if driver.is_wrapper && wrapper_has_changed(called, cache) {
+        driver = known()?;
+    }
+    driver.repair(called, |flag| {
+        let key = Hasher::new("refuses").add(&called.program).add(flag).finish();
+        let lasts = (!driver.is_wrapper).then(|| vec![called.program.clone()]);
+        remembered(key, cache, || Ok((refuses(called, flag)?, lasts))).unwrap_or(false)
     })
 }
 
 pub fn identify(invocation: &Invocation, cwd: &[u8], cache: Option<&Cache>) -> Result<Identity, Declined> {
-    remembered(invocation.probe_key(cwd), cache, || {
+    remembered(invocation.probe_key(cwd)?, cache, || {
+        let Invocation { driver, command, .. } = invocation;
+        if driver.is_wrapper && cache.is_some() && Driver::probe(command)? != *driver {
+            return Err(Reason::Compiler.with(&command.program));
+        }
         let mut toolchain = invocation.probe_toolchain()?;
         let mut hasher = Hasher::new("compiler");
         hasher.add_all(std::mem::take(&mut toolchain.description));
@@ -69,12 +95,24 @@ fn remembered<T: Serialize + DeserializeOwned>(
     cache: Option<&Cache>,
     work_out: impl FnOnce() -> Result<(T, Option<Vec<BString>>), Declined>,
 ) -> Result<T, Declined> {
-    let Some(Cache { store, .. }) = cache else { return Ok(work_out()?.0) };
-    let key = Hasher::new("memo").add(key).add(&*MACHINE).add(env!("CARGO_PKG_VERSION")).finish();
+    let Some(cache) = cache else { return Ok(work_out()?.0) };
+    recall(key, cache).map_or_else(|| renew(key, cache, work_out), Ok)
+}
+
+fn on_this_machine(key: Digest) -> Digest {
+    Hasher::new("memo").add(key).add(&*MACHINE).add(env!("CARGO_PKG_VERSION")).finish()
+}
+
+fn recall<T: DeserializeOwned>(key: Digest, cache: &Cache) -> Option<T> {
     let holds = |memo: &Memo<T>| memo.stamps.iter().all(|(path, stamp)| Stamp::of(as_path(path)) == *stamp);
-    if let Some(memo) = store.folder.recall(key).filter(holds) {
-        return Ok(memo.value);
-    }
+    Some(cache.store.folder.recall(on_this_machine(key)).filter(holds)?.value)
+}
+
+fn renew<T: Serialize>(
+    key: Digest,
+    cache: &Cache,
+    work_out: impl FnOnce() -> Result<(T, Option<Vec<BString>>), Declined>,
+) -> Result<T, Declined> {
     let started = Moment::now();
     let (value, paths) = work_out()?;
     let Some(mut paths) = paths else { return Ok(value) };
@@ -83,7 +121,7 @@ fn remembered<T: Serialize + DeserializeOwned>(
     let memo =
         Memo { stamps: paths.into_iter().map(|path| (path.clone(), Stamp::of(as_path(&path)))).collect(), value };
     if memo.stamps.iter().all(|(_, stamp)| stamp.is_none_or(|stamp| stamp.is_settled(started))) {
-        let _ = store.folder.remember(key, &memo);
+        let _ = cache.store.folder.remember(on_this_machine(key), &memo);
     }
     Ok(memo.value)
 }

@@ -3,7 +3,7 @@
 use super::cache::Cache;
 use super::identity::{self, Identity};
 use super::place::{Place, absolute, working_directory};
-use crate::bytes::{as_bytes, as_path};
+use crate::bytes::{as_bytes, as_path, split_path};
 use crate::compiler::{Invocation, Steps, may_compile};
 use crate::config::{Config, Relocate};
 use crate::inputs::Moment;
@@ -40,60 +40,85 @@ enum Runs {
     Steps(Box<(Invocation, Steps)>),
 }
 
+impl Runs {
+    fn uncached(invocation: Invocation, config: &Config, called: &Command) -> Self {
+        let steps = invocation.steps(config, b"");
+        if steps.rewrite_depfile {
+            Self::Steps(Box::new((invocation, steps)))
+        } else if invocation.needs_steps() || invocation.front.is_some() {
+            Self::Command(called.clone())
+        } else {
+            Self::Command(with_prefix(config, invocation.command))
+        }
+    }
+}
+
 impl Plan {
     pub(super) fn new(
         called: &Command,
         config: anyhow::Result<Config>,
         cache: Option<&Cache>,
     ) -> Result<Self, Box<Refusal>> {
-        let mut refusal = Box::new(Refusal {
-            declined: Reason::Link.into(),
-            source: String::new(),
-            runs: Runs::Command(called.clone()),
-        });
-        Self::make(called, config, cache, &mut refusal).map_err(|declined| {
-            if declined.reason == Reason::BadSetting {
-                eprintln!("sdfg-launch: {}; compiling without the cache", declined.detail);
+        let config = config.map_err(bad_setting);
+        let attempt = || {
+            let runs = Runs::Command(called.clone());
+            let mut refusal = Box::new(Refusal { declined: Reason::Link.into(), source: String::new(), runs });
+            Self::make(called, &config, cache, &mut refusal).map_err(|declined| {
+                refusal.declined = declined;
+                refusal
+            })
+        };
+        attempt().or_else(|refusal| match refusal.declined.reason {
+            Reason::BadSetting => {
+                eprintln!("sdfg-launch: {}; compiling without the cache", refusal.declined.detail);
+                Err(refusal)
             }
-            refusal.declined = declined;
-            refusal
+            Reason::Compiler | Reason::Flag | Reason::Language if identity::wrapper_has_changed(called, cache) => {
+                attempt()
+            }
+            _ => Err(refusal),
         })
     }
 
     /// Keeps `fallback` up to date with what is known, in case it declines.
     fn make(
         called: &Command,
-        config: anyhow::Result<Config>,
+        config: &Result<Config, Declined>,
         cache: Option<&Cache>,
         fallback: &mut Refusal,
     ) -> Result<Self, Declined> {
         let started = Moment::now();
-        let enabled = |config: anyhow::Result<Config>| match config {
-            Ok(config) if config.disable => Err(Reason::Disabled.into()),
-            config => config.map_err(|error| Reason::BadSetting.with(format_args!("{error:#}"))),
-        };
+        let enabled = |config: Config| if config.disable { Err(Declined::from(Reason::Disabled)) } else { Ok(config) };
+        let command = identity::repaired(called, cache).filter(|_| allows_repair(called, config, cache));
+        if let Some(repaired) = &command {
+            fallback.runs = Runs::Command(repaired.clone());
+        }
         // Build systems parse what queries print, so those go bare before any setting is judged.
         may_compile(&called.args)?;
-        let config = enabled(config)?;
-        let mut invocation = Invocation::parse(identity::driver(called, cache)?, called.clone())?;
+        let config = enabled(config.clone()?)?;
+        let command = command.unwrap_or_else(|| called.clone());
+        let mut invocation = Invocation::parse(identity::driver(called, cache)?, command)?;
         let cwd = working_directory()?;
         let source = absolute(&cwd, &invocation.source);
         fallback.source = source.display().to_string();
-        let mut config = enabled(config.within(source.parent().unwrap_or(&source)))?;
+        let mut config = enabled(config.within(source.parent().unwrap_or(&source)).map_err(bad_setting)?)?;
         let place = Place::new(cwd, &source, &config.relocate);
 
         invocation.adjust(&config)?;
         let identity = identity::identify(&invocation, &place.cwd, cache)?;
         let revealed = invocation.reveal(&identity.toolchain);
         if config.relocate != Relocate::Off {
-            place.anchors.iter().try_for_each(|anchor| invocation.map_prefix(anchor, b"."))?;
+            place.anchors.iter().try_for_each(|anchor| invocation.map_prefix(&identity.toolchain, anchor, b"."))?;
+        }
+        if config.vector_report && !invocation.is_build_system_probe(as_bytes(&source)) {
+            invocation.report_vectors(&identity.toolchain)?;
         }
         let forced_header = crate::pch::force_header(&mut invocation, &identity.toolchain, &config, &source);
-        if !invocation.needs_steps() {
-            fallback.runs = Runs::Command(invocation.command.clone());
+        if let Err(declined) = revealed.and(invocation.check()) {
+            config.prefix.clear();
+            fallback.runs = Runs::uncached(invocation, &config, called);
+            return Err(declined);
         }
-        revealed?;
-        invocation.check()?;
         if !config.prefix.is_empty() && !super::farm::can_take(&invocation, &place.cwd) {
             config.prefix.clear();
         }
@@ -113,12 +138,7 @@ impl Plan {
 
     pub(super) fn refuse(self, declined: Declined) -> Refusal {
         let source = self.shown_source();
-        let steps = self.invocation.steps(&self.config, b"");
-        let runs = match steps.rewrite_depfile {
-            true => Runs::Steps(Box::new((self.invocation, steps))),
-            false => Runs::Command(with_prefix(&self.config, self.invocation.command)),
-        };
-        Refusal { declined, source, runs }
+        Refusal { declined, source, runs: Runs::uncached(self.invocation, &self.config, &self.called) }
     }
 
     pub fn shown_source(&self) -> String {
@@ -128,6 +148,18 @@ impl Plan {
     pub(super) fn source_bytes(&self) -> &[u8] {
         as_bytes(&self.source)
     }
+}
+
+fn bad_setting(error: anyhow::Error) -> Declined {
+    Reason::BadSetting.with(format_args!("{error:#}"))
+}
+
+/// By the settings for its source or, as for a link, those for the working directory.
+fn allows_repair(called: &Command, config: &Result<Config, Declined>, cache: Option<&Cache>) -> bool {
+    let (Ok(config), Ok(cwd)) = (config, working_directory()) else { return false };
+    let invocation = identity::driver(called, cache).and_then(|driver| Invocation::parse(driver, called.clone()));
+    let folder = absolute(&cwd, invocation.as_ref().map_or(b"", |invocation| split_path(&invocation.source).0));
+    config.clone().within(&folder).is_ok_and(|config| config.repair && !config.disable)
 }
 
 /// The command behind `prefix`. A prefix that is not installed is left out, not fatal.
@@ -145,7 +177,7 @@ impl Refusal {
     pub(super) fn commands(self) -> Vec<Command> {
         match self.runs {
             Runs::Command(command) => vec![command],
-            Runs::Steps(steps) => [steps.1.compile].into_iter().chain(steps.1.list).collect(),
+            Runs::Steps(steps) => steps.1.shown(),
         }
     }
 

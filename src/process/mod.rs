@@ -1,11 +1,13 @@
 //! Running other programs: in our place, with their output captured, or detached.
 
 mod capture;
+mod cores;
 mod detach;
 mod locate;
 mod signals;
 
 pub use capture::{Finished, Stderr, anonymous_file};
+pub use cores::SpareCores;
 pub use detach::{detach, read_job};
 pub use locate::{find_program, first_on_path, is_cache_name, is_launcher, is_other_cache, is_script};
 pub use signals::{defer_signals, die_if_interrupted, exit_code, interrupted};

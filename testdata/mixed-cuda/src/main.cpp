@@ -1,0 +1,5 @@
+#include "axpy.h"
+
+#include <cstdio>
+
+int main() { std::printf("%s: %g\n", backend(), axpy(2, 3, 4)); }
