@@ -101,6 +101,8 @@ fn faults_in_the_environment_are_named() {
 fn a_damaged_index_is_mended_without_loss() {
     need!("gcc");
     let sandbox = with_launcher_on_path();
+    // With its first scan done, no job in the background mends the index before we look.
+    sandbox.stats();
     sandbox.run("sdfg-launch gcc -c src/main.c");
     sandbox.write(sandbox.store().folder.local().join("index.db"), [7; 8192]);
     sandbox.run(&format!("sh -c '{}'", problem(&sandbox, "", "the index is damaged")));

@@ -246,3 +246,21 @@ fn cmakes_probes_are_not_taken_for_uncached_compiles() {
     assert_has(&answer, &["CMake\n", "build: "]);
     assert!(!answer.contains("disable"), "{answer}");
 }
+
+#[test]
+fn the_use_of_a_precompiled_header_is_told() {
+    let compiler = need!("g++");
+    let mut sandbox = Sandbox::new();
+    let compile = |sandbox: &Sandbox, value: u32| {
+        sandbox.write("a.cpp", format!("#include <vector>\nint a = {value};\n"));
+        sandbox.run(&format!("sdfg-launch {compiler} -c a.cpp"));
+        sandbox.run("sdfg-launch why a.cpp")
+    };
+    assert_has(&compile(&sandbox, 1), &["first seen", "no PCH: "]);
+    assert_has(&sandbox.run("sdfg-launch why"), &["Precompiled headers", "not used by 1: "]);
+    sandbox.set("SDFG_LAUNCH_PCH", "eager");
+    assert_has(&compile(&sandbox, 2), &["the source changed", "PCH used: "]);
+    assert_has(&sandbox.run("sdfg-launch why"), &["Precompiled headers", "    used by 1 compile"]);
+    sandbox.set("SDFG_LAUNCH_PCH", "off");
+    assert_has(&compile(&sandbox, 2), &["used an automatic PCH, and those are off"]);
+}
