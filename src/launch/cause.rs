@@ -65,9 +65,11 @@ impl History {
         let alike = self.0.iter().min_by_key(|seen| (seen.output != output, distance(&seen.key, key)));
         let stored = || ledger::written_when_stored(&cache.store.folder, key.entry().key);
         let evicted = |written: Option<u64>| {
-            let now = cache.store.usage().map_or(0, |usage| usage.written);
-            let since = written.or(alike.map(|seen| seen.written)).map_or(0, |then| now.saturating_sub(then));
-            Cause::Evicted { needed_size: if (1..since).contains(&plan.config.max_size) { since } else { 0 } }
+            let (usage, limit) = (cache.store.usage().unwrap_or_default(), plan.config.max_size);
+            let since = written.or(alike.map(|seen| seen.written)).map_or(0, |then| usage.written.saturating_sub(then));
+            let was_crowded = limit > 0 && (since > limit || usage.size > limit / 2);
+            // All that the cache held then may have been used since, and so be younger.
+            Cause::Evicted { needed_size: if was_crowded { since.saturating_add(limit) } else { 0 } }
         };
         let lost = |written| if cache.store.path(key.entry()).exists() { Cause::Damaged } else { evicted(written) };
         match near_miss {

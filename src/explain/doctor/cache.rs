@@ -73,7 +73,7 @@ fn last_build(config: &Config, build: &Build) -> Vec<Finding> {
     if let Some(needed) = evicted.iter().max() {
         findings.push(Finding::problem(
             format!("the cache is too small: eviction caused {} in the last build", count(evicted.len(), "miss")),
-            format!("sdfg-launch config set max_size {}MiB", needed.saturating_add(needed / 4).div_ceil(1 << 20)),
+            format!("sdfg-launch config set max_size {}MiB", needed.div_ceil(1 << 20)),
         ));
     }
     if let Some(&calls) = build.totals.reasons.get(&Reason::OuterCache) {
