@@ -56,7 +56,8 @@ pub fn compile(
         pch: experience,
         tokens: previous.and_then(|seen| seen.tokens.clone()),
     };
-    match record::store(plan, key, cache, &compiled, steps.complete, &outputs) {
+    // The compiler has spoken, so from here on it must not run again.
+    super::survive(|| match record::store(plan, key, cache, &compiled, steps.complete, &outputs) {
         Err(declined) => served.outcome = Outcome::Uncached(declined),
         Ok((manifest, inputs)) => {
             seen.fingerprint = plan.invocation.fingerprint_output();
@@ -73,7 +74,7 @@ pub fn compile(
                 let _ = detach("pch", &(&plan.called, due));
             }
         }
-    }
+    });
     seen.written = cache.store.usage().map_or(0, |usage| usage.written);
     let _ = history.save(seen, plan, cache);
     Ok((served, compiled.finished.status))

@@ -46,9 +46,17 @@ use std::time::SystemTime;
 pub fn launch(words: &[BString]) -> u8 {
     let started = SystemTime::now();
     let call = Call::new(words);
-    if call.is_nested {
-        return call.command.exec();
-    }
+    let served = if call.is_nested { None } else { survive(|| serve(&call, started)) };
+    served.unwrap_or_else(|| call.command.exec())
+}
+
+/// A fault of ours never fails a build: a panic is logged, and gives `None`.
+fn survive<T>(work: impl FnOnce() -> T) -> Option<T> {
+    std::panic::set_hook(Box::new(|panic| log::error!("{panic}")));
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).ok()
+}
+
+fn serve(call: &Call, started: SystemTime) -> u8 {
     let config = Config::load_outside_projects();
     let cache = config.as_ref().map_err(|error| Reason::BadSetting.with(error)).and_then(Cache::open);
     let record = |event: Event| {
@@ -83,7 +91,7 @@ fn cached(plan: &Plan, cache: &Cache, started: SystemTime) -> Result<(Event, std
         Ok(hit) => (hit.into(), Default::default()),
         Err(near_miss) => miss::compile(plan, &key, cache, near_miss)?,
     };
-    cache.settle();
+    survive(|| cache.settle());
     Ok((served.complete(event), status))
 }
 

@@ -42,12 +42,10 @@ impl Index {
         }
         let mut db = Connection::open(path)?;
         db.busy_timeout(patience)?;
-        // Losing the index costs only a rebuild, so nothing is worth a flush.
-        db.execute_batch(
-            "PRAGMA synchronous = OFF; PRAGMA wal_autocheckpoint = 64; PRAGMA journal_size_limit = 262144",
-        )?;
+        // Losing the index costs only a rebuild, so nothing is worth a flush. WAL mode maps a file into
+        // memory, and a full disk or a truncation would then kill the launcher with SIGBUS.
+        db.execute_batch("PRAGMA synchronous = OFF; PRAGMA journal_mode = TRUNCATE")?;
         if db.pragma_query_value(None, "user_version", |row| row.get::<_, i64>(0))? == 0 {
-            db.pragma_update(None, "journal_mode", "WAL")?;
             let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
             transaction.execute_batch(SCHEMA)?;
             transaction.commit()?;
@@ -56,7 +54,7 @@ impl Index {
     }
 
     pub fn discard(folder: &Folder) {
-        for suffix in ["", "-wal", "-shm"] {
+        for suffix in ["", "-journal"] {
             let _ = std::fs::remove_file(folder.local().join(format!("{FILE}{suffix}")));
         }
     }

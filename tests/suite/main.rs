@@ -19,3 +19,5 @@ mod remote;
 mod same_tokens;
 mod sandbox;
 mod settings;
+mod faults;
+mod fuzz;
