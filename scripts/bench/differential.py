@@ -22,7 +22,7 @@ def sources(folder: Path) -> list[tuple[Path, list[str]]]:
         (folder / name).write_text(text)
         chosen.append((folder / name, flags))
     includes = [f"-I{GOOGLETEST / part / below}" for part in ("googletest", "googlemock") for below in ("include", "")]
-    files = [path for path in GOOGLETEST.rglob("*.cc") if not path.name.endswith(("-all.cc", "all_test.cc"))]
+    files = [path for path in GOOGLETEST.rglob("*.cc") if b'.cc"\n' not in path.read_bytes()]
     files.sort(key=lambda path: (path.parent.name != "samples", path.stat().st_size))
     for n, path in enumerate(files[: SOURCES - len(chosen)]):
         chosen.append((path, [*includes, "-std=c++14", "-O2" if n % 3 == 0 else "-O0"]))

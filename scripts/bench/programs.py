@@ -21,7 +21,7 @@ LIBRARIES = [
         "containers",
         ["algorithm", "deque", "list", "map", "numeric", "set", "unordered_map", "vector"],
         ["-std=c++17"],
-        ["int", "double", "unsigned char", "long long"],
+        ["int", "double", "unsigned char", "long long", "float", "short"],
         [
             "T f(std::vector<T> v) { std::sort(v.begin(), v.end()); return v.front(); }",
             "T f(std::map<T, T>& m, T k) { return m[k] += k; }",
@@ -38,7 +38,7 @@ LIBRARIES = [
         "text",
         ["cassert", "cmath", "cstdio", "iomanip", "iostream", "sstream", "stdexcept", "string"],
         ["-std=c++14"],
-        ["int", "float", "long", "unsigned"],
+        ["int", "float", "long", "unsigned", "double", "short"],
         [
             "std::string f(T x) { std::ostringstream s; s << std::setw(4) << x; return s.str(); }",
             'void f(T x) { std::cout << "x = " << x << std::endl; }',
@@ -53,7 +53,7 @@ LIBRARIES = [
         "utilities",
         ["atomic", "chrono", "functional", "memory", "mutex", "optional", "tuple", "variant"],
         ["-std=c++17", "-pthread"],
-        ["int", "short", "unsigned long", "char"],
+        ["int", "short", "unsigned long", "char", "long long", "unsigned"],
         [
             "std::shared_ptr<T> f(T x) { return std::make_shared<T>(x); }",
             "std::function<T()> f(T x) { return [x] { return x; }; }",

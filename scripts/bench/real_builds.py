@@ -8,11 +8,10 @@ import json
 import shutil
 import subprocess
 import sys
-import tarfile
 from collections.abc import Callable
 from pathlib import Path
 
-from common import GOOGLETEST, LAUNCHER, REPOSITORY, TOOLS, Workspace, print_table, workspace
+from common import GOOGLETEST, LAUNCHER, REPOSITORY, Workspace, print_table, workspace
 
 
 def googletest(_: Workspace) -> str:
@@ -27,12 +26,18 @@ def autotools(space: Workspace) -> str:
 
 
 def meson(space: Workspace) -> str:
-    """The C library of siphash24's source archive on PyPI."""
-    pip = [TOOLS / "python/bin/pip", "download", "-q", "--no-deps", "--no-binary", "siphash24", "siphash24==1.7"]
-    subprocess.run(pip, cwd=space.path, check=True)
-    with tarfile.open(next(space.path.glob("siphash24-*.tar.gz"))) as archive:
-        archive.extractall(space.path, filter="data")
-    return "meson setup . ../siphash24-1.7/subprojects/c-siphash && ninja -j2"
+    """FriBidi, from Debian's source package. apt is given a source list of its own."""
+    lists = space.path / "lists"
+    (lists / "partial").mkdir(parents=True)
+    describe = ["apt-get", "indextargets", "--format", "deb-src $(REPO_URI) $(RELEASE) main"]
+    main = subprocess.check_output([*describe, "Origin: Debian", "Label: Debian", "Component: main"], text=True)
+    (space.path / "sources.list").write_text(min(main.splitlines(), key=len) + "\n")
+    settings = {"Etc::SourceList": space.path / "sources.list", "Etc::SourceParts": "-", "State::Lists": lists, "Cache": lists}
+    apt = ["apt-get", "-qq", *(f"-oDir::{name}={value}" for name, value in settings.items())]
+    for action in (["update"], ["source", "--download-only", "fribidi"]):
+        subprocess.run([*apt, *action], cwd=space.path, check=True)
+    space.run(["tar", "xf", next(space.path.glob("fribidi_*.orig.tar.*z")), "--strip-components=1", "--one-top-level=source"])
+    return "meson setup -Ddocs=false . ../source && ninja -j2"
 
 
 def many_flags(_: Workspace) -> str:

@@ -14,10 +14,15 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Print one value
-    Get { name: String },
+    Get {
+        /// The setting
+        name: String,
+    },
     /// Write a value to your config file
     Set {
+        /// The setting
         name: String,
+        /// Its new value
         #[arg(allow_hyphen_values = true)]
         value: String,
         /// Write to sdfg-launch.toml in this folder instead
@@ -26,6 +31,7 @@ enum Action {
     },
     /// Remove a value from your config file
     Unset {
+        /// The setting
         name: String,
         /// Remove it from sdfg-launch.toml in this folder instead
         #[arg(long)]

@@ -53,17 +53,36 @@ impl Fact {
         }
     }
 
+    /// The path whose stamp can vouch for the fact, and what it would vouch for.
+    pub(super) fn claim(&self) -> Option<(&[u8], &[u8])> {
+        match self {
+            Self::Content { path, digest } => Some((path, digest.as_ref())),
+            Self::NoFiles { folder, names } => Some((if folder.is_empty() { b"." } else { folder }, names)),
+            _ => None,
+        }
+    }
+
     pub fn check(&self, stamps: &Stamps) -> Result<(), Change> {
+        self.check_with(self.claim().and_then(|(path, _)| Stamp::of(as_path(path))), stamps).map(drop)
+    }
+
+    /// `stamp` is that of the claim's path. Returns whether the fact will hold for as long as it stays.
+    pub(super) fn check_with(&self, stamp: Option<Stamp>, stamps: &Stamps) -> Result<bool, Change> {
         let unless = |holds: bool, change: fn(BString) -> Change, path: &BString| {
-            if holds { Ok(()) } else { Err(change(path.clone())) }
+            if holds { Ok(true) } else { Err(change(path.clone())) }
         };
         match self {
-            Self::Content { path, digest } => match stamps.digest(as_path(path)) {
-                Ok(now) => unless(now == *digest, Change::Edited, path),
-                Err(_) => Err(Change::Removed(path.clone())),
+            Self::Content { path, digest } => match stamp.and_then(|stamp| stamps.recall(&stamp, b"")) {
+                Some(known) => unless(known == *digest, Change::Edited, path),
+                None => match stamps.digest(as_path(path)) {
+                    Ok(now) => unless(now == *digest, Change::Edited, path).map(|_| Stamp::of(as_path(path)) == stamp),
+                    Err(_) => Err(Change::Removed(path.clone())),
+                },
             },
             Self::Exists { path } => unless(is_file(as_path(path)), Change::Removed, path),
-            Self::NoFiles { folder, names } => check_no_files(folder, names, stamps),
+            Self::NoFiles { folder, names } => {
+                stamp.map_or(Ok(true), |stamp| check_no_files(folder, &stamp, names, stamps))
+            }
             Self::Absent { path } => unless(!as_path(path).exists(), Change::Appeared, path),
             Self::Modified { path, seconds } => {
                 unless(as_path(path).metadata().is_ok_and(|now| now.mtime() == *seconds), Change::Edited, path)
@@ -75,20 +94,14 @@ impl Fact {
     }
 }
 
-/// The first of `facts` that no longer holds.
-pub fn check_all(facts: &[Fact], stamps: &Stamps) -> Result<(), Change> {
-    facts.iter().try_for_each(|fact| fact.check(stamps))
-}
-
 fn is_file(path: &Path) -> bool {
     path.metadata().is_ok_and(|status| !status.is_dir())
 }
 
 /// A folder's stamp changes when a name appears in it, so one stat usually answers for all.
-fn check_no_files(folder: &[u8], names: &[u8], stamps: &Stamps) -> Result<(), Change> {
-    let Some(stamp) = Stamp::of(as_path(if folder.is_empty() { b"." } else { folder })) else { return Ok(()) };
-    if stamps.recall(&stamp, names).is_some() {
-        return Ok(());
+fn check_no_files(folder: &[u8], stamp: &Stamp, names: &[u8], stamps: &Stamps) -> Result<bool, Change> {
+    if stamps.recall(stamp, names).is_some() {
+        return Ok(true);
     }
     let mut stamp_vouches = true;
     for name in names.split_str("\0").filter(|name| !name.is_empty()) {
@@ -103,7 +116,7 @@ fn check_no_files(folder: &[u8], names: &[u8], stamps: &Stamps) -> Result<(), Ch
         }
     }
     if stamp_vouches {
-        stamps.remember(&stamp, names, Digest::default());
+        stamps.remember(stamp, names, Digest::default());
     }
-    Ok(())
+    Ok(stamp_vouches)
 }

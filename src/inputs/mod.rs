@@ -1,5 +1,6 @@
 //! What a compile read or looked for, and whether that still holds.
 
+mod check;
 pub mod directives;
 mod facts;
 mod layout;
@@ -7,7 +8,8 @@ mod search;
 mod stamps;
 mod trace;
 
-pub use facts::{Change, Fact, check_all};
+pub use check::check_all;
+pub use facts::{Change, Fact};
 pub use layout::{Spacing, layout_digest};
 pub use search::{SearchPath, Searcher, Start};
 pub use stamps::{Moment, Stamp, Stamps};

@@ -43,6 +43,21 @@ impl Stamp {
         }
     }
 
+    #[allow(clippy::unnecessary_cast, reason = "the fields' types differ between systems")]
+    pub(super) fn from_stat(status: &rustix::fs::Stat) -> Self {
+        Self {
+            device: status.st_dev as u64,
+            inode: status.st_ino as u64,
+            size: status.st_size as u64,
+            modified: status.st_mtime as i128 * SECOND + status.st_mtime_nsec as i128,
+            changed: status.st_ctime as i128 * SECOND + status.st_ctime_nsec as i128,
+        }
+    }
+
+    pub(super) fn to_words(self) -> [[u8; 8]; 5] {
+        [self.device, self.inode, self.size, self.modified as u64, self.changed as u64].map(u64::to_le_bytes)
+    }
+
     pub fn of(path: &Path) -> Option<Self> {
         path.metadata().ok().map(|status| Self::new(&status))
     }
@@ -150,7 +165,23 @@ impl Stamps {
     }
 
     pub fn recall(&self, stamp: &Stamp, question: &[u8]) -> Option<Digest> {
-        let name = slot_name(stamp, question);
+        self.read(slot_name(stamp, question))
+    }
+
+    /// Whether the file is old enough that a change would show in its stamp.
+    pub(super) fn trusts(&self, stamp: &Stamp) -> bool {
+        stamp.is_settled(self.opened)
+    }
+
+    pub(super) fn has_seal(&self, seal: Digest) -> bool {
+        self.read(seal.0).is_some()
+    }
+
+    pub(super) fn add_seal(&self, seal: Digest) {
+        self.write(seal.0, Digest::default());
+    }
+
+    fn read(&self, name: [u8; 32]) -> Option<Digest> {
         let set = self.read_set(&name)?;
         let slot = set.iter().find(|slot| slot[..16] == name[..16])?;
         let answer = Digest(slot[32..].try_into().ok()?);
@@ -158,7 +189,7 @@ impl Stamps {
     }
 
     pub fn remember(&self, stamp: &Stamp, question: &[u8], answer: Digest) {
-        if stamp.is_settled(self.opened) {
+        if self.trusts(stamp) {
             self.write(slot_name(stamp, question), answer);
         }
     }
@@ -183,8 +214,7 @@ impl Stamps {
 }
 
 fn slot_name(stamp: &Stamp, question: &[u8]) -> [u8; 32] {
-    let words = [stamp.device, stamp.inode, stamp.size, stamp.modified as u64, stamp.changed as u64];
-    let words = words.map(u64::to_le_bytes);
+    let words = stamp.to_words();
     match question {
         [] => blake3::hash(words.as_flattened()).into(),
         _ => blake3::hash(&[words.as_flattened(), question].concat()).into(),

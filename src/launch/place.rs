@@ -47,9 +47,12 @@ impl Place {
     pub fn new(cwd: BString, source: &Path, relocate: &Relocate) -> Self {
         let here = as_path(&cwd);
         let above_source = || source.ancestors().skip(1);
-        let repositories = || above_source().filter(|folder| folder.join(".git").exists());
-        // The first of those passes over submodules.
-        let repository = || repositories().find(|folder| here.starts_with(folder)).or_else(|| repositories().next());
+        let repository = || {
+            let mut repositories = above_source().filter(|folder| folder.join(".git").exists()).peekable();
+            let nearest = repositories.peek().copied();
+            // The one that holds the build folder too, which passes over submodules.
+            repositories.find(|folder| here.starts_with(folder)).or(nearest)
+        };
         let common = || above_source().find(|folder| here.starts_with(folder));
         let root = match relocate {
             Relocate::Root(root) => Some(root.as_path()),

@@ -20,8 +20,11 @@ fn with_source() -> Sandbox {
 fn any_cache_file_may_be_damaged_and_the_cache_heals() {
     let t = with_source();
     t.warm(LINE);
-    let damages: [fn(&mut Vec<u8>); 3] =
-        [|bytes| bytes.truncate(bytes.len() / 2), |bytes| bytes.iter_mut().step_by(97).for_each(|byte| *byte ^= 4), Vec::clear];
+    let damages: [fn(&mut Vec<u8>); 3] = [
+        |bytes| bytes.truncate(bytes.len() / 2),
+        |bytes| bytes.iter_mut().step_by(97).for_each(|byte| *byte ^= 4),
+        Vec::clear,
+    ];
     for path in files_below(&t.cache()).into_keys().filter(|path| !path.to_str().unwrap().contains("/locks/")) {
         for damage in damages {
             let Ok(mut bytes) = std::fs::read(&path) else { continue };
@@ -107,7 +110,8 @@ fn the_cache_is_private_unless_shared_and_planted_files_are_ignored() {
     t.run(&format!("install -m 755 {LAUNCHER} ../sdfg-launch"));
     t.run("chmod 777 .. .");
     let compile_as = |t: &Sandbox, user: u32| {
-        let output = t.command(&format!("../sdfg-launch gcc -c a.c -o {user}.o")).uid(user).gid(GROUP).output().unwrap();
+        let output =
+            t.command(&format!("../sdfg-launch gcc -c a.c -o {user}.o")).uid(user).gid(GROUP).output().unwrap();
         assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
     };
     let journal = |t: &Sandbox| t.read(t.cache().join("v1/local/journal/0"));
@@ -153,13 +157,13 @@ fn the_stored_format_still_opens_and_hits() {
     let mut t = Sandbox::new();
     t.run(&format!("cp -r {fixture}/. ."));
     t.set("SDFG_LAUNCH_CONFIG", t.root.join("config.toml"));
-    t.set("SDFG_LAUNCH_DIR", t.root.join("cache"));
     let line = "./cc -Iearly -Ilate -MD -c a.c -o a.o";
     if std::env::var_os("WRITE_FIXTURE").is_some() {
-        t.run("rm -rf cache");
         t.warm(line);
-        t.run("rm -r cache/v1/local/memos cache/v1/local/locks cache/v1/local/stamps");
-        t.run(&format!("cp -r cache {fixture}"));
+        t.run("sh -c 'cd ../cache/v1/local && rm -rf memos locks stamps index.db-journal'");
+        t.run(&format!("cp -r ../cache {fixture}"));
+    } else {
+        t.run("mv cache ..");
     }
     assert_eq!((&t.stats()["hits"], &t.stats()["misses"]), (&1.into(), &1.into()));
     assert_eq!(t.stats()["max_size_bytes"], 5u64 << 30);
