@@ -38,7 +38,11 @@ def main() -> int:
     for compiler, debug in [(compiler, debug) for debug in ([], ["-g"]) for compiler in ("g++", "clang++")]:
         with workspace() as space:
             entries = [
-                {"directory": str(space.path), "file": str(path), "arguments": [compiler, "-Wall", *debug, *flags, "-c", str(path)]}
+                {
+                    "directory": str(space.path),
+                    "file": str(path),
+                    "arguments": [compiler, "-Wall", *debug, *flags, "-c", str(path)],
+                }
                 for path, flags in sources(space.path)
             ]
             (space.path / "compile_commands.json").write_text(json.dumps(entries))

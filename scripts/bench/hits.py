@@ -45,7 +45,12 @@ def hits(space: Workspace, compiler: str) -> list[object]:
     sccache = statistics.median(milliseconds(space, commands[2]) for _ in range(10))
     headers = len((space.path / "a.o.d").read_text().replace("\\\n", " ").split()) - 2
     times = [f"{time:.1f} ms" for time in (ours, ccache, sccache)]
-    return [f"{compiler}, {headers} headers", *times, f"{ccache / ours:.1f}×", f"{peak_megabytes(space, commands[0]):.1f} MB"]
+    return [
+        f"{compiler}, {headers} headers",
+        *times,
+        f"{ccache / ours:.1f}×",
+        f"{peak_megabytes(space, commands[0]):.1f} MB",
+    ]
 
 
 def misses(space: Workspace, compiler: str) -> list[object]:

@@ -60,7 +60,9 @@ def edit_loop(tools: list[str]) -> None:
         latest = max(first_use.get((compiler, flags, sample), EDITS + 1) for sample in samples)
         gain = f"{means['bare'] / means['sdfg-launch']:.2f}×"
         seconds = [f"{mean:.2f} s" for mean in means.values()]
-        rows.append([f"{compiler} {flags}", *seconds, gain, latest, f"{statistics.median(own[compiler, flags]):.0f} ms"])
+        rows.append(
+            [f"{compiler} {flags}", *seconds, gain, latest, f"{statistics.median(own[compiler, flags]):.0f} ms"]
+        )
     header = ["Flags", *tools, "Faster than bare", "PCH from compile", "Our own CPU"]
     print_table("Edit loop, mean of edits 4 to 10", header, rows)
 
@@ -90,7 +92,9 @@ def reap() -> None:
 
 def cold_build(space: Workspace, tool: str, source: Path, options: list[str], targets: list[str]) -> Cost:
     """Configures without timing, then builds with two jobs."""
-    space.run(["cmake", "-GNinja", "-S", source, "-B", "build", f"-DCMAKE_CXX_COMPILER_LAUNCHER={TOOLS[tool]}", *options])
+    space.run(
+        ["cmake", "-GNinja", "-S", source, "-B", "build", f"-DCMAKE_CXX_COMPILER_LAUNCHER={TOOLS[tool]}", *options]
+    )
     before = children_cpu()
     wall = space.run(["ninja", "-C", "build", "-j2", *targets]).wall
     if tool == "sccache":
@@ -113,7 +117,9 @@ def compare(title: str, tools: list[str], build: Callable[[Workspace, str], Cost
         [tool, f"{cost.wall:.1f} s", f"{cost.cpu:.1f} s", f"{bare.wall / cost.wall:.2f}×", f"{cost.cpu / bare.cpu:.3f}"]
         for tool, cost in costs.items()
     ]
-    print_table(f"{title} ({uses} compiles used a PCH)", ["Tool", "Wall", "CPU", "Faster than bare", "CPU of bare's"], rows)
+    print_table(
+        f"{title} ({uses} compiles used a PCH)", ["Tool", "Wall", "CPU", "Faster than bare", "CPU of bare's"], rows
+    )
 
 
 def generated(files: dict[str, str]) -> Callable[[Workspace, str], Cost]:
@@ -131,12 +137,16 @@ def generated(files: dict[str, str]) -> Callable[[Workspace, str], Cost]:
 
 def alike(tools: list[str]) -> None:
     test = '#include <string>\n#include "gtest/gtest.h"\n\nTEST(Suite{0}, Adds) {{\n  EXPECT_EQ({0} + 1, 1 + {0});\n  EXPECT_EQ(std::to_string({0}), "{0}");\n}}\n'
-    compare("Cold build of 50 tests that start alike", tools, generated({f"t{n}.cpp": test.format(n) for n in range(50)}))
+    compare(
+        "Cold build of 50 tests that start alike", tools, generated({f"t{n}.cpp": test.format(n) for n in range(50)})
+    )
 
 
 def unshared(tools: list[str]) -> None:
     files = {f"own{n}.h": f'#pragma once\n#include "gtest/gtest.h"\nint own{n}();\n' for n in range(24)}
-    files |= {f"s{n}.cpp": f'#include "own{n}.h"\nTEST(Suite, Own{n}) {{ EXPECT_EQ(own{n}(), {n}); }}\n' for n in range(24)}
+    files |= {
+        f"s{n}.cpp": f'#include "own{n}.h"\nTEST(Suite, Own{n}) {{ EXPECT_EQ(own{n}(), {n}); }}\n' for n in range(24)
+    }
     compare("Cold build of 24 sources that share no prefix", tools, generated(files))
 
 

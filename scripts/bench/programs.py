@@ -30,8 +30,7 @@ LIBRARIES = [
             "void f(std::list<T>& l) { l.sort(); l.unique(); }",
             "static std::set<T> all{1, 2, 3}; bool f(T x) { return all.count(x); }",
             "void f(std::vector<T>& v) { v.erase(std::remove_if(v.begin(), v.end(), [](T x) { return x > 2; })); }",
-            "T f(int i) { switch (i) { case 0: return 3; case 1: return 9; case 2: return 4; case 3: return 7; } "
-            "return std::max<T>(i, 2); }",
+            "T f(int i) { switch (i) { case 0: return 3; case 1: return 9; case 2: return 4; } return 7; }",
         ],
     ),
     Library(

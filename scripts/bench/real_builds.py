@@ -32,11 +32,18 @@ def meson(space: Workspace) -> str:
     describe = ["apt-get", "indextargets", "--format", "deb-src $(REPO_URI) $(RELEASE) main"]
     main = subprocess.check_output([*describe, "Origin: Debian", "Label: Debian", "Component: main"], text=True)
     (space.path / "sources.list").write_text(min(main.splitlines(), key=len) + "\n")
-    settings = {"Etc::SourceList": space.path / "sources.list", "Etc::SourceParts": "-", "State::Lists": lists, "Cache": lists}
+    settings = {
+        "Etc::SourceList": space.path / "sources.list",
+        "Etc::SourceParts": "-",
+        "State::Lists": lists,
+        "Cache": lists,
+    }
     apt = ["apt-get", "-qq", *(f"-oDir::{name}={value}" for name, value in settings.items())]
     for action in (["update"], ["source", "--download-only", "fribidi"]):
         subprocess.run([*apt, *action], cwd=space.path, check=True)
-    space.run(["tar", "xf", next(space.path.glob("fribidi_*.orig.tar.*z")), "--strip-components=1", "--one-top-level=source"])
+    space.run(
+        ["tar", "xf", next(space.path.glob("fribidi_*.orig.tar.*z")), "--strip-components=1", "--one-top-level=source"]
+    )
     return "meson setup -Ddocs=false . ../source && ninja -j2"
 
 

@@ -46,7 +46,7 @@ class Stress:
         folder = self.folder("bare")
         for variant in range(VARIANTS):
             self.write(folder, variant)
-            self.expected[variant] = self.finish(folder, self.start(folder, []))
+            self.expected[variant] = self.finish(folder, self.start(folder, [], variant))
 
     def folder(self, name: str) -> Path:
         folder = self.space.path / name
@@ -60,14 +60,21 @@ class Stress:
         (folder / "new.h").replace(folder / "v.h")
         if not only_header:
             unused = "int unused;" * (variant // 2 % 3 == 0)
-            (folder / "a.c").write_text(f'#include <stddef.h>\n#include "v.h"\nint f{variant // 2}(void) {{ {unused} return V; }}\n')
+            (folder / "a.c").write_text(
+                f'#include <stddef.h>\n#include "v.h"\nint f{variant // 2}(void) {{ {unused} return V; }}\n'
+            )
 
-    def start(self, folder: Path, launcher: list[str]) -> subprocess.Popen[bytes]:
+    def start(self, folder: Path, launcher: list[str], variant: int) -> subprocess.Popen[bytes]:
         for output in ("a.o", "a.d"):
             (folder / output).unlink(missing_ok=True)
-        command = [*launcher, "gcc", "-Wall", "-pipe", "-MD", "-c", "a.c"]
+        command = [*launcher, "gcc", "-Wall", "-pipe", *(["-MD"] if variant // 2 % 2 else []), "-c", "a.c"]
         return subprocess.Popen(
-            command, cwd=folder, env=self.space.env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True
+            command,
+            cwd=folder,
+            env=self.space.env,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
         )
 
     @staticmethod
@@ -79,7 +86,7 @@ class Stress:
     def compile(self, folder: Path, rng: random.Random, launcher: list[str]) -> None:
         variant = rng.randrange(VARIANTS)
         self.write(folder, variant)
-        process = self.start(folder, launcher)
+        process = self.start(folder, launcher, variant)
         allowed = [self.expected[variant]]
         fault = rng.choices(["none", "SIGKILL", "SIGINT", "edit"], [85, 6, 3, 6])[0]
         self.counts[fault] += 1
@@ -95,7 +102,9 @@ class Stress:
         if result.status < 0 and fault.startswith("SIG"):
             self.check_aftermath(folder, process, fault)
         elif result not in allowed:
-            self.problems.append(f"variant {variant} with fault {fault}: status {result.status}, printed {result.printed!r}")
+            self.problems.append(
+                f"variant {variant} with fault {fault}: status {result.status}, printed {result.printed!r}"
+            )
 
     def check_aftermath(self, folder: Path, process: subprocess.Popen[bytes], fault: str) -> None:
         deadline = time.monotonic() + 30
@@ -109,7 +118,9 @@ class Stress:
             if fault == "SIGINT":
                 self.problems.append("SIGINT left a temporary file")
 
-    def crowd(self, compiles: int, processes: int, launcher: list[str], faults: list[Callable[[random.Random], None]]) -> None:
+    def crowd(
+        self, compiles: int, processes: int, launcher: list[str], faults: list[Callable[[random.Random], None]]
+    ) -> None:
         done = threading.Event()
 
         def inject() -> None:
@@ -167,7 +178,7 @@ class Stress:
             self.space.run([LAUNCHER, "stats", "--zero"])
             for variant in range(VARIANTS):
                 self.write(folder, variant)
-                if self.finish(folder, self.start(folder, [LAUNCHER])) != self.expected[variant]:
+                if self.finish(folder, self.start(folder, [LAUNCHER], variant)) != self.expected[variant]:
                     self.problems.append(f"variant {variant} is wrong afterwards")
         stats = json.loads(subprocess.check_output([LAUNCHER, "stats", "--json"], env=self.space.env))
         if stats["hits"] != VARIANTS or stats["size_bytes"] == 0:
@@ -187,7 +198,10 @@ def is_running(group: int) -> bool:
 @contextmanager
 def small_disk(folder: Path) -> Iterator[bool]:
     folder.mkdir()
-    mounted = subprocess.run(["mount", "-t", "tmpfs", "-o", "size=160k,mode=700", "full", folder], check=False).returncode == 0
+    mounted = (
+        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=160k,mode=700", "full", folder], check=False).returncode
+        == 0
+    )
     try:
         yield mounted
     finally:

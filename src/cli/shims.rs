@@ -15,6 +15,7 @@ const COMPILERS: [&str; 12] =
 /// Create links in DIR for every compiler on PATH and for cmake; then put DIR first on PATH
 #[derive(clap::Args)]
 pub struct Args {
+    /// A folder for the links alone
     dir: PathBuf,
 }
 

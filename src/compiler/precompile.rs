@@ -144,9 +144,18 @@ impl Invocation {
         self.command_with(shapes_pch).args(macros.iter().map(|flag| &flag.0))
     }
 
-    /// This compile with `pch` loaded first. `scratch` must outlive it.
+    /// This compile with `pch` loaded first. Its depfile names the cache, so it goes to `scratch`,
+    /// where no build tool finds it even if we are killed.
     pub fn with_pch(&self, pch: &Path, scratch: &Path) -> Result<Self, Declined> {
         let mut loading = self.clone();
+        loading.args.retain(|arg| !matches!(arg.role, Role::Dep(_)));
+        loading.command = loading.command_with(|_| true);
+        if let Some(request) = &mut loading.depfile {
+            request.path = as_bytes(&scratch.join("listing")).into();
+            let flags =
+                [if request.system_headers { "-MD" } else { "-MMD" }.into(), "-MF".into(), request.path.clone()];
+            loading.add(&flags)?;
+        }
         if self.driver.family == Family::Clang {
             loading.add(&["-include-pch".into(), as_bytes(pch).into()])?;
         } else {

@@ -1,14 +1,14 @@
 //! Runs the compiler for a miss: with a PCH where one fits, and else as it was called.
 
 use super::plan::{Plan, with_prefix};
-use crate::bytes::as_path;
+use crate::bytes::{as_bytes, as_path};
 use crate::compiler::{Clock, ClockWatch, Steps};
 use crate::inputs::Stamp;
 use crate::journal::PchUse;
 use crate::pch::{Compile, Experience, Prefix};
 use crate::process::Finished;
 use crate::reason::{Declined, Reason};
-use bstr::BString;
+use bstr::{BString, ByteSlice};
 use std::io;
 use std::path::Path;
 use std::time::Instant;
@@ -60,6 +60,12 @@ impl Execution<'_> {
         let compiled = run_bare(self.plan, self.steps).inspect_err(|_| self.outputs.remove_written())?;
         if compiled.finished.status.success() {
             experience.note_bare_compile(&compiled.finished);
+        } else if [as_bytes(self.scratch), b"No space left".as_bstr()]
+            .iter()
+            .any(|sign| compiled.finished.stderr.contains_str(sign))
+        {
+            // The failure may be ours: the listing goes to a folder that can fill up or be deleted.
+            return Err(io::Error::other("the compiler could not write to the cache folder"));
         }
         Ok((compiled, PchUse::Unused(why_not)))
     }

@@ -32,7 +32,11 @@ pub fn force_header(
             let by_name = find(Start::Quoted(BString::default())).as_ref() == Some(&path);
             (if by_name { name.into() } else { path }, concat(&[b"#include ", header]))
         }
-        path => (as_path(path).is_file().then(|| path.into())?, concat(&[b"#include \"", path, b"\""])),
+        path if as_path(path).is_file() => (path.into(), concat(&[b"#include \"", path, b"\""])),
+        _ => {
+            eprintln!("sdfg-launch: pch_header names {header}, which is not a file; compiling without it");
+            return None;
+        }
     };
     invocation.force_include(&name).ok()?;
     Some(Directive { text, line: 0, name: Some(name), respelled: false })

@@ -57,6 +57,14 @@ fn an_unusable_cache_folder_gives_the_bare_compile() {
 }
 
 #[test]
+fn deleting_the_cache_during_a_compile_does_not_fail_it() {
+    let t = with_source();
+    let compiler = t.script("cc", "case \"$*\" in *a.c*) rm -rf ../cache ;; esac\nexec gcc \"$@\"");
+    let line = format!("{compiler} -Wall -c a.c");
+    assert_eq!(t.observe(&format!("sdfg-launch {line}")), t.observe(&line));
+}
+
+#[test]
 fn a_signal_reaches_the_compiler_s_stages_and_leaves_nothing_behind() {
     for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
         let mut t = with_source();

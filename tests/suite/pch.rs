@@ -203,6 +203,8 @@ fn pch_header_goes_only_into_the_chosen_host_cxx_sources() {
     t.write("own.h", "");
     t.run("g++ -c own.h -o own.h.gch");
     let is_forced = |args: &str| t.run(&format!("sdfg-launch --dry-run {args}")).contains("all.h");
+    t.write("lost/sdfg-launch.toml", "pch_header = \"lost.h\"");
+    assert!(t.observe("sdfg-launch --dry-run g++ -c lost/a.cpp").stderr.contains("lost/lost.h, which is not a file"));
     assert!(is_forced("g++ -c src/deep/a.cpp") && is_forced("g++ -ftime-report -c $W/src/a.cc"));
     for args in [
         "g++ -c other/a.cpp",
