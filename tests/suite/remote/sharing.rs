@@ -23,7 +23,8 @@ fn each_version_of_a_header_keeps_its_result() {
 fn a_header_that_only_this_machine_has_is_seen() {
     let (mut sandbox, _) = project_with_folder();
     sandbox.write("late/value.h", "#define VALUE 1\n");
-    sandbox.write("value.c", "#include <value.h>\nint value = VALUE;\n");
+    sandbox.write("early/other.h", "");
+    sandbox.write("value.c", "#include <stdio.h>\n#include <stdlib.h>\n#include <value.h>\nint value = VALUE;\n");
     let line = "gcc -Iearly -Ilate -c value.c";
     miss(&sandbox, line);
     next_machine(&mut sandbox);
