@@ -1,8 +1,11 @@
 //! `cmake`: the way into the CMake shim, by subcommand or by link.
 
-use crate::cmake;
-use crate::process::Command;
-use bstr::BString;
+use crate::bytes::{as_path, concat};
+use crate::cmake::{self, CommonHeaders};
+use crate::pch::{Directive, Prefix};
+use crate::process::{self, Command};
+use anyhow::{Context, Result, bail};
+use bstr::{BString, ByteSlice};
 
 /// `command` is CMake's name as called, then its arguments.
 pub fn main(command: &[BString]) -> u8 {
@@ -14,7 +17,26 @@ pub fn main(command: &[BString]) -> u8 {
 }
 
 /// Background jobs whose names start with `cmake`.
-pub fn background(job: &[u8]) -> anyhow::Result<()> {
-    anyhow::ensure!(job == cmake::COMPILE_AHEAD_JOB.as_bytes(), "there is no such job");
-    cmake::compile_ahead()
+pub fn background(job: &[u8]) -> Result<()> {
+    match job.to_str()? {
+        cmake::COMPILE_AHEAD_JOB => cmake::compile_ahead(),
+        CommonHeaders::JOB => precompile(process::read_job()?),
+        _ => bail!("there is no such job"),
+    }
+}
+
+/// Builds the PCH that the launcher would soon have built by itself.
+fn precompile(CommonHeaders { tree, compile, names }: CommonHeaders) -> Result<()> {
+    std::env::set_current_dir(as_path(&tree))?;
+    let mut words = compile.iter().skip_while(|word| process::is_cache_name(word));
+    let compiler = words.next().and_then(|name| process::find_program(name)).context("there is no compiler")?;
+    let command = Command::new(compiler.clone()).args(words).env(process::RUNNING, compiler);
+    let include = |(name, line): (BString, _)| Directive {
+        text: concat(&[b"#include <", &name, b">"]),
+        line,
+        name: Some(name),
+        respelled: false,
+    };
+    let directives = names.into_iter().zip(1..).map(include).collect();
+    crate::launch::build_pch(&(command, Prefix { directives, forced: false }))
 }

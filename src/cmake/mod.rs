@@ -9,6 +9,7 @@ mod locate;
 mod probes;
 
 pub use direct::ahead::{JOB as COMPILE_AHEAD_JOB, compile as compile_ahead};
+pub use direct::common_headers::CommonHeaders;
 pub use locate::real_cmake;
 
 use crate::bytes::as_path;

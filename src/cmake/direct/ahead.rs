@@ -4,22 +4,28 @@
 //! been seen to explain a build's compiles, the next ones can be guessed. The guess only fills the
 //! cache: the build runs its real command, which is a hit if the guess was right.
 
+use super::common_headers::{CommonHeaders, leading_names};
 use super::plan::Plan;
 use super::tree::CacheEntries;
 use crate::bytes::{as_bytes, as_path, split_path};
 use crate::cmake::Cache;
+use crate::config::PchMode;
 use crate::digest::Hasher;
 use crate::process::{self, Command, Stderr};
 use crate::store::{Entry, Kind};
 use anyhow::{Context, Result};
 use bstr::BString;
 use serde::{Deserialize, Serialize};
+use std::io::{Seek, Write};
 use std::path::Path;
+use std::process::Stdio;
 use std::time::Duration;
 
 pub const JOB: &str = "cmake-ahead";
 /// A project with more is no generator's, and configuring it should not start a build.
 const MAX_COMPILES: usize = 4;
+/// Faster builds gain too little from a precompiled header.
+const WORTH_PRECOMPILING: Duration = Duration::from_millis(400);
 /// A background job's time limit.
 const PATIENCE: Duration = Duration::from_secs(300);
 
@@ -27,13 +33,16 @@ const PATIENCE: Duration = Duration::from_secs(300);
 type Words = Vec<BString>;
 
 /// The last first build of a source folder.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct Precedent {
     tree: BString,
     settings: Vec<(BString, BString)>,
     compiles: Vec<Words>,
     /// Whether the build before it would have led to these compiles.
     was_guessed: bool,
+    /// What the first of its sources starts with.
+    headers: Vec<BString>,
+    wall: Duration,
 }
 
 /// A command line, to run from the top of the tree.
@@ -55,6 +64,10 @@ fn lock_name(compile: &Words) -> String {
 
 fn split(line: &[u8]) -> Words {
     shlex::bytes::split(line).into_iter().flatten().map(Into::into).collect()
+}
+
+fn reaches_launcher(compile: &Words) -> bool {
+    compile.first().is_some_and(|program| process::is_launcher(as_path(program)))
 }
 
 fn source_of(compile: &Words) -> Option<&BString> {
@@ -104,15 +117,26 @@ pub(in crate::cmake) fn start(cache: &Cache, source: &Path, tree: &Path, definit
     let compiles = precedent.and_then(|precedent| precedent.guess(as_bytes(tree), definitions)).unwrap_or_default();
     let idle_cores = if cache.config.read_only || cache.config.recache { 0 } else { super::cores() - 1 };
     for compile in compiles.into_iter().take(idle_cores) {
-        let _ = process::detach(JOB, &Job { tree: as_bytes(tree).into(), compile });
+        let _ = spawn(&Job { tree: as_bytes(tree).into(), compile });
     }
+}
+
+/// Not detached: the build will wait for it, so it needs the build's share of the processor, and
+/// ends with the build on Ctrl-C.
+fn spawn(job: &Job) -> Result<()> {
+    let mut input = process::anonymous_file()?;
+    input.write_all(&postcard::to_stdvec(job)?)?;
+    input.rewind()?;
+    let mut command = std::process::Command::new(std::env::current_exe()?);
+    command.args(["--background", JOB]).stdin(input).stdout(Stdio::null()).stderr(Stdio::null());
+    Ok(command.spawn().map(drop)?)
 }
 
 /// The background job. Its outputs go to a scratch folder, so it never touches the tree.
 pub fn compile() -> Result<()> {
     let Job { tree, compile: mut words } = process::read_job()?;
     let source = source_of(&words).context("there is no source")?;
-    if !as_path(source).is_file() || !process::is_launcher(as_path(&words[0])) {
+    if !as_path(source).is_file() || !reaches_launcher(&words) {
         return Ok(());
     }
     let cache = Cache::open(as_path(split_path(source).0)).context("the cache is off")?;
@@ -129,34 +153,52 @@ pub fn compile() -> Result<()> {
     Ok(())
 }
 
-/// At the start of a direct build. Returns whether its compiles may be running already.
-pub(super) fn learn(cache: &Cache, entries: &CacheEntries, plan: &Plan) -> bool {
-    let compiles: Vec<_> = plan
-        .steps
-        .iter()
-        .filter(|step| step.compiles)
-        .flat_map(|step| &step.commands)
-        .map(|line| split(line))
-        .collect();
-    if compiles.len() > MAX_COMPILES || cache.config.read_only {
-        return false;
+/// How a direct build compares with the one before it.
+#[derive(Default)]
+pub(super) struct Lesson {
+    pub may_be_ahead: bool,
+    new: Option<(Entry, Precedent)>,
+}
+
+impl Lesson {
+    /// At the start of the build.
+    pub fn new(cache: &Cache, entries: &CacheEntries, plan: &Plan) -> Self {
+        let lines = plan.steps.iter().filter(|step| step.compiles).flat_map(|step| &step.commands);
+        let mut compiles: Vec<_> = lines.map(|line| split(line)).collect();
+        if !(1..=MAX_COMPILES).contains(&compiles.len()) || cache.config.read_only {
+            return Self::default();
+        }
+        let [home, tree] = ["CMAKE_HOME_DIRECTORY", "CMAKE_CACHEFILE_DIR"].map(|name| entries.get(name));
+        // Generated sources come first: the project's own tend to be small or cached.
+        compiles
+            .sort_by_key(|compile| source_of(compile).is_some_and(|source| as_path(source).starts_with(as_path(home))));
+        let (entry, settings) = (entry(as_path(home)), entries.settings());
+        let old = cache.store.read::<Precedent>(entry).unwrap_or_default();
+        // Targets are in the order of their names, which may have changed.
+        let was_guessed = old.guess(tree, &settings).is_some_and(|guess| {
+            guess.len() == compiles.len() && guess.iter().all(|compile| compiles.contains(compile))
+        });
+        if was_guessed && old.was_guessed {
+            return Self { may_be_ahead: true, new: None };
+        }
+        let headers = source_of(&compiles[0]).map(|source| leading_names(source)).unwrap_or_default();
+        let common = headers.iter().zip(&old.headers).take_while(|(new, old)| new == old);
+        let names: Vec<_> = common.map(|(name, _)| name.clone()).collect();
+        let is_worthwhile = was_guessed && !names.is_empty() && old.wall >= WORTH_PRECOMPILING;
+        if is_worthwhile && cache.config.pch == PchMode::Auto && reaches_launcher(&compiles[0]) {
+            let job = CommonHeaders { tree: tree.into(), compile: compiles[0].clone(), names };
+            let _ = process::detach(CommonHeaders::JOB, &job);
+        }
+        let new = Precedent { tree: tree.into(), settings, compiles, was_guessed, headers, wall: Duration::ZERO };
+        Self { may_be_ahead: old.was_guessed, new: Some((entry, new)) }
     }
-    let entry = entry(as_path(entries.get("CMAKE_HOME_DIRECTORY")));
-    let (tree, settings) = (entries.get("CMAKE_CACHEFILE_DIR"), entries.settings());
-    let precedent = cache.store.read::<Precedent>(entry);
-    let guess = precedent.as_ref().and_then(|precedent| precedent.guess(tree, &settings));
-    // The order of targets goes by their names.
-    let was_guessed =
-        guess.is_some_and(|guess| guess.len() == compiles.len() && guess.iter().all(|line| compiles.contains(line)));
-    let was_trusted = precedent.is_some_and(|precedent| precedent.was_guessed);
-    if !(was_guessed && was_trusted) {
-        let mut precedent = Precedent { tree: tree.into(), settings, compiles, was_guessed };
-        // What is generated for this build comes first: fixed sources tend to be small or cached.
-        let home = entries.get("CMAKE_HOME_DIRECTORY");
-        precedent.compiles.sort_by_key(|compile| source_of(compile).is_some_and(|source| source.starts_with(home)));
-        let _ = cache.store.write(entry, &precedent);
+
+    /// Once the build has succeeded.
+    pub fn keep(self, cache: &Cache, wall: Duration) {
+        if let Some((entry, precedent)) = self.new {
+            let _ = cache.store.write(entry, &Precedent { wall, ..precedent });
+        }
     }
-    was_trusted
 }
 
 /// Returns once `compile` no longer runs ahead.

@@ -2,6 +2,7 @@
 //! `cmake` and `sh` processes around them.
 
 pub mod ahead;
+pub mod common_headers;
 mod makefile;
 mod plan;
 mod schedule;
@@ -16,6 +17,7 @@ use schedule::Progress;
 use std::collections::HashSet;
 use std::io::{IsTerminal, Write};
 use std::path::Path;
+use std::time::Instant;
 
 /// Where the user named no number. Bare, the build would be serial, and memory may be counted on that.
 const DEFAULT_JOBS: usize = 4;
@@ -38,7 +40,8 @@ pub fn run(cache: &Cache, tree: &Path, jobs: Option<usize>) -> Result<Done> {
     let entries = tree::CacheEntries::read(tree)?;
     tree::check(tree, &entries)?;
     let plan = plan::read(tree)?;
-    let (may_be_ahead, folder) = (ahead::learn(cache, &entries, &plan), &cache.store.folder);
+    let (started, lesson) = (Instant::now(), ahead::Lesson::new(cache, &entries, &plan));
+    let (may_be_ahead, folder) = (lesson.may_be_ahead, &cache.store.folder);
     let started_in = std::env::current_dir()?;
     std::env::set_current_dir(tree)?;
     let progress = schedule::run(&plan.steps, jobs, |step| {
@@ -52,6 +55,7 @@ pub fn run(cache: &Cache, tree: &Path, jobs: Option<usize>) -> Result<Done> {
         }
         bail!("\"{}\" failed", plan.steps[failed].message);
     }
+    lesson.keep(cache, started.elapsed());
     print(&plan, &progress);
     let commands: usize = plan.steps.iter().map(|step| step.commands.len()).sum();
     let sentence = format!("built directly: {commands} commands, up to {jobs} at a time");

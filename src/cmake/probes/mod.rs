@@ -43,7 +43,7 @@ pub fn supervise(cmake: &Command, cache: &Cache) -> io::Result<(ExitStatus, Tall
     }
     let mut child = command.spawn()?;
     let root = Tracee(child.id() as libc::pid_t);
-    if let Err(error) = next_stop().and_then(|_| root.follow(0)).and_then(|()| root.registers()) {
+    if let Err(error) = first_stop(root).and_then(|()| root.follow(0)).and_then(|()| root.registers()) {
         let _ = child.kill().and_then(|()| child.wait());
         return Err(error);
     }
@@ -66,6 +66,12 @@ pub fn supervise(cmake: &Command, cache: &Cache) -> io::Result<(ExitStatus, Tall
             (tracee, Stop::Other(signal)) => tracee.resume(signal),
         }
     }
+}
+
+/// We have other children, which may end meanwhile.
+fn first_stop(root: Tracee) -> io::Result<()> {
+    while next_stop()?.0 != root {}
+    Ok(())
 }
 
 enum Next {
