@@ -21,8 +21,8 @@ def googletest(_: Workspace) -> str:
 def autotools(space: Workspace) -> str:
     """libiberty, from Debian's binutils-source."""
     (archive,) = Path("/usr/src/binutils").glob("binutils-*.tar.xz")
-    space.run(["tar", "xf", archive, "--strip-components=1", "--one-top-level=source"])
-    return "../source/libiberty/configure && make -j2"
+    space.run(["tar", "xf", archive])
+    return "../binutils-*/libiberty/configure && make -j2"
 
 
 def meson(space: Workspace) -> str:
@@ -42,7 +42,7 @@ def meson(space: Workspace) -> str:
     for action in (["update"], ["source", "--download-only", "fribidi"]):
         subprocess.run([*apt, *action], cwd=space.path, check=True)
     space.run(
-        ["tar", "xf", next(space.path.glob("fribidi_*.orig.tar.*z")), "--strip-components=1", "--one-top-level=source"]
+        ["tar", "xf", next(space.path.glob("fribidi_*.orig.tar.*[z2]")), "--strip-components=1", "--one-top-level=source"]
     )
     return "meson setup -Ddocs=false . ../source && ninja -j2"
 

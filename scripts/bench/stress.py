@@ -41,7 +41,7 @@ class Stress:
         self.cache = Path(space.env["SDFG_LAUNCH_DIR"])
         self.problems: list[str] = []
         self.counts: Counter[str] = Counter()
-        space.env |= {"SDFG_LAUNCH_MAX_SIZE": "48kB", "SDFG_LAUNCH_PCH": "off"}
+        space.env.update({"SDFG_LAUNCH_MAX_SIZE": "48kB", "SDFG_LAUNCH_PCH": "off"})
         self.expected = {}
         folder = self.folder("bare")
         for variant in range(VARIANTS):
@@ -125,7 +125,7 @@ class Stress:
 
         def inject() -> None:
             rng = random.Random(self.seed)
-            while faults and not done.wait(0.15):
+            while faults and not done.wait(0.04):
                 fault = rng.choice(faults)
                 self.counts[fault.__name__] += 1
                 with suppress(OSError, IndexError):

@@ -49,8 +49,9 @@ pub fn normalize(mut text: Vec<u8>) -> Vec<u8> {
     if text.starts_with(b"\xef\xbb\xbf") {
         text.drain(..3);
     }
-    for (rare, usual) in [("??=", "#"), ("??/", "\\"), ("%:", "#"), ("\r\n", "\n"), ("\r", "\n")] {
-        if text.contains_str(rare) {
+    let is_rare = |at: usize| matches!(text[at..], [b'?', b'?', ..] | [b'%', b':', ..] | [b'\r', ..]);
+    if memchr::memchr3_iter(b'?', b'%', b'\r', &text).any(is_rare) {
+        for (rare, usual) in [("??=", "#"), ("??/", "\\"), ("%:", "#"), ("\r\n", "\n"), ("\r", "\n")] {
             text = text.replace(rare, usual);
         }
     }
@@ -75,7 +76,10 @@ pub fn scan(text: &[u8]) -> Directives {
         match name {
             b"include" | b"include_next" | b"import" => {
                 found.pragma_once |= name == b"import";
-                found.includes.extend(operand(rest).map(|operand| Include { operand, next: name == b"include_next" }));
+                // What starts like neither a name nor a macro is prose: "#include's protect themselves".
+                let is_valid = skip_blanks(rest).first().is_some_and(|&byte| is_word(byte) || b"\"<".contains(&byte));
+                let operand = operand(rest).filter(|_| is_valid);
+                found.includes.extend(operand.map(|operand| Include { operand, next: name == b"include_next" }));
             }
             b"embed" => found.unsupported = Some("#embed"),
             b"pragma" => match identifier(skip_blanks(rest)) {
@@ -253,7 +257,7 @@ mod tests {
         ] {
             assert_eq!(operands(text), [Operand::Angled("a.h".into())], "{text:?}");
         }
-        assert_eq!(operands("// #include <a.h>\nputs(\"#include <a.h>\");"), []);
+        assert_eq!(operands("/*\n #include's guard themselves */ // #include <a.h>\nputs(\"#include <a.h>\");"), []);
     }
 
     #[test]
