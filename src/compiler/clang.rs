@@ -57,7 +57,7 @@ impl Rules for Clang {
         if invocation.language.has_device_passes() {
             offload::complete_probe(&mut toolchain, &plan);
         }
-        toolchain.files.extend(lines_after(&plan, "Configuration file: ").map(BString::from));
+        lines_after(&plan, "Configuration file: ").for_each(|path| toolchain.add_flag_file(path));
         toolchain.watch_home_of(&invocation.command.program);
         // clang takes its C++ library from the newest gcc that is installed.
         let gcc_versions =
@@ -71,7 +71,7 @@ impl Rules for Clang {
         }
         let seen =
             invocation.driver.family.rules().split(seen.get(1..).unwrap_or_default(), &mut Default::default())?;
-        toolchain.added_flags = invocation.added_by_wrapper(seen);
+        toolchain.added_flags.extend(invocation.added_by_wrapper(seen));
         Ok(toolchain)
     }
 

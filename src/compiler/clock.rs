@@ -18,7 +18,7 @@ const EPOCH: &str = "SOURCE_DATE_EPOCH";
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Clock {
     Zone,
-    /// For nvcc, whose front end always loads the zone: gcc, its preprocessor, fails on an invalid
+    /// For nvcc and some wrappers, which always load the zone: gcc's preprocessor fails on an invalid
     /// `SOURCE_DATE_EPOCH` only when it expands `__DATE__` or `__TIME__`.
     Epoch,
     /// Only the search for the three names.

@@ -17,7 +17,10 @@ impl Rules for Gcc {
         let mut toolchain = Toolchain { looks_for_gch: true, ..Toolchain::default() };
         let plan = toolchain.probe_gnu_style(&invocation.probe_command())?;
         toolchain.files.extend(real_driver(&plan));
-        toolchain.files.extend(lines_after(&plan, "Reading specs from ").map(BString::from));
+        lines_after(&plan, "Reading specs from ").for_each(|path| toolchain.add_flag_file(path));
+        if toolchain.clock == super::Clock::Text {
+            toolchain.clock = super::Clock::Epoch;
+        }
         // A new `as` or `specs` in one of these would be used.
         toolchain
             .watched
@@ -25,7 +28,7 @@ impl Rules for Gcc {
         toolchain.watched.extend(invocation.values(super::Role::TargetPath).cloned());
         let seen = lines_after(&plan, "COLLECT_GCC_OPTIONS=").next().and_then(shlex::bytes::split).unwrap_or_default();
         let seen: Vec<BString> = seen.into_iter().map(BString::from).collect();
-        toolchain.added_flags = invocation.added_by_wrapper(gnu_flags::split(&[], &seen));
+        toolchain.added_flags.extend(invocation.added_by_wrapper(gnu_flags::split(&[], &seen)));
         Ok(toolchain)
     }
 

@@ -139,7 +139,7 @@ pub fn split_by(tables: &[&[Flag]], mut words: &[BString]) -> Vec<Arg> {
 /// Settles the roles that depend on a flag's value.
 fn refine(mut arg: Arg) -> Arg {
     let value = arg.value.clone();
-    let (feature, setting) = value.split_once_str("=").unwrap_or((&value, b""));
+    let (feature, setting) = value.rsplit_once_str("=").unwrap_or((&value, b""));
     arg.role = match (arg.name, arg.role) {
         ("-f", _) if feature.starts_with(b"opt-info") && value.contains(&b'=') => UNKNOWN,
         ("-f", _) if setting.contains(&b'/') || setting.ends_with(b"-file") || setting.contains_str("sarif") => UNKNOWN,

@@ -97,6 +97,15 @@ impl Invocation {
         self.driver.family == Family::Gcc
     }
 
+    /// Pragmas that a PCH forgets and preprocessed text does not show.
+    pub fn pragmas_lost_in_pch(&self) -> &'static [&'static str] {
+        if self.driver.family == Family::Clang {
+            &["clang deprecated(", "clang restrict_expansion(", "clang final("]
+        } else {
+            &[]
+        }
+    }
+
     /// clang stores absolute paths in a PCH, whichever way they were spelled.
     pub fn pch_respells_paths(&self) -> bool {
         self.driver.family == Family::Clang

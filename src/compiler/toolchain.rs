@@ -245,6 +245,32 @@ impl Toolchain {
         Ok(path)
     }
 
+    /// Adds a specs or configuration file. Any flag that it names may reach the compiler, so those
+    /// that read or write files count as given.
+    pub(super) fn add_flag_file(&mut self, path: &[u8]) {
+        let text = std::fs::read(as_path(path)).unwrap_or_default();
+        let words = text.split(|byte| byte.is_ascii_whitespace() || b"{}:;|".contains(byte));
+        let flags: Vec<BString> =
+            words.filter(|word| word.starts_with(b"-") && !word.contains(&b'%')).map(BString::from).collect();
+        // A whole specs file mentions every flag; one that stands alone on a line is given.
+        let is_given = |arg: &Arg| {
+            text.lines().any(|line| !line.contains(&b'%') && line.contains_str(&arg.words[0])) || text.len() < 1024
+        };
+        let matters = |arg: &Arg| {
+            use Role::*;
+            matches!(
+                arg.role,
+                Debug | Opaque | Reads | Side(_) | Profile | RecordsCommand | Decline(Reason::Timing | Reason::Modules)
+            )
+        };
+        let args = flags.chunks(1).flat_map(|flag| super::gnu_flags::split(&[], flag));
+        self.added_flags.extend(args.filter(|arg| matters(arg) && is_given(arg)).flat_map(|arg| arg.words));
+        // clang's can include others, which it does not name.
+        self.volatile |= text.lines().any(|line| line.trim_ascii_start().starts_with(b"@"));
+        self.reorders_folders = true;
+        self.files.push(path.into());
+    }
+
     /// Watches the folder that a program really lies in, where it may find files of its own.
     pub(super) fn watch_home_of(&mut self, program: &[u8]) {
         let real = as_path(program).canonicalize().ok();

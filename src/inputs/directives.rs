@@ -159,7 +159,7 @@ pub fn has_assembler_input(text: &[u8]) -> bool {
             || starts(b".include") && quote_follows(8) && !is_member_access(&text[..at])
             || (2..7).any(split)
     };
-    memmem::find_iter(text, ".i").chain(memmem::find_iter(text, ".I")).any(directive)
+    memmem::find_iter(text, ".i").chain(memmem::find_iter(text, ".I")).any(directive) || text.contains_str("\"incbin")
 }
 
 /// `options.include`, as against `"\t.include`.
@@ -277,9 +277,13 @@ mod tests {
 
     #[test]
     fn sees_the_assembler_read_files() {
-        for text in
-            [r#"asm(".incbin \"a\"");"#, r#".INCLUDE "a""#, r#"asm("\t.include \"a\"")"#, r#"asm(".inc" "bin x")"#]
-        {
+        for text in [
+            r#"asm(".incbin \"a\"");"#,
+            r#".INCLUDE "a""#,
+            r#"asm("\t.include \"a\"")"#,
+            r#"asm(".inc" "bin x")"#,
+            r#"asm("." "incbin x")"#,
+        ] {
             assert!(has_assembler_input(text.as_bytes()), "{text}");
         }
         assert!(!has_assembler_input(b"#include \"a.inc\"\nset.include(\"a\"); it.index;"));

@@ -93,6 +93,9 @@ fn code_hides_path(plan: &Plan, cache: &Cache) -> bool {
                 && !code.any(|line| plan.place.is_named_in(line))
         })
     };
-    plan.place.anchors.iter().flat_map(|anchor| anchor.iter()).all(is_spelled_as_is)
+    // gcc names a system header by its real path, in which we would not know the root.
+    let is_real = |anchor: &bstr::BString| as_path(anchor).canonicalize().is_ok_and(|real| real == as_path(anchor));
+    plan.place.anchors.iter().all(is_real)
+        && plan.place.anchors.iter().flat_map(|anchor| anchor.iter()).all(is_spelled_as_is)
         && passes.is_some_and(|passes| passes.iter().all(hides))
 }

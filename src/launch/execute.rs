@@ -3,7 +3,7 @@
 use super::plan::{Plan, with_prefix};
 use crate::bytes::{as_bytes, as_path};
 use crate::compiler::{Clock, ClockWatch, Steps};
-use crate::inputs::Stamp;
+use crate::inputs::{Inputs, Listing, Stamp};
 use crate::journal::PchUse;
 use crate::pch::{Compile, Experience, Prefix};
 use crate::process::Finished;
@@ -16,8 +16,8 @@ use std::time::Instant;
 /// A compile that has run, and whose output is not printed yet.
 pub struct Compiled {
     pub finished: Finished,
-    /// The files that it listed as read, or why it cannot be stored.
-    pub listed: Result<Vec<BString>, Declined>,
+    /// The files that it listed and what was traced from them, or why it cannot be stored.
+    pub read: Result<(Vec<BString>, Inputs), Declined>,
     /// What the bare compiler took, or would have.
     pub bare_ms: u64,
     /// How many of the source's directives came from a PCH.
@@ -29,6 +29,7 @@ pub struct Execution<'a> {
     pub steps: &'a Steps,
     pub outputs: &'a Outputs,
     pub scratch: &'a Path,
+    pub trace: &'a dyn Fn(Listing) -> Result<Inputs, Declined>,
 }
 
 impl Execution<'_> {
@@ -38,52 +39,63 @@ impl Execution<'_> {
         prefix: &Result<Prefix, String>,
         experience: &mut Experience,
     ) -> io::Result<(Compiled, PchUse)> {
-        let started = Instant::now();
-        let why_not = match prefix
-            .as_ref()
-            .map_err(String::clone)
-            .and_then(|prefix| pch.run_with_pch(prefix, experience, self.scratch))
-        {
-            Ok(loaded) => {
-                let bare_ms = started.elapsed().as_millis() as u64 + loaded.saved_ms;
-                let compiled = Compiled {
-                    finished: loaded.finished,
-                    listed: Ok(loaded.listed),
-                    bare_ms,
-                    pch_directives: loaded.length,
-                };
-                return Ok((compiled, PchUse::Used(loaded.name)));
-            }
+        let why_not = match prefix.clone().and_then(|prefix| self.with_pch(pch, &prefix, experience)) {
+            Ok(done) => return Ok(done),
             Err(why_not) => why_not,
         };
         self.outputs.remove_written();
-        let compiled = run_bare(self.plan, self.steps).inspect_err(|_| self.outputs.remove_written())?;
+        let compiled = self.bare().inspect_err(|_| self.outputs.remove_written())?;
+        let complains_of = |sign: &[u8]| compiled.finished.stderr.contains_str(sign);
         if compiled.finished.status.success() {
             experience.note_bare_compile(&compiled.finished);
-        } else if [as_bytes(self.scratch), b"No space left".as_bstr()]
-            .iter()
-            .any(|sign| compiled.finished.stderr.contains_str(sign))
-        {
+        } else if complains_of(as_bytes(self.scratch)) || complains_of(b"No space left") {
             // The failure may be ours: the listing goes to a folder that can fill up or be deleted.
             return Err(io::Error::other("the compiler could not write to the cache folder"));
         }
         Ok((compiled, PchUse::Unused(why_not)))
     }
-}
 
-fn run_bare(plan: &Plan, steps: &Steps) -> io::Result<Compiled> {
-    let started = Instant::now();
-    let unwatched = with_prefix(&plan.config, steps.compile.clone());
-    let mut command = unwatched.clone();
-    let watch = ClockWatch::start(clock(plan), &mut command)?;
-    let (mut finished, mut listed) = steps.run(&plan.invocation, &command)?;
-    if watch.tripped(&finished) {
-        if watch.spoils_result() {
-            finished = steps.run(&plan.invocation, &unwatched)?.0;
+    fn with_pch(
+        &self,
+        pch: &Compile,
+        prefix: &Prefix,
+        experience: &mut Experience,
+    ) -> Result<(Compiled, PchUse), String> {
+        let started = Instant::now();
+        let loaded = pch.run_with_pch(prefix, experience, self.scratch)?;
+        let bare_ms = started.elapsed().as_millis() as u64 + loaded.saved_ms;
+        let read = self.read(Ok(loaded.listed.clone()));
+        if let Ok((_, inputs)) = &read {
+            pch.confirm(&loaded, inputs, experience)?;
         }
-        listed = Err(Reason::Clock.into());
+        Ok((
+            Compiled { finished: loaded.finished, read, bare_ms, pch_directives: loaded.length },
+            PchUse::Used(loaded.name),
+        ))
     }
-    Ok(Compiled { finished, listed, bare_ms: started.elapsed().as_millis() as u64, pch_directives: 0 })
+
+    fn bare(&self) -> io::Result<Compiled> {
+        let Self { plan, steps, .. } = self;
+        let started = Instant::now();
+        let unwatched = with_prefix(&plan.config, steps.compile.clone());
+        let mut command = unwatched.clone();
+        let watch = ClockWatch::start(clock(plan), &mut command)?;
+        let (mut finished, mut listed) = steps.run(&plan.invocation, &command)?;
+        if watch.tripped(&finished) {
+            if watch.spoils_result() {
+                finished = steps.run(&plan.invocation, &unwatched)?.0;
+            }
+            listed = Err(Reason::Clock.into());
+        }
+        let bare_ms = started.elapsed().as_millis() as u64;
+        Ok(Compiled { finished, read: self.read(listed), bare_ms, pch_directives: 0 })
+    }
+
+    fn read(&self, listed: Result<Vec<BString>, Declined>) -> Result<(Vec<BString>, Inputs), Declined> {
+        let listed = listed?;
+        let inputs = (self.trace)(Listing { files: &listed, complete: self.steps.complete })?;
+        Ok((listed, inputs))
+    }
 }
 
 /// A prefix may load the time zone for its own log, or preprocess on another machine.

@@ -11,6 +11,7 @@ use super::same_tokens::SameTokens;
 use super::with_pch::PchPlan;
 use crate::bytes::as_bytes;
 use crate::config::PchMode;
+use crate::inputs::Listing;
 use crate::journal::{Cause, Outcome};
 use crate::process::detach;
 use crate::reason::Declined;
@@ -37,7 +38,8 @@ pub fn compile(
     let pch_plan = PchPlan::new(plan, cache);
     let (pch, prefix) = (pch_plan.compile(), pch_plan.prefix());
     let mut experience = previous.map(|seen| seen.pch.clone()).unwrap_or_default();
-    let execution = Execution { plan, steps: &steps, outputs: &outputs, scratch: scratch.path() };
+    let trace = |listing: Listing| record::trace(plan, key, cache, listing);
+    let execution = Execution { plan, steps: &steps, outputs: &outputs, scratch: scratch.path(), trace: &trace };
     let (mut compiled, pch_use) = execution.run(&pch, &prefix, &mut experience)?;
     compiled.finished.print();
     super::farm::drop_own_messages(&plan.config.prefix, &mut compiled.finished.stderr);
@@ -57,19 +59,19 @@ pub fn compile(
         tokens: previous.and_then(|seen| seen.tokens.clone()),
     };
     // The compiler has spoken, so from here on it must not run again.
-    super::survive(|| match record::store(plan, key, cache, &compiled, steps.complete, &outputs) {
+    super::survive(|| match record::store(plan, key, cache, &compiled, &outputs) {
         Err(declined) => served.outcome = Outcome::Uncached(declined),
         Ok((manifest, inputs)) => {
             seen.fingerprint = plan.invocation.fingerprint_output();
             let was_edited = matches!(cause, Cause::SourceChanged | Cause::HeaderChanged(_) | Cause::Flags { .. });
             let to_no_effect = was_edited && previous.is_some_and(|old| old.fingerprint == seen.fingerprint);
-            same_tokens.learn(&manifest, &inputs, to_no_effect, &mut seen.tokens);
+            same_tokens.learn(&manifest, inputs, to_no_effect, &mut seen.tokens);
             let automatic = prefix
                 .ok()
                 .filter(|prefix| !prefix.forced && plan.config.pch == PchMode::Auto && seen.pch.avoid.is_none());
             let cpu_ms = compiled.finished.cpu.as_millis() as u64;
             if let Some(due) =
-                automatic.and_then(|prefix| pch.observe(&prefix, &inputs, cpu_ms, compiled.pch_directives))
+                automatic.and_then(|prefix| pch.observe(&prefix, inputs, cpu_ms, compiled.pch_directives))
             {
                 let _ = detach("pch", &(&plan.called, due));
             }

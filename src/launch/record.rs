@@ -14,16 +14,14 @@ use crate::reason::{Declined, Reason};
 use crate::store::Part;
 use bstr::BString;
 
-pub fn store(
+pub fn store<'a>(
     plan: &Plan,
     key: &Key,
     cache: &Cache,
-    compiled: &Compiled,
-    complete: bool,
+    compiled: &'a Compiled,
     outputs: &Outputs,
-) -> Result<(Manifest, Inputs), Declined> {
-    let listed = compiled.listed.clone()?;
-    let inputs = trace(plan, key, cache, Listing { files: &listed, complete })?;
+) -> Result<(Manifest, &'a Inputs), Declined> {
+    let (listed, inputs) = compiled.read.as_ref().map_err(Declined::clone)?;
     let written = outputs.written();
     if !written[0] {
         return Err(Reason::Output.with("the compiler wrote no output"));
@@ -41,9 +39,9 @@ pub fn store(
         made_with_auto_pch: compiled.pch_directives > 0 && plan.forced_header.is_none(),
         presentation: printed.then(presentation),
         anchors: plan.place.anchors.clone(),
-        reach: checkouts::reach(plan, &inputs, printed),
+        reach: checkouts::reach(plan, inputs, printed),
         facts: inputs.facts.clone(),
-        prerequisites: listed,
+        prerequisites: listed.clone(),
     };
     manifest.save(&cache.store, key.entry(), &plan.place)?;
     super::remote::share(&manifest, plan, key, cache);

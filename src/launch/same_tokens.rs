@@ -110,7 +110,7 @@ impl Tokens {
             let finished =
                 pass.capture(Stderr::NoTerminal).ok().filter(|pass| pass.status.success() && !watch.tripped(pass))?;
             needs_columns |= invocation.asks_where_it_is(&finished.stdout);
-            hasher.add(without_line_numbers(&finished.stdout)).add(&finished.stderr);
+            hasher.add(without_gaps(&finished.stdout)).add(&finished.stderr);
             listed.extend(crate::depfile::parse(&std::fs::read(as_path(&depfile)).ok()?)?);
         }
         let inputs = record::trace(plan, key, cache, Listing { files: &listed, complete: true })
@@ -187,23 +187,27 @@ pub fn learn_tokens(called: &Command) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Layouts have the line numbers that matter, and a new `#define` moves only those that do not. In a
-/// raw string, though, a blank line or one like a marker is text, so from there on all is kept.
-fn without_line_numbers(preprocessed: &[u8]) -> Vec<u8> {
+/// Each line of code with its file and number, since a new `#define` changes the blank lines and markers
+/// between them. In a raw string, though, those are text, so from the first one on all is kept.
+fn without_gaps(preprocessed: &[u8]) -> Vec<u8> {
     let is_raw_string = |&at: &usize| matches!(preprocessed[..at], [.., before] if !before.is_ascii_alphanumeric() && before != b'_' || b"uUL8".contains(&before));
     let first_raw_string = preprocessed.find_iter("R\"").find(is_raw_string);
     let (plain, rest) = preprocessed.split_at(first_raw_string.unwrap_or(preprocessed.len()));
     let mut kept = Vec::with_capacity(preprocessed.len());
-    let (mut file, mut last_shown): (&[u8], &[u8]) = (b"", b"");
-    for line in plain.lines_with_terminator().filter(|line| !line.trim_ascii().is_empty()) {
-        if let Some(marker) = line.strip_prefix(b"# ") {
-            file = marker.trim_start_with(|c| c.is_ascii_digit());
-        } else {
+    let (mut file, mut last_shown, mut number): (&[u8], &[u8], u64) = (b"", b"", 0);
+    for line in plain.lines_with_terminator() {
+        let marker = line.strip_prefix(b"# ").and_then(|marker| marker.split_once_str(" "));
+        if let Some((start, name)) = marker.and_then(|(start, name)| Some((start.to_str().ok()?.parse().ok()?, name))) {
+            (number, file) = (start, name);
+            continue;
+        }
+        if !line.trim_ascii().is_empty() {
             if std::mem::replace(&mut last_shown, file) != file {
                 kept.extend(file);
             }
-            kept.extend(line);
+            kept.extend(number.to_le_bytes().iter().chain(line));
         }
+        number += 1;
     }
     kept.extend(rest);
     kept

@@ -119,8 +119,14 @@ impl Compile<'_> {
         let flaw = examine::find_flaw(prefix, &finished.stdout, &hazards)
             .or_else(|| (!finished.status.success()).then(|| last("fails when it is included twice")))
             .or_else(|| (read_clock || mentions_clock).then(|| last("follows a header that reads the clock")))
+            .or_else(|| self.forgets_macro_warnings(&inputs).then(|| last("follows a header that deprecates a macro")))
             .or_else(|| leaves_macro_pushed(&inputs).then(|| last("follows a header that leaves a macro pushed")));
         Ok(Examined { inputs, listed, flaw })
+    }
+
+    fn forgets_macro_warnings(&self, inputs: &Inputs) -> bool {
+        let pragmas = self.invocation.pragmas_lost_in_pch();
+        inputs.files.iter().any(|file| pragmas.iter().any(|pragma| file.text.contains_str(pragma)))
     }
 
     /// How the PCH spells the folder of a source that was named by a relative path.

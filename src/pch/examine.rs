@@ -76,6 +76,7 @@ fn lines(piece: &[u8]) -> impl Iterator<Item = Line<'_>> {
         Some((b"#define", rest)) => Line::Macro(identifier(rest).0, Some(rest)),
         Some((b"#undef", name)) => Line::Macro(name, None),
         Some((b"#pragma", rest)) => Line::Pragma(rest),
+        Some((b"#ident", _)) => Line::Pragma(b"ident"),
         Some((b"#", rest)) => Line::Marker { file: rest.split_str("\"").nth(1).unwrap_or_default() },
         _ => Line::Code(line),
     })

@@ -7,7 +7,7 @@ use crate::compiler::{ClockWatch, MacroFlag, presentation};
 use crate::config::PchMode;
 use crate::digest::Digest;
 use crate::inputs::directives::occurrences;
-use crate::inputs::{Stamp, check_all};
+use crate::inputs::{Fact, Inputs, Stamp, check_all};
 use crate::process::Finished;
 use crate::store::Entry;
 use bstr::{BString, ByteSlice};
@@ -31,6 +31,7 @@ pub struct Loaded {
     pub saved_ms: u64,
     /// How many directives the PCH held.
     pub length: usize,
+    file: Digest,
 }
 
 impl Compile<'_> {
@@ -46,7 +47,7 @@ impl Compile<'_> {
         }
         let found = found?;
         if experience.avoid == Some(found.pch.file) {
-            return Err("with the PCH it warns about a header, and such a warning must come from a bare compile".into());
+            return Err("with the PCH it had to be compiled again last time, as when it warns about a header".into());
         }
         let mut loaded =
             self.load(prefix, &found, scratch).map_err(|setback| self.learn_from(setback, &found.pch, experience))?;
@@ -56,6 +57,18 @@ impl Compile<'_> {
             experience.bare_cpu_ms.map_or(typical, |bare| bare.saturating_sub(cpu_ms)).min(found.pch.build_ms);
         self.amend(&found.pch, |pch| (pch.uses, pch.saved_ms) = (pch.uses + 1, pch.saved_ms + loaded.saved_ms));
         Ok(loaded)
+    }
+
+    /// The last check of a compile with a PCH, once its inputs are traced. A bare gcc skips a copy of
+    /// a `#pragma once` header only if their times agree too, but under a PCH it always does.
+    pub fn confirm(&self, loaded: &Loaded, inputs: &Inputs, experience: &mut Experience) -> Result<(), String> {
+        let Some(Fact::Twins { paths: [one, other], .. }) =
+            inputs.facts.iter().find(|fact| matches!(fact, Fact::Twins { same_time: false, .. }))
+        else {
+            return Ok(());
+        };
+        experience.avoid = Some(loaded.file);
+        Err(format!("a PCH could take {one} and {other} for one file"))
     }
 
     /// The PCH that holds most of `prefix`, or why there is none.
@@ -184,7 +197,7 @@ impl Compile<'_> {
         let in_pch = if steps.complete { &details.all_headers } else { &details.user_headers };
         let listed = self.merge(in_pch, listed, &[&header, &scratch.join("prefix.h")]);
         self.invocation.write_depfile(&listed).map_err(|error| other(&error))?;
-        Ok(Loaded { finished, listed, name: pch.name(), saved_ms: 0, length: *length })
+        Ok(Loaded { finished, listed, name: pch.name(), saved_ms: 0, length: *length, file: pch.file })
     }
 
     /// The PCH's warnings, with include chains that end in the source.

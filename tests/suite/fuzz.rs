@@ -50,7 +50,7 @@ proptest! {
         if invocation.adjust(&Config::default()).and_then(|()| invocation.check()).is_ok() {
             let _ = (invocation.key_args(|path| path.into()), invocation.named_inputs(b"/"), invocation.side_outputs());
             let _ = (invocation.reading(&Toolchain::default()), invocation.steps(&Config::default(), b"d"));
-            let _ = (invocation.prefix_maps().count(), invocation.macro_flags().iter().map(|flag| flag.body()).count());
+            let _ = (invocation.prefix_maps().count(), invocation.macro_flags().iter().all(|flag| flag.body().is_empty()));
         }
     }
 

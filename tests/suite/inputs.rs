@@ -151,6 +151,17 @@ fn a_wrapper_s_hidden_flags_count() {
 }
 
 #[test]
+fn flags_in_specs_and_configuration_files_count() {
+    need!("clang++");
+    let t = Sandbox::new();
+    t.write("a.cpp", "int f() { return 1; }\n");
+    t.write("my.specs", "*cc1plus:\n+ -fstack-usage\n\n");
+    t.write("my.cfg", "-fstack-usage\n");
+    t.warm("g++ -specs=my.specs -c a.cpp");
+    t.warm("clang++ --config ./my.cfg -c a.cpp");
+}
+
+#[test]
 fn a_new_assembler_on_path_is_a_new_compiler() {
     let mut t = Sandbox::new();
     t.write("a.c", "int x;\n");

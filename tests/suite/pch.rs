@@ -135,6 +135,7 @@ fn the_prefix_ends_before_a_header_that_a_pch_would_change() {
             ("template <class T> const char *file() { return __builtin_FILE(); }", "auto name = file<int>();"),
             ("const char *day = __DATE__;", ""),
             ("namespace open {", "int x; }"),
+            ("#ident \"mark\"", ""),
         ]
         .into_iter()
         .enumerate()
@@ -145,6 +146,22 @@ fn the_prefix_ends_before_a_header_that_a_pch_would_change() {
         }
         assert_eq!(pchs(&t).len(), 1);
         assert_eq!(pchs(&t)[0]["directives"].as_array().unwrap().len(), 1);
+    });
+}
+
+#[test]
+fn what_a_pch_silently_forgets_or_confuses_still_counts() {
+    with_eager(|t, cc| {
+        t.write("old.h", "#pragma once\n#define OLD 1\n#pragma clang deprecated(OLD)\n");
+        t.write("a.cpp", "#include \"old.h\"\nint x = OLD;\n");
+        t.compile(&format!("{cc} -c a.cpp"));
+        for name in ["one", "two"] {
+            t.write(format!("{name}/all.h"), "#pragma once\n#include \"own.h\"\n");
+            t.write(format!("{name}/own.h"), format!("#pragma once\nint {name};\n"));
+        }
+        t.run("touch -d 2001-01-01 two/all.h");
+        t.write("b.cpp", "#include \"one/all.h\"\nint x;\n#include \"two/all.h\"\n");
+        t.compile(&format!("{cc} -c b.cpp"));
     });
 }
 

@@ -61,6 +61,7 @@ fn it_goes_on_hitting_after_an_ordinary_edit() {
 fn what_the_compiler_sees_besides_tokens_still_counts() {
     for (flags, before, after) in [
         ("-g", "int f() { return /**/ 1; }", "int f() { return /* wider */ 1; }"),
+        ("-g", "#if 1\nint x;\n#else\nint x;\n#endif", "#if 0\nint x;\n#else\nint x;\n#endif"),
         ("-g3", "#define UNUSED 1", "#define UNUSED 2"),
         ("-Wall", "void f() { int x; } // one", "void f() { int x; } // two"),
         ("-Wall", "void f(int x) {\n  if (x)\n    x++;\n  x++;\n}", "void f(int x) {\n  if (x)\n    x++;\n    x++;\n}"),

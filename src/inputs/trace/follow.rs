@@ -1,14 +1,12 @@
-//! Turns a finished compile into facts, by following its includes again without a preprocessor.
-//!
-//! The depfile says which files were read, but not how they were spelled or where else the compiler
-//! looked. So every directive in those files is resolved here, and each listed file must be reached.
+//! Follows the includes that name their header, and gathers the facts.
 
-use super::directives::{self, Include, Operand, Probe};
-use super::search::{Found, SearchPath, Searcher, Start};
-use super::stamps::FileId;
-use super::{Fact, Moment, Stamp, Stamps};
-use crate::bytes::{as_bytes, as_path, concat, split_path};
+use super::{Inputs, Listing, Reading, SourceFile, Untraced};
+use crate::bytes::{as_path, concat, split_path};
 use crate::digest::Digest;
+use crate::inputs::directives::{self, Include, Operand};
+use crate::inputs::search::{Found, Searcher, Start};
+use crate::inputs::stamps::FileId;
+use crate::inputs::{Fact, Moment, Stamp, Stamps};
 use crate::reason::{Declined, Reason};
 use bstr::{BString, ByteSlice};
 use foldhash::{HashMap, HashSet};
@@ -18,116 +16,35 @@ use std::os::unix::fs::OpenOptionsExt;
 /// A larger file is no source text that a person wrote, and is not worth holding in memory.
 const MAX_FILE_BYTES: u64 = 512 << 20;
 
-/// What the command line says about a compile's inputs.
-#[derive(Clone, Debug, Default)]
-pub struct Reading {
-    pub source: BString,
-    pub search: SearchPath,
-    /// `-include` and its kin.
-    pub forced: Vec<BString>,
-    /// The command line's macros, as `#define` lines.
-    pub macros: BString,
-    /// gcc takes `NAME.gch` in place of the first header.
-    pub looks_for_gch: bool,
-    /// Where the compile writes. If that is a `.gch`, it is not also an input.
-    pub output: BString,
-    /// Files named by flags, which a depfile may list.
-    pub named: Vec<BString>,
-    /// How the names end of other files that a depfile may list though no directive leads to them.
-    pub unreached_endings: &'static [&'static str],
-}
-
-/// What the compiler said that it read.
-#[derive(Clone, Copy)]
-pub struct Listing<'a> {
-    pub files: &'a [BString],
-    /// Otherwise, as with `-MMD`, every header that can be reached is taken as read.
+pub(super) struct Tracer<'a> {
+    pub reading: &'a Reading,
     pub complete: bool,
-}
-
-pub struct SourceFile {
-    pub path: BString,
-    pub stamp: Stamp,
-    pub digest: Digest,
-    /// Normalized.
-    pub text: Vec<u8>,
-    includes: Vec<Include>,
-    pragma_once: bool,
-}
-
-#[derive(Default)]
-pub struct Inputs {
-    pub facts: Vec<Fact>,
-    /// In the order first reached, starting with the source.
-    pub files: Vec<SourceFile>,
-    /// For each include of the source: how many of `files` had been reached when it was done.
-    pub reached_by: Vec<(Operand, usize)>,
-    /// Listed files with the path by which they were reached, where the two differ.
-    pub respelled: Vec<(BString, BString)>,
-    /// Includes by absolute path, which name the same file from every checkout.
-    pub absolute_names: Vec<BString>,
-    /// A `.gch` of the project's own was there to be used.
-    pub found_gch: bool,
-}
-
-pub enum Untraced {
-    /// A macro names a header, and only a complete listing can show which.
-    NeedsCompleteListing,
-    Declined(Declined),
-}
-
-impl From<Declined> for Untraced {
-    fn from(declined: Declined) -> Self {
-        Self::Declined(declined)
-    }
-}
-
-pub fn trace(reading: &Reading, listing: Listing, stamps: &Stamps, started: Moment) -> Result<Inputs, Untraced> {
-    let mut tracer = Tracer::new(reading, listing, stamps, started)?;
-    tracer.follow_source()?;
-    // Macros and wrappers of __has_include may be defined in files that only they lead to.
-    loop {
-        let known = tracer.visited.len();
-        tracer.follow_macros()?;
-        tracer.drain()?;
-        if tracer.visited.len() == known {
-            break;
-        }
-    }
-    tracer.follow_probes()?;
-    tracer.take_unreached()?;
-    tracer.finish()
-}
-
-struct Tracer<'a> {
-    reading: &'a Reading,
-    complete: bool,
     stamps: &'a Stamps,
     started: Moment,
-    searcher: Searcher<'a>,
-    listed: HashMap<FileId, (&'a BString, Stamp)>,
+    pub searcher: Searcher<'a>,
+    pub listed: HashMap<FileId, (&'a BString, Stamp)>,
     listed_sizes: HashSet<u64>,
-    inputs: Inputs,
-    file_numbers: HashMap<FileId, usize>,
+    pub inputs: Inputs,
+    pub file_numbers: HashMap<FileId, usize>,
     /// Each path by which a file was reached, with the file's number.
-    spellings: HashMap<BString, usize>,
+    pub spellings: HashMap<BString, usize>,
     /// A file resolves its includes differently for each folder and position that it is found in.
-    visited: HashSet<(usize, Option<FileId>, Option<usize>)>,
+    pub visited: HashSet<(usize, Option<FileId>, Option<usize>)>,
     pending: Vec<Site>,
     searched: HashSet<(BString, Start)>,
-    computed: Vec<(Include, Site)>,
+    pub computed: Vec<(Include, Site)>,
 }
 
 /// A file as it was reached.
 #[derive(Clone)]
-struct Site {
+pub(super) struct Site {
     file: usize,
-    folder: BString,
+    pub folder: BString,
     position: Option<usize>,
 }
 
 impl Site {
-    fn start(&self, quoted: bool, next: bool) -> Start {
+    pub fn start(&self, quoted: bool, next: bool) -> Start {
         match (next, self.position) {
             (true, Some(position)) => Start::After(position),
             // Compilers disagree on where #include_next goes on from such a file.
@@ -139,7 +56,12 @@ impl Site {
 }
 
 impl<'a> Tracer<'a> {
-    fn new(reading: &'a Reading, listing: Listing<'a>, stamps: &'a Stamps, started: Moment) -> Result<Self, Declined> {
+    pub fn new(
+        reading: &'a Reading,
+        listing: Listing<'a>,
+        stamps: &'a Stamps,
+        started: Moment,
+    ) -> Result<Self, Declined> {
         let mut searcher = Searcher::new(&reading.search, started);
         let mut listed = HashMap::default();
         for path in listing.files {
@@ -164,7 +86,7 @@ impl<'a> Tracer<'a> {
         })
     }
 
-    fn follow_source(&mut self) -> Result<(), Declined> {
+    pub fn follow_source(&mut self) -> Result<(), Declined> {
         let path = self.reading.source.clone();
         let stamp = self.searcher.file(&path).ok_or_else(|| Reason::InputChanged.with(&path))?;
         self.reach(Found { path, stamp, position: None })?;
@@ -216,7 +138,7 @@ impl<'a> Tracer<'a> {
         Ok(())
     }
 
-    fn drain(&mut self) -> Result<(), Declined> {
+    pub fn drain(&mut self) -> Result<(), Declined> {
         while let Some(site) = self.pending.pop() {
             for include in self.inputs.files[site.file].includes.clone() {
                 self.follow(&include, &site)?;
@@ -237,7 +159,7 @@ impl<'a> Tracer<'a> {
     }
 
     /// A directive that leads to no file that was read cannot have been active, and needs no facts.
-    fn include(&mut self, name: &[u8], start: Start) -> Result<(), Declined> {
+    pub fn include(&mut self, name: &[u8], start: Start) -> Result<(), Declined> {
         if !self.searched.insert((name.into(), start.clone())) {
             return Ok(());
         }
@@ -255,7 +177,7 @@ impl<'a> Tracer<'a> {
         Ok(())
     }
 
-    fn note_search(&mut self, name: &[u8], passed: &[BString]) {
+    pub fn note_search(&mut self, name: &[u8], passed: &[BString]) {
         passed.iter().for_each(|folder| self.searcher.note_missing(folder, name));
         if name.starts_with(b"/") {
             self.inputs.absolute_names.push(name.into());
@@ -331,135 +253,11 @@ impl<'a> Tracer<'a> {
         })
     }
 
-    fn check_unchanged(&self, path: &BString, stamp: &Stamp) -> Result<(), Declined> {
+    pub fn check_unchanged(&self, path: &BString, stamp: &Stamp) -> Result<(), Declined> {
         if stamp.changed_since(self.started) { Err(Reason::InputChanged.with(path)) } else { Ok(()) }
     }
 
-    fn texts(&self) -> impl Iterator<Item = &[u8]> {
-        self.inputs.files.iter().map(|file| file.text.as_slice()).chain([self.reading.macros.as_slice()])
-    }
-
-    /// Every name, and whether it is quoted, that an operand can stand for. `None` if that takes a
-    /// preprocessor. A macro that nothing defines stands for no name: its directive was inactive.
-    fn expand(&self, operand: &Operand) -> Option<Vec<(BString, bool)>> {
-        let (mut names, mut seen, mut open) = (Vec::new(), HashSet::default(), vec![operand.clone()]);
-        while let Some(next) = open.pop() {
-            match &next {
-                Operand::Quoted(name) => names.push((name.clone(), true)),
-                // In a macro's body, the words between the brackets are expanded too.
-                Operand::Angled(name) if next != *operand && self.has_macro_in(name) => return None,
-                Operand::Angled(name) => names.push((name.clone(), false)),
-                Operand::Macro { name, alone } if seen.insert(name.clone()) => {
-                    let bodies: Vec<_> = self.texts().flat_map(|text| directives::definitions(text, name)).collect();
-                    if !alone && !bodies.is_empty() {
-                        return None;
-                    }
-                    open.extend(bodies);
-                }
-                Operand::Macro { .. } => {}
-                Operand::Opaque => return None,
-            }
-        }
-        Some(names)
-    }
-
-    fn has_macro_in(&self, name: &[u8]) -> bool {
-        let mut words = name.split(|&byte| !directives::is_word(byte)).filter(|word| !word.is_empty());
-        words.any(|word| self.texts().any(|text| !directives::definitions(text, word).is_empty()))
-    }
-
-    fn follow_macros(&mut self) -> Result<(), Untraced> {
-        let mut expansions = HashMap::default();
-        let mut opaque_folders = HashSet::default();
-        for (include, site) in self.computed.clone() {
-            match expansions.entry(include.operand).or_insert_with_key(|operand| self.expand(operand)) {
-                Some(names) => {
-                    names
-                        .iter()
-                        .try_for_each(|(name, quoted)| self.include(name, site.start(*quoted, include.next)))?;
-                }
-                None => drop(opaque_folders.insert(site.folder)),
-            }
-        }
-        if !opaque_folders.is_empty() && !self.complete && !self.inputs.found_gch {
-            return Err(Untraced::NeedsCompleteListing);
-        }
-        for folder in opaque_folders {
-            self.include_whatever_was_listed(&folder)?;
-        }
-        Ok(())
-    }
-
-    /// The name is unknown, but it led to a listed file: try every name that would.
-    fn include_whatever_was_listed(&mut self, includer_folder: &BString) -> Result<(), Declined> {
-        let spelled = self.reading.search.folders.iter().chain([includer_folder]).cloned();
-        // gcc lists system headers by their real paths.
-        let real =
-            spelled.clone().filter_map(|folder| Some(as_bytes(&as_path(&folder).canonicalize().ok()?).to_owned()));
-        let folders: HashSet<BString> = spelled.chain(real).collect();
-        let mut paths: Vec<&BString> = self.listed.values().map(|(path, _)| *path).collect();
-        paths.sort();
-        for path in paths {
-            let names = folders.iter().filter_map(|folder| as_path(path).strip_prefix(as_path(folder)).ok());
-            let unreached =
-                self.searcher.file(path).is_some_and(|stamp| !self.file_numbers.contains_key(&stamp.identity()));
-            for name in names.map(as_bytes).chain(unreached.then_some(path.as_bstr())) {
-                if unreached || !name.starts_with(b"/") {
-                    self.include(name, Start::Everywhere(includer_folder.clone()))?;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn follow_probes(&mut self) -> Result<(), Declined> {
-        let mut askers = vec![BString::from("__has_include"), BString::from("__has_include_next")];
-        let mut asked = 0;
-        while let Some(asker) = askers.get(asked).cloned() {
-            asked += 1;
-            let uses = self
-                .texts()
-                .enumerate()
-                .flat_map(|(file, text)| directives::probes(text, &asker).into_iter().map(move |probe| (file, probe)));
-            for (file, probe) in uses.collect::<Vec<_>>() {
-                match probe {
-                    Probe::Wrapper(name) if askers.contains(&name) => {}
-                    Probe::Wrapper(name) => askers.push(name),
-                    Probe::Of { operand, in_macro } => self.probe(&operand, (!in_macro).then_some(file), file)?,
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Records the answer in every folder, which serves `__has_include_next` too.
-    fn probe(&mut self, operand: &Operand, asked_from: Option<usize>, file: usize) -> Result<(), Declined> {
-        let names = self.expand(operand).ok_or_else(|| {
-            let path = self.inputs.files.get(file).map_or(&self.reading.source, |file| &file.path);
-            Reason::UnexplainedInput.with(format_args!("a computed __has_include in {path}"))
-        })?;
-        for (name, quoted) in names {
-            let askers =
-                self.spellings.iter().filter(|(_, number)| quoted && asked_from.is_none_or(|file| file == **number));
-            let mut folders: HashSet<BString> = askers.map(|(path, _)| split_path(path).0.into()).collect();
-            folders.extend(self.reading.search.folders.first().cloned());
-            for folder in folders {
-                let lookup = self.searcher.look_up(&name, &Start::Everywhere(folder));
-                self.note_search(&name, &lookup.passed);
-                for Found { path, stamp, .. } in lookup.found {
-                    if !self.spellings.contains_key(&path) {
-                        self.check_unchanged(&path, &stamp)?;
-                        // clang lists a file that it only asked about.
-                        self.listed.remove(&stamp.identity());
-                        self.inputs.facts.push(Fact::Exists { path });
-                    }
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn take_unreached(&mut self) -> Result<(), Declined> {
+    pub fn take_unreached(&mut self) -> Result<(), Declined> {
         let is_expected =
             |path: &BString| self.reading.unreached_endings.iter().any(|ending| path.ends_with_str(ending));
         let unreached = self
@@ -473,7 +271,7 @@ impl<'a> Tracer<'a> {
         unreached.into_iter().try_for_each(|found| self.reach(found))
     }
 
-    fn finish(mut self) -> Result<Inputs, Untraced> {
+    pub fn finish(mut self) -> Result<Inputs, Untraced> {
         if directives::has_assembler_input(&self.reading.macros) {
             return Err(Reason::AssemblerInput.with("a macro on the command line").into());
         }

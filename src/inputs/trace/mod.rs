@@ -1,0 +1,95 @@
+//! Turns a finished compile into facts, by following its includes again without a preprocessor.
+//!
+//! The depfile says which files were read, but not how they were spelled or where else the compiler
+//! looked. So every directive in those files is resolved here, and each listed file must be reached.
+
+mod computed;
+mod follow;
+
+use super::directives::{Include, Operand};
+use super::{Fact, Moment, SearchPath, Stamp, Stamps};
+use crate::digest::Digest;
+use crate::reason::Declined;
+use bstr::BString;
+use follow::Tracer;
+
+/// What the command line says about a compile's inputs.
+#[derive(Clone, Debug, Default)]
+pub struct Reading {
+    pub source: BString,
+    pub search: SearchPath,
+    /// `-include` and its kin.
+    pub forced: Vec<BString>,
+    /// The command line's macros, as `#define` lines.
+    pub macros: BString,
+    /// gcc takes `NAME.gch` in place of the first header.
+    pub looks_for_gch: bool,
+    /// Where the compile writes. If that is a `.gch`, it is not also an input.
+    pub output: BString,
+    /// Files named by flags, which a depfile may list.
+    pub named: Vec<BString>,
+    /// How the names end of other files that a depfile may list though no directive leads to them.
+    pub unreached_endings: &'static [&'static str],
+}
+
+/// What the compiler said that it read.
+#[derive(Clone, Copy)]
+pub struct Listing<'a> {
+    pub files: &'a [BString],
+    /// Otherwise, as with `-MMD`, every header that can be reached is taken as read.
+    pub complete: bool,
+}
+
+pub struct SourceFile {
+    pub path: BString,
+    pub stamp: Stamp,
+    pub digest: Digest,
+    /// Normalized.
+    pub text: Vec<u8>,
+    includes: Vec<Include>,
+    pragma_once: bool,
+}
+
+#[derive(Default)]
+pub struct Inputs {
+    pub facts: Vec<Fact>,
+    /// In the order first reached, starting with the source.
+    pub files: Vec<SourceFile>,
+    /// For each include of the source: how many of `files` had been reached when it was done.
+    pub reached_by: Vec<(Operand, usize)>,
+    /// Listed files with the path by which they were reached, where the two differ.
+    pub respelled: Vec<(BString, BString)>,
+    /// Includes by absolute path, which name the same file from every checkout.
+    pub absolute_names: Vec<BString>,
+    /// A `.gch` of the project's own was there to be used.
+    pub found_gch: bool,
+}
+
+pub enum Untraced {
+    /// A macro names a header, and only a complete listing can show which.
+    NeedsCompleteListing,
+    Declined(Declined),
+}
+
+impl From<Declined> for Untraced {
+    fn from(declined: Declined) -> Self {
+        Self::Declined(declined)
+    }
+}
+
+pub fn trace(reading: &Reading, listing: Listing, stamps: &Stamps, started: Moment) -> Result<Inputs, Untraced> {
+    let mut tracer = Tracer::new(reading, listing, stamps, started)?;
+    tracer.follow_source()?;
+    // Macros and wrappers of __has_include may be defined in files that only they lead to.
+    loop {
+        let known = tracer.visited.len();
+        tracer.follow_macros()?;
+        tracer.drain()?;
+        if tracer.visited.len() == known {
+            break;
+        }
+    }
+    tracer.follow_probes()?;
+    tracer.take_unreached()?;
+    tracer.finish()
+}
