@@ -104,8 +104,12 @@ fn check_no_files(folder: &[u8], stamp: &Stamp, names: &[u8], stamps: &Stamps) -
         return Ok(true);
     }
     let mut stamp_vouches = true;
+    let listing = short_listing(folder, names.find_iter("\0").count());
     for name in names.split_str("\0").filter(|name| !name.is_empty()) {
         let first_step = name.split_str("/").next().unwrap_or(name);
+        if listing.as_ref().is_some_and(|listing| rules_out(listing, first_step)) {
+            continue;
+        }
         if let Ok(status) = as_path(&join(folder, first_step)).symlink_metadata() {
             let path = join(folder, name);
             if is_file(as_path(&path)) {
@@ -119,4 +123,26 @@ fn check_no_files(folder: &[u8], stamp: &Stamp, names: &[u8], stamps: &Stamps) -
         stamps.remember(stamp, names, Digest::default());
     }
     Ok(stamp_vouches)
+}
+
+/// The names in a folder, in lower case, where reading them is cheaper than `look_ups` stats.
+fn short_listing(folder: &[u8], look_ups: usize) -> Option<foldhash::HashSet<Vec<u8>>> {
+    if look_ups < 16 {
+        return None;
+    }
+    let mut listing = foldhash::HashSet::default();
+    for (count, entry) in std::fs::read_dir(as_path(if folder.is_empty() { b"." } else { folder })).ok()?.enumerate() {
+        let name = entry.ok()?.file_name().into_encoded_bytes();
+        // Some file systems match names in ways that only they know, beyond ASCII's cases.
+        if count > 4 * look_ups || !name.is_ascii() {
+            return None;
+        }
+        listing.insert(name.to_ascii_lowercase());
+    }
+    Some(listing)
+}
+
+/// A listing lacks `..`, and hidden folders such as `.snapshot`.
+fn rules_out(listing: &foldhash::HashSet<Vec<u8>>, name: &[u8]) -> bool {
+    name.is_ascii() && !name.is_empty() && !name.starts_with(b".") && !listing.contains(&name.to_ascii_lowercase())
 }
