@@ -39,6 +39,7 @@ pub fn look_up(plan: &Plan, key: &Key, cache: &Cache) -> Option<Hit> {
         fetched.into_iter().for_each(|bundle| cache.store.remove(bundle));
     } else if let Ok(hit) = &served {
         let _ = hit.manifest.save(&cache.store, key.entry(), &plan.place);
+        cache.store.put_off_indexing();
     }
     let hit = served.inspect_err(|cause| log::debug!("no result on the remote fits: {cause:?}")).ok()?;
     Some(Hit { via: Via::Remote, ..hit })

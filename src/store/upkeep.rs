@@ -43,6 +43,19 @@ impl Store {
         })
     }
 
+    /// Leaves small writes to a later process's `settle`, so that one in 32 remote hits opens the index.
+    pub fn put_off_indexing(&self) {
+        const BATCH: u64 = 32;
+        const BACKLOG_BYTES_PER_HIT: u64 = 140;
+        let written: u64 = self.unindexed.borrow().iter().map(|&entry| self.row(entry).1).sum();
+        let backlog = self.folder.local().join("backlog").metadata().map_or(0, |status| status.len());
+        // A whole batch stays under a tenth of the limit.
+        let is_small = self.max_size == 0 || written * BATCH < self.max_size / 10;
+        if is_small && backlog < BATCH * BACKLOG_BYTES_PER_HIT {
+            self.leave_for_later();
+        }
+    }
+
     /// Brings the index up to date and the cache under its limit, however long that takes.
     pub fn finish_upkeep(&self) -> Result<Usage> {
         let patience = Duration::from_secs(10);
