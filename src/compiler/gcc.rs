@@ -37,8 +37,8 @@ impl Rules for Gcc {
         if !invocation.driver.is_wrapper {
             return Ok(Vec::new());
         }
-        // Not -E, for which mpicxx leaves out its compiler flags.
-        let command = invocation.probe_command().args(["-c", "-fsyntax-only", "-w", "-v", "/dev/null"]);
+        // Not -E, for which mpicxx leaves out its compiler flags. -Wp,-E keeps side files from being written.
+        let command = invocation.probe_command().args(["-c", "-fsyntax-only", "-Wp,-E", "-w", "-v", "/dev/null"]);
         Ok(vec![super::toolchain::answer(command)?.stderr.into()])
     }
 
