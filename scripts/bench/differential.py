@@ -32,10 +32,11 @@ def sources(folder: Path) -> list[tuple[Path, list[str]]]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sample", default=str(SOURCES), help="check only this many of them")
+    parser.add_argument("--compilers", nargs="+", default=["g++", "clang++"])
     parser.add_argument("--jobs", default="2")
     args = parser.parse_args()
     rows, failed = [], False
-    for compiler, debug in [(compiler, debug) for debug in ([], ["-g"]) for compiler in ("g++", "clang++")]:
+    for compiler, debug in [(compiler, debug) for debug in ([], ["-g"]) for compiler in args.compilers]:
         with workspace() as space:
             entries = [
                 {

@@ -1,6 +1,6 @@
 //! The subcommands. Help, the man page and completions all come from these definitions.
 
-use super::{clean, completions, config, doctor, headers, man, pch, report, run, shims, stats, verify, why};
+use super::{clean, completions, config, doctor, headers, man, pch, report, run, shims, stats, verify, why, wrappers};
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 use std::io::{ErrorKind, Write};
@@ -39,6 +39,7 @@ enum Command {
     Verify(verify::Args),
     Pch(pch::Args),
     Headers(headers::Args),
+    Wrappers(wrappers::Args),
     Completions(completions::Args),
     Man(man::Args),
 }
@@ -79,6 +80,7 @@ fn dispatch(command: Command, out: &mut dyn Write) -> Result<u8> {
         Command::Stats(args) => args.run(out),
         Command::Clean(args) => args.run(out),
         Command::Config(args) => args.run(out),
+        Command::Wrappers(args) => args.run(out),
         Command::Verify(args) => args.run(out),
         Command::Pch(args) => args.run(out),
         Command::Cmake => unreachable!("CMake's arguments never pass through clap"),

@@ -17,6 +17,7 @@ mod shims;
 mod stats;
 mod verify;
 mod why;
+mod wrappers;
 
 use crate::bytes::{as_bytes, split_path};
 use crate::config::Config;
@@ -51,7 +52,7 @@ fn dry_run(words: &[BString]) -> u8 {
 
 fn print_lines(lines: impl IntoIterator<Item = BString>) -> u8 {
     let text = bstr::concat(lines.into_iter().flat_map(|line| [line, "\n".into()]));
-    u8::from(std::io::stdout().write_all(&text).is_err())
+    u8::from(std::io::stdout().write_all(&text).is_err_and(|error| error.kind() != std::io::ErrorKind::BrokenPipe))
 }
 
 /// `SDFG_LAUNCH_LOG` is a level such as `debug`, for stderr, or the path of a file.

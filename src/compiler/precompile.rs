@@ -2,7 +2,7 @@
 
 use super::{Arg, Exposure, Family, Invocation, Language, Role};
 use crate::bytes::{as_bytes, concat};
-use crate::process::Command;
+use crate::process::{Command, Stderr};
 use crate::reason::Declined;
 use bstr::{BString, ByteSlice};
 use std::path::Path;
@@ -132,6 +132,24 @@ impl Invocation {
             command = command.args(["-Xclang", "-fno-pch-timestamp"]);
         }
         command.args(["-x", "c++-header"]).args([as_bytes(header)])
+    }
+
+    /// clang emits what a PCH defines in the order that it was stored, which can change the order of
+    /// static initialisers. This compares the code for `header` with that for nothing after its `pch`.
+    pub fn pch_reorders_code(&self, macros: &[MacroFlag], header: &Path, pch: &Path) -> std::io::Result<bool> {
+        if self.driver.family != Family::Clang {
+            return Ok(false);
+        }
+        let code = |inputs: &[&[u8]]| {
+            let flags = ["-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes", "-g0", "-w", "-o", "-", "-x", "c++"];
+            let text = self.header_command(macros).args(flags).args(inputs).capture(Stderr::NoTerminal)?.stdout;
+            // The rest names the source file, or a place in it.
+            let is_code = |line: &&[u8]| !["!", ";", "source_filename"].iter().any(|start| line.starts_with_str(start));
+            let lines = text.lines().filter(is_code).filter(|line| !line.contains_str("_GLOBAL__sub_I_"));
+            std::io::Result::Ok(bstr::join("\n", lines))
+        };
+        let bare = code(&[as_bytes(header)])?;
+        Ok(bare.is_empty() || bare != code(&[b"-include-pch", as_bytes(pch), b"/dev/null"])?)
     }
 
     /// Prints the preprocessed source with its `#include` lines.

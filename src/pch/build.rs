@@ -189,6 +189,8 @@ impl Compile<'_> {
             || is_respelled && !finished.is_silent()
         {
             return Ok(Some("draws a warning that could not be shown as the compiler shows it".into()));
+        } else if !prefix.forced && self.invocation.pch_reorders_code(&macros, &header_path, &output)? {
+            return Ok(Some("defines things that a PCH would emit or initialise in another order".into()));
         } else if self.config.max_size > 0 && size > self.config.max_size / 2 {
             return Ok(Some("would take more than half of max_size as a PCH".into()));
         }

@@ -135,6 +135,16 @@ fn response_files_work_as_people_save_them() {
 }
 
 #[test]
+fn the_wrappers_come_with_the_program_and_replace_nothing() {
+    let t = Sandbox::new();
+    t.run("sdfg-launch wrappers cmake");
+    t.run(concat!("diff -r cmake ", env!("CARGO_MANIFEST_DIR"), "/wrappers"));
+    t.run("test -x cmake/nvcc_wrapper");
+    t.write("cmake/nvcc_wrapper", "the project's own");
+    assert!(t.fails("sdfg-launch wrappers cmake").contains("exists and differs"));
+}
+
+#[test]
 fn a_missing_compiler_is_named() {
     let output = Sandbox::new().output("sdfg-launch no-such-cc -c a.c");
     assert_eq!(output.status.code(), Some(127));

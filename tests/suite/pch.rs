@@ -155,6 +155,12 @@ fn what_a_pch_silently_forgets_or_confuses_still_counts() {
         t.write("old.h", "#pragma once\n#define OLD 1\n#pragma clang deprecated(OLD)\n");
         t.write("a.cpp", "#include \"old.h\"\nint x = OLD;\n");
         t.compile(&format!("{cc} -c a.cpp"));
+        t.write(
+            "order.h",
+            "#pragma once\nint next();\nnamespace inner { static int first = next(); }\nstatic int second = next();\n",
+        );
+        t.write("c.cpp", "#include \"order.h\"\n");
+        assert_eq!(t.compile(&format!("{cc} -c c.cpp")).used_pch(), cc == "g++");
         for name in ["one", "two"] {
             t.write(format!("{name}/all.h"), "#pragma once\n#include \"own.h\"\n");
             t.write(format!("{name}/own.h"), format!("#pragma once\nint {name};\n"));
