@@ -52,7 +52,8 @@ impl Rules for Hipcc {
     fn probe(&self, invocation: &Invocation) -> Result<Toolchain, Declined> {
         let mut toolchain = Clang.probe(invocation)?;
         if let Some(home) = as_path(&invocation.command.program).canonicalize()?.parent() {
-            let beside = ["hipvars.pm", ".hipVersion", "../lib/.hipInfo", "../share/hip/version"];
+            let beside =
+                ["hipcc.pl", "hipcc.bin", "hipvars.pm", ".hipVersion", "../lib/.hipInfo", "../share/hip/version"];
             toolchain.watched.extend(beside.map(|name| join(as_bytes(home), name.as_bytes())));
         }
         Ok(toolchain)
@@ -64,8 +65,9 @@ impl Rules for Hipcc {
         let is_target = |arg: &&Arg| matches!(arg.name, "--offload-arch=" | "--amdgpu-target=");
         let mut targets = invocation.args.iter().filter(is_target).peekable();
         let named = targets.peek().is_some() || variable("HCC_AMDGPU_TARGET").is_some();
-        let is_hipcc_itself =
-            || std::fs::read(as_path(&invocation.command.program)).is_ok_and(|it| it.contains_str(SIGN));
+        // Some releases put a few lines before hipcc.pl, which choose between it and hipcc.bin.
+        let has_sign = |text: Vec<u8>| text.contains_str(SIGN) || text.contains_str("_USE_PERL_SCRIPT");
+        let is_hipcc_itself = || std::fs::read(as_path(&invocation.command.program)).is_ok_and(has_sign);
         if named && targets.all(|arg| arg.value != "native") && is_hipcc_itself() {
             return Ok(Vec::new());
         }
@@ -78,6 +80,7 @@ impl Rules for Hipcc {
             "HIPCC_COMPILE_FLAGS_APPEND",
             "HIPCC_LINK_FLAGS_APPEND",
             "HCC_AMDGPU_TARGET",
+            "HIP_USE_PERL_SCRIPTS",
             "HIP_PLATFORM",
             "HIP_COMPILER",
             "HIP_RUNTIME",

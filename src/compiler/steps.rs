@@ -81,7 +81,10 @@ impl Steps {
         let (flag, passes) = self.threads.unwrap_or_default();
         let spare = SpareCores::borrow(passes.saturating_sub(1));
         if spare.count > 0 {
-            let finished = compile.clone().args([flag, &(spare.count + 1).to_string()]).capture(Stderr::LikeOurs)?;
+            // Three passes on two cores take two rounds if one waits, and one and a half if none does.
+            let cores = spare.count + 1;
+            let threads = if spare.is_unopposed && passes < 2 * cores { passes } else { cores };
+            let finished = compile.clone().args([flag, &threads.to_string()]).capture(Stderr::LikeOurs)?;
             // Passes that run side by side print in any order, so such a compile runs again.
             if finished.status.success() && !passes_printed(&finished) {
                 return Ok(finished);
@@ -93,13 +96,21 @@ impl Steps {
 }
 
 /// Whether it printed more than what the driver says before any pass starts.
-pub fn passes_printed(finished: &Finished) -> bool {
+fn passes_printed(finished: &Finished) -> bool {
     !finished.stdout.is_empty() || finished.stderr.lines().any(|line| !line.starts_with(b"nvcc warning"))
 }
 
 impl Invocation {
     pub fn steps(&self, config: &Config, spare_depfile: &[u8]) -> Steps {
         self.driver.family.rules().steps(self, config, spare_depfile)
+    }
+
+    pub fn has_parallel_passes(&self) -> bool {
+        self.parallel_passes > 1
+    }
+
+    pub fn keep_passes_in_order(&mut self) {
+        self.parallel_passes = 1;
     }
 
     /// The command with nothing that names an output or says what to do.

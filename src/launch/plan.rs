@@ -1,7 +1,9 @@
 //! Decides what to run: the parsed command, with the settings that hold for its source applied.
 
 use super::cache::Cache;
+use super::cause::History;
 use super::identity::{self, Identity};
+use super::manifest::Manifests;
 use super::place::{Place, absolute, working_directory};
 use crate::bytes::{as_bytes, as_path, split_path};
 use crate::compiler::{Invocation, Steps, may_compile};
@@ -122,7 +124,20 @@ impl Plan {
         if !config.prefix.is_empty() && !super::farm::can_take(&invocation, &place.cwd) {
             config.prefix.clear();
         }
-        Ok(Self { called: called.clone(), invocation, config, identity, forced_header, place, source, started })
+        let mut plan =
+            Self { called: called.clone(), invocation, config, identity, forced_header, place, source, started };
+        if plan.invocation.has_parallel_passes() && cache.is_some_and(|cache| plan.last_compile_printed(cache)) {
+            plan.invocation.keep_passes_in_order();
+        }
+        Ok(plan)
+    }
+
+    /// Or failed. Passes that print side by side must run again in order, which is worse than no threads.
+    fn last_compile_printed(&self, cache: &Cache) -> bool {
+        History::load(self, cache).closest(self).is_some_and(|seen| {
+            let manifests = Manifests::load(&cache.store, seen.key.entry());
+            seen.fingerprint.is_none() || manifests.iter(&self.place).next().is_some_and(|it| it.presentation.is_some())
+        })
     }
 
     /// A hit replaces its outputs, which is wrong for a device or a link.

@@ -10,6 +10,8 @@ use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 #[derive(Default)]
 pub struct SpareCores {
     pub count: usize,
+    /// Nothing else runs, and no build tool has set a limit.
+    pub is_unopposed: bool,
     tokens: Option<(File, Vec<u8>)>,
 }
 
@@ -24,18 +26,19 @@ impl SpareCores {
         let option = |start: &str| {
             flags.fields_with(char::is_whitespace).filter_map(|word| word.strip_prefix(start.as_bytes())).last()
         };
-        let jobs = option("-j").and_then(|jobs| jobs.to_str().ok()?.parse().ok()).unwrap_or(cores);
+        let jobs = option("-j").and_then(|jobs| jobs.to_str().ok()?.parse::<usize>().ok());
         let busy = busy_threads().unwrap_or(cores);
         let jobserver = option("--jobserver-auth=").or_else(|| option("--jobserver-fds=")).and_then(open_jobserver);
         // Make closes the jobserver's pipe for ordinary recipes. Then its limit is all that we have.
         let Some(mut jobserver) = jobserver else {
-            return Self { count: wanted.min(cores.min(jobs).saturating_sub(busy)), tokens: None };
+            let count = wanted.min(cores.min(jobs.unwrap_or(cores)).saturating_sub(busy));
+            return Self { count, is_unopposed: busy == 1 && jobs.is_none(), tokens: None };
         };
         let mut tokens = vec![0; wanted.min(cores.saturating_sub(busy))];
         // A signal must not end us while we hold tokens.
         let count = super::defer_signals().and_then(|()| jobserver.read(&mut tokens)).unwrap_or(0);
         tokens.truncate(count);
-        Self { count, tokens: Some((jobserver, tokens)) }
+        Self { count, is_unopposed: false, tokens: Some((jobserver, tokens)) }
     }
 }
 

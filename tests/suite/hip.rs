@@ -80,6 +80,9 @@ fn what_hipccs_variables_add_counts() {
     let line = "hipcc --offload-arch=gfx908 -nogpuinc -isystem system -c a.cpp -o a.o";
     sandbox.set("HIPCC_COMPILE_FLAGS_APPEND", "-O1");
     launch(&sandbox, line).miss();
+    sandbox.set("SDFG_LAUNCH_LOG", sandbox.home().join("log"));
+    launch(&sandbox, line).hit();
+    assert!(!sandbox.read("../log").contains("hipcc"), "a hit does not run it");
     sandbox.set("HIPCC_COMPILE_FLAGS_APPEND", "-save-temps");
     launch(&sandbox, line).uncached(Reason::Flag);
 }

@@ -1,5 +1,5 @@
-//! Architectures side by side. The machine is busy while tests run, so these see that as the launcher does
-//! only from the highest priority.
+//! Architectures side by side. Other tests keep the cores busy, so these compiles run at a priority
+//! from which the cores count as idle.
 
 use super::{TWO_GPUS, blur, with_three_passes};
 use crate::need;
@@ -54,8 +54,11 @@ fn spare_job_tokens_become_threads_and_change_no_output() {
     // From here on the compiles fail at once.
     sandbox.write("old.h", "#error old\n");
     sandbox.write("new.h", "#error new\n");
-    assert!(!uses_threads(&sandbox, 3, &format!("MAKEFLAGS=-j1 {LAUNCHER} {line}")));
-    let busy = "for core in $$(seq $$(nproc)); do (while [ ! -e stop ]; do :; done) & done";
-    assert!(!uses_threads(&sandbox, 64, &format!("{busy}; {LAUNCHER} {line}; touch stop")));
     assert_eq!(sandbox.fails(&format!("nice -n -20 {LAUNCHER} {line}")), sandbox.fails(&line));
+    assert!(!uses_threads(&sandbox, 3, &shares_tokens), "its last compile printed");
+    sandbox.write("b.cu", sandbox.read("a.cu"));
+    assert!(!uses_threads(&sandbox, 3, &format!("MAKEFLAGS=-j1 {LAUNCHER} {nvcc} {TWO_GPUS} -c b.cu")));
+    sandbox.write("c.cu", sandbox.read("a.cu"));
+    let busy = "for core in $$(seq $$(nproc)); do (while [ ! -e stop ]; do :; done) & done";
+    assert!(!uses_threads(&sandbox, 64, &format!("{busy}; {LAUNCHER} {nvcc} {TWO_GPUS} -c c.cu; touch stop")));
 }
