@@ -176,11 +176,12 @@ pub fn without_temporary_names(output: &[u8]) -> crate::digest::Digest {
 
 /// For a program that speaks like nvcc.
 pub fn identify(compiler: &Command) -> Result<Option<Driver>, Declined> {
-    if !ask(compiler.clone().args(["--version"]))?.stdout.contains_str("Cuda compilation tools") {
-        return Ok(None);
-    }
+    // First, as even its --version fails where nvcc has dropped the script's default architecture.
     if super::kokkos_script::is_one(compiler) {
         return Ok(Some(Driver { family: Family::KokkosScript, is_wrapper: true }));
+    }
+    if !ask(compiler.clone().args(["--version"]))?.stdout.contains_str("Cuda compilation tools") {
+        return Ok(None);
     }
     // The probe's host compiler need not exist, but nvcc names its own folder before it fails.
     let report = ask(compiler.clone().args(["--dryrun", "-x", "cu", "-c", "/dev/null"]))?.stderr;

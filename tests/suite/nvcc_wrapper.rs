@@ -108,16 +108,14 @@ fn pragma_ident_is_replaced_in_a_copy() {
     assert!(sandbox.read("a.o").contains("made here"));
 }
 
-fn builds_behind_mpicxx(nvcc: &str, wrapper: &str, generator: &str) {
-    let mut sandbox = with_wrapper(nvcc);
-    project(&sandbox, "mpi-kernel");
-    sandbox.set("OMPI_CXX", wrapper);
-    sandbox.run(&format!("cmake -S source -B build -G '{generator}' -DCMAKE_CXX_COMPILER=mpicxx"));
+fn builds_the_mpi_kernel(sandbox: &Sandbox, compiler: &str, generator: &str) {
+    project(sandbox, "mpi-kernel");
+    sandbox.run(&format!("cmake -S source -B build -G '{generator}' -DCMAKE_CXX_COMPILER={compiler}"));
     sandbox.run("cmake --build build");
     sandbox.run("cmake --build build");
-    assert_eq!(counts(&sandbox, "/source/"), [0, 1, 0], "a second run has no work");
+    assert_eq!(counts(sandbox, "/source/"), [0, 1, 0], "a second run has no work");
     sandbox.run("cmake --build build --clean-first");
-    assert_eq!(counts(&sandbox, "/source/"), [1, 1, 0]);
+    assert_eq!(counts(sandbox, "/source/"), [1, 1, 0]);
     assert_eq!(sandbox.run("$W/build/mpi_kernel"), "hello, world from MPI as compiled\n");
     sandbox.write("source/device.h", "#error edited\n");
     assert!(!sandbox.output("cmake --build build").status.success());
@@ -126,20 +124,24 @@ fn builds_behind_mpicxx(nvcc: &str, wrapper: &str, generator: &str) {
 #[test]
 fn the_script_builds_behind_mpicxx_with_ninja() {
     need!("mpicxx");
-    builds_behind_mpicxx(&need!("cuda13/bin/nvcc"), SCRIPT, "Ninja");
+    let mut sandbox = with_wrapper(&need!("cuda13/bin/nvcc"));
+    sandbox.set("OMPI_CXX", SCRIPT);
+    builds_the_mpi_kernel(&sandbox, "mpicxx", "Ninja");
 }
 
 #[test]
-fn the_symlink_builds_behind_mpicxx_with_make() {
+fn the_symlink_builds_as_cmakes_compiler_with_make() {
     need!("mpicxx");
-    builds_behind_mpicxx(&need!("cuda12/bin/nvcc"), "nvcc_wrapper", "Unix Makefiles");
+    let mut sandbox = with_wrapper(&need!("cuda12/bin/nvcc"));
+    sandbox.set("CXXFLAGS", sandbox.run("mpicxx --showme:compile").trim());
+    sandbox.set("LDFLAGS", sandbox.run("mpicc --showme:link").trim());
+    builds_the_mpi_kernel(&sandbox, "nvcc_wrapper", "Unix Makefiles");
 }
 
 /// Behaves like Kokkos's script where the launcher can tell, with a site's change: flags from a file.
 const OWN_SCRIPT: &str = r#"
 while [ $# -gt 0 ]; do
   case $1 in
-    --version) exec "$CUDA_ROOT/bin/nvcc" --version;;
     --nvcc-wrapper-show) show=echo;;
     *.cpp) source=$1;;
     -MD) list=1;;
