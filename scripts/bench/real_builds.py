@@ -42,7 +42,13 @@ def meson(space: Workspace) -> str:
     for action in (["update"], ["source", "--download-only", "fribidi"]):
         subprocess.run([*apt, *action], cwd=space.path, check=True)
     space.run(
-        ["tar", "xf", next(space.path.glob("fribidi_*.orig.tar.*[z2]")), "--strip-components=1", "--one-top-level=source"]
+        [
+            "tar",
+            "xf",
+            next(space.path.glob("fribidi_*.orig.tar.*[z2]")),
+            "--strip-components=1",
+            "--one-top-level=source",
+        ]
     )
     return "meson setup -Ddocs=false . ../source && ninja -j2"
 

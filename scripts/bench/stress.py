@@ -14,7 +14,7 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -119,7 +119,7 @@ class Stress:
                 self.problems.append("SIGINT left a temporary file")
 
     def crowd(
-        self, compiles: int, processes: int, launcher: list[str], faults: list[Callable[[random.Random], None]]
+        self, compiles: int, processes: int, launcher: list[str], faults: Sequence[Callable[[random.Random], None]]
     ) -> None:
         done = threading.Event()
 
