@@ -28,7 +28,7 @@ impl MacroFlag {
 impl Invocation {
     /// Whether this is C++ for the host, from a compiler whose PCHs we know.
     pub fn is_host_cxx(&self) -> bool {
-        matches!(self.driver.family, Family::Gcc | Family::Clang) && self.language == Language::Cxx
+        matches!(self.driver.family, Family::Gcc | Family::Clang | Family::Intel) && self.language == Language::Cxx
     }
 
     /// Why no PCH of ours can stand in for a header here.
@@ -73,7 +73,7 @@ impl Invocation {
 
     /// How diagnostics name the place that a forced header is included from.
     pub fn forced_include_place(&self) -> &'static str {
-        if self.driver.family == Family::Clang { "<built-in>:1" } else { "<command-line>" }
+        if self.driver.family.is_clang() { "<built-in>:1" } else { "<command-line>" }
     }
 
     /// The flags that a PCH depends on, apart from macros.
@@ -99,7 +99,7 @@ impl Invocation {
 
     /// Pragmas that a PCH forgets and preprocessed text does not show.
     pub fn pragmas_lost_in_pch(&self) -> &'static [&'static str] {
-        if self.driver.family == Family::Clang {
+        if self.driver.family.is_clang() {
             &["clang deprecated(", "clang restrict_expansion(", "clang final("]
         } else {
             &[]
@@ -108,7 +108,7 @@ impl Invocation {
 
     /// clang stores absolute paths in a PCH, whichever way they were spelled.
     pub fn pch_respells_paths(&self) -> bool {
-        self.driver.family == Family::Clang
+        self.driver.family.is_clang()
     }
 
     /// Preprocesses `header`, showing macro definitions, and lists every file in `depfile`.
@@ -127,7 +127,7 @@ impl Invocation {
             b"-o".as_bstr(),
             as_bytes(pch),
         ]);
-        if self.driver.family == Family::Clang {
+        if self.driver.family.is_clang() {
             // Our own facts judge its inputs, by content.
             command = command.args(["-Xclang", "-fno-pch-timestamp"]);
         }
@@ -137,7 +137,7 @@ impl Invocation {
     /// clang emits what a PCH defines in the order that it was stored, which can change the order of
     /// static initialisers. This compares the code for `header` with that for nothing after its `pch`.
     pub fn pch_reorders_code(&self, macros: &[MacroFlag], header: &Path, pch: &Path) -> std::io::Result<bool> {
-        if self.driver.family != Family::Clang {
+        if !self.driver.family.is_clang() {
             return Ok(false);
         }
         let code = |inputs: &[&[u8]]| {
@@ -183,7 +183,7 @@ impl Invocation {
                 [if request.system_headers { "-MD" } else { "-MMD" }.into(), "-MF".into(), request.path.clone()];
             loading.add(&flags)?;
         }
-        if self.driver.family == Family::Clang {
+        if self.driver.family.is_clang() {
             loading.add(&["-include-pch".into(), as_bytes(pch).into()])?;
         } else {
             let stand_in = scratch.join("prefix.h");

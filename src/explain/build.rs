@@ -27,7 +27,7 @@ pub fn is_compile(event: &Event) -> bool {
 impl Build {
     pub fn new(events: impl IntoIterator<Item = Event>) -> Self {
         let mut events: Vec<Event> = events.into_iter().filter(|event| event.outcome != Outcome::Zeroed).collect();
-        events.sort_by_key(|event| event.start_ms);
+        events.sort_by_key(|event| (event.start_ms, event.wall_ms));
         // The CMake shim caches a probe whole, and so switches the launcher off inside it.
         let mut cmake_end = 0;
         events.retain(|event| match &event.outcome {

@@ -116,7 +116,7 @@ fn check_no_files(folder: &[u8], stamp: &Stamp, names: &[u8], stamps: &Stamps) -
                 return Err(Change::Appeared(path));
             }
             // A subfolder or a dangling link can gain the file and leave this stamp as it is.
-            stamp_vouches &= status.is_dir() && first_step == name;
+            stamp_vouches &= status.is_file() || status.is_dir() && first_step == name;
         }
     }
     if stamp_vouches {
