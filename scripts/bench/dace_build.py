@@ -34,6 +34,8 @@ class Setup:
         tools = TOOLS / self.dace / "bin"
         command = [str(tools / "python"), *workload, "--json", "--keep", str(folder), "--salt", str(len(self.rounds))]
         env = {**space.env, "LANG": "C.UTF-8", **self.env}
+        # DaCe 2 would keep its caches in /dev/shm, from one benchmark to the next.
+        env["DACE_BUILD_CACHE_DIR"] = str(space.path / f"dace-cache-{self.launched}")
         env["PATH"] = f"{tools}:{env['PATH']}"
         launcher = [LAUNCHER, "run", "--"] if self.launched else []
         done = subprocess.run(launcher + command, cwd=space.path, env=env, stdout=subprocess.PIPE, check=True)
