@@ -183,18 +183,31 @@ impl Toolchain {
     pub(super) fn probe_gnu_style(&mut self, compiler: &Command) -> Result<Vec<u8>, Declined> {
         let mut verbose = compiler.clone().args(["-E", "-v", "/dev/null"]);
         let watch = ClockWatch::start(Clock::Zone, &mut verbose)?;
-        let verbose = answer(verbose)?;
+        // Side by side, since the first compile on every new CI runner waits for all three.
+        let (verbose, loads_zone, plan) = std::thread::scope(|scope| {
+            let (verbose, loads_zone) =
+                (scope.spawn(|| answer(verbose)), scope.spawn(|| loads_zone_for_time(compiler)));
+            let plan = self.follow_plan(compiler);
+            (verbose.join(), loads_zone.join(), plan)
+        });
+        let verbose = verbose.map_err(|_| Reason::Compiler)??;
         self.read_folders(&verbose.stderr)?;
-        if !watch.tripped(&verbose) && loads_zone_for_time(compiler)? {
+        if !watch.tripped(&verbose) && loads_zone.map_err(|_| Reason::Compiler)?? {
             self.clock = Clock::Zone;
         }
+        let (plan, description) = plan?;
+        self.description.extend(description);
+        Ok(plan)
+    }
+
+    /// Adds the programs that `-###` names. Returns what it printed, and its lasting words.
+    fn follow_plan(&mut self, compiler: &Command) -> Result<(Vec<u8>, Vec<BString>), Declined> {
         let (plan, description) = plan_of(compiler)?;
         if description.is_empty() {
             return Err(Reason::Compiler.with(&compiler.program));
         }
-        self.description.extend(description);
         plan.lines().filter_map(command_words).try_for_each(|words| self.add_program(&words[0]).map(drop))?;
-        Ok(plan)
+        Ok((plan, description))
     }
 
     fn read_folders(&mut self, report: &[u8]) -> Result<(), Declined> {
