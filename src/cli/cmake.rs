@@ -1,10 +1,9 @@
 //! `cmake`: the way into the CMake shim, by subcommand or by link.
 
-use crate::bytes::{as_path, concat};
+use crate::bytes::as_path;
 use crate::cmake::{self, CommonHeaders};
-use crate::pch::{Directive, Prefix};
 use crate::process::{self, Command};
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use bstr::{BString, ByteSlice};
 
 /// `command` is CMake's name as called, then its arguments.
@@ -28,15 +27,5 @@ pub fn background(job: &[u8]) -> Result<()> {
 /// Builds the PCH that the launcher would soon have built by itself.
 fn precompile(CommonHeaders { tree, compile, names }: CommonHeaders) -> Result<()> {
     std::env::set_current_dir(as_path(&tree))?;
-    let mut words = compile.iter().skip_while(|word| process::is_cache_name(word));
-    let compiler = words.next().and_then(|name| process::find_program(name)).context("there is no compiler")?;
-    let command = Command::new(compiler.clone()).args(words).env(process::RUNNING, compiler);
-    let include = |(name, line): (BString, _)| Directive {
-        text: concat(&[b"#include <", &name, b">"]),
-        line,
-        name: Some(name),
-        respelled: false,
-    };
-    let directives = names.into_iter().zip(1..).map(include).collect();
-    crate::launch::build_pch(&(command, Prefix { directives, forced: false }))
+    crate::launch::build_pch_of(&compile, names)
 }

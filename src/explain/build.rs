@@ -28,16 +28,6 @@ impl Build {
     pub fn new(events: impl IntoIterator<Item = Event>) -> Self {
         let mut events: Vec<Event> = events.into_iter().filter(|event| event.outcome != Outcome::Zeroed).collect();
         events.sort_by_key(|event| (event.start_ms, event.wall_ms));
-        // The CMake shim caches a probe whole, and so switches the launcher off inside it.
-        let mut cmake_end = 0;
-        events.retain(|event| match &event.outcome {
-            Outcome::Cmake(_) => {
-                cmake_end = cmake_end.max(event.end_ms());
-                true
-            }
-            Outcome::Uncached(why) => why.reason != Reason::Disabled || event.start_ms >= cmake_end,
-            _ => true,
-        });
         let mut totals = Totals::default();
         let counted = |event: &&Event| is_compile(event) || matches!(event.outcome, Outcome::Cmake(_));
         events.iter().filter(counted).for_each(|event| totals.add(event));

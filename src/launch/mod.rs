@@ -30,7 +30,7 @@ pub use plan::{Plan, Refusal};
 pub use remote::Upload;
 pub use same_tokens::learn_tokens;
 pub use verify::{Verdict, verify};
-pub use with_pch::build_pch;
+pub use with_pch::{build_pch, build_pch_of};
 
 use crate::config::Config;
 use crate::journal::{Event, Journal, Outcome};

@@ -1,12 +1,14 @@
 //! Joins a plan to the `pch` room: in the foreground for a miss, in the background for a build.
 
 use super::cache::Cache;
+use super::call::Call;
 use super::plan::Plan;
 use crate::compiler::Invocation;
 use crate::config::Config;
-use crate::pch::{Compile, Prefix};
+use crate::pch::{Compile, Directive, Prefix};
 use crate::process::Command;
 use anyhow::Context;
+use bstr::BString;
 use std::borrow::Cow;
 
 /// A plan's invocation as a PCH sees it.
@@ -54,6 +56,12 @@ pub fn build_pch((called, prefix): &(Command, Prefix)) -> anyhow::Result<()> {
     let built = PchPlan::new(&plan, &cache).compile().build(prefix);
     cache.settle();
     built
+}
+
+/// For the compile `words`, and sources that start by including each `<name>`.
+pub fn build_pch_of(words: &[BString], names: Vec<BString>) -> anyhow::Result<()> {
+    let directives = names.into_iter().zip(1..).map(|(name, line)| Directive::angled(name, line)).collect();
+    build_pch(&(Call::new(words).command, Prefix { directives, forced: false }))
 }
 
 /// A background job has the working directory and environment of the compile that started it.

@@ -29,23 +29,29 @@ pub struct Prefix {
     pub forced: bool,
 }
 
+impl Directive {
+    /// `#include <name>`
+    pub fn angled(name: BString, line: usize) -> Self {
+        Self { text: concat(&[b"#include <", &name, b">"]), line, name: Some(name), respelled: false }
+    }
+}
+
 impl Prefix {
     pub fn of_source(source: &[u8], compile: &Compile) -> Self {
         let folder = split_path(&compile.invocation.source).0;
         let directive = |(line, text): (usize, &[u8])| {
             let (keyword, rest) = identifier(text[1..].trim_ascii_start());
-            let (text, name, respelled) = match (keyword, operand(rest)) {
-                (b"define" | b"undef", _) => (text.into(), None, false),
+            match (keyword, operand(rest)) {
+                (b"define" | b"undef", _) => Some(Directive { text: text.into(), line, name: None, respelled: false }),
                 (b"include", Some(Operand::Angled(name))) if rest.ends_with(b">") => {
-                    (concat(&[b"#include <", &name, b">"]), Some(name), false)
+                    Some(Directive::angled(name, line))
                 }
                 (b"include", Some(Operand::Quoted(name))) if rest.ends_with(b"\"") => {
                     let (path, respelled) = quoted_path(&name, folder, compile)?;
-                    (concat(&[b"#include \"", &path, b"\""]), Some(name), respelled)
+                    Some(Directive { text: concat(&[b"#include \"", &path, b"\""]), line, name: Some(name), respelled })
                 }
-                _ => return None,
-            };
-            Some(Directive { text, line, name, respelled })
+                _ => None,
+            }
         };
         let directives: Vec<_> =
             leading_directives(source).into_iter().map_while(directive).take(MAX_DIRECTIVES).collect();
