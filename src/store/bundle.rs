@@ -7,8 +7,11 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, Write};
 use std::path::Path;
 
-/// Bounds the memory of a hit: 512 KiB.
-const WINDOW_LOG: u32 = 19;
+/// The largest window that is read: 512 KiB. Writers keep to 32 KiB, which loses little on object
+/// code and lets the reader go round in the same few pages.
+const MAX_WINDOW_LOG: u32 = 19;
+const WINDOW_LOG: u32 = 15;
+const BUFFER_BYTES: usize = 16 << 10;
 
 pub enum Part<'a> {
     Bytes(&'a [u8]),
@@ -41,15 +44,19 @@ impl Store {
     /// A damaged bundle is removed, and gives `ErrorKind::InvalidData`.
     pub fn open_bundle(&self, key: Digest) -> io::Result<Bundle> {
         let entry = Entry { kind: Kind::Bundle, key };
-        let mut file = self.open_entry(entry)?;
-        if Digest::of_reader(&file)? != key {
+        let file = self.open_entry(entry)?;
+        // One buffer for checking and for unpacking: each fresh page costs as much as a system call.
+        let mut file = BufReader::with_capacity(BUFFER_BYTES, file);
+        let mut hasher = blake3::Hasher::new();
+        io::copy(&mut file, &mut hasher)?;
+        if Digest::from(hasher.finalize()) != key {
             self.remove(entry);
             return Err(io::Error::new(ErrorKind::InvalidData, "a stored result is damaged"));
         }
         file.rewind()?;
-        let mut decoder = zstd::Decoder::new(file)?;
-        decoder.window_log_max(WINDOW_LOG)?;
-        Ok(Bundle(BufReader::with_capacity(64 << 10, decoder)))
+        let mut decoder = zstd::Decoder::with_buffer(file)?;
+        decoder.window_log_max(MAX_WINDOW_LOG)?;
+        Ok(Bundle(BufReader::with_capacity(BUFFER_BYTES, decoder)))
     }
 }
 

@@ -1,0 +1,11 @@
+//! A third of a hit is the start of the process, so the loader gets as little to do as possible.
+
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
+    if std::env::var("TARGET").is_ok_and(|target| target == "x86_64-unknown-linux-gnu") {
+        // No relocations to apply, which would copy 35 pages.
+        println!("cargo::rustc-link-arg-bins=-no-pie");
+        // The unwinder, in place of loading libgcc_s.
+        println!("cargo::rustc-link-arg-bins=-Wl,--whole-archive,-l:libgcc_eh.a,--no-whole-archive");
+    }
+}
