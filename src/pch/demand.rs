@@ -16,6 +16,8 @@ const SIGHTINGS_NEEDED: u32 = 3;
 /// A gain below either of these is not worth 50 MB.
 const MIN_GAIN_MS: u64 = 60;
 const MIN_GAIN_PERCENT: u64 = 15;
+/// A small header at the end, such as a `config.h`, adds only the risk of going out of date.
+const MIN_STEP_PERCENT: u64 = 1;
 /// Bounds the estimate for a source whose time goes into code generation and not into its headers.
 const SLOWEST_PARSE_BYTES_PER_MS: u64 = 2000;
 
@@ -77,7 +79,7 @@ impl Compile<'_> {
         let mut hasher = Hasher::new("sighting");
         let mut reached_by = inputs.reached_by.iter();
         let (mut reached, mut in_pch) = (1, 1);
-        let mut candidates = Vec::new();
+        let (mut candidates, mut last_gained) = (Vec::new(), 0);
         for ((directive, chain), length) in prefix.directives.iter().zip(prefix.chains(self.family())).zip(1..) {
             let Some(name) = &directive.name else { continue };
             let is_it = |(operand, _): &&(Operand, usize)| matches!(operand, Operand::Quoted(it) | Operand::Angled(it) if it == name);
@@ -93,7 +95,9 @@ impl Compile<'_> {
             // Much of a compile that has a PCH already goes into loading it and into its templates.
             let share_of = parsed + bytes(&inputs.files[1..in_pch]) / 2;
             let gain_ms = (cpu_ms * gained / share_of.max(1)).min(gained / SLOWEST_PARSE_BYTES_PER_MS);
-            if gain_ms >= MIN_GAIN_MS.max(cpu_ms * MIN_GAIN_PERCENT / 100) {
+            let adds_enough = (gained - last_gained) * 100 >= gained * MIN_STEP_PERCENT;
+            if adds_enough && gain_ms >= MIN_GAIN_MS.max(cpu_ms * MIN_GAIN_PERCENT / 100) {
+                last_gained = gained;
                 candidates.push((length, short(hasher.finish())));
             }
         }
