@@ -64,7 +64,8 @@ pub fn compile(
         Ok((manifest, inputs)) => {
             seen.fingerprint = plan.invocation.fingerprint_output();
             let was_edited = matches!(cause, Cause::SourceChanged | Cause::HeaderChanged(_) | Cause::Flags { .. });
-            let to_no_effect = was_edited && previous.is_some_and(|old| old.fingerprint == seen.fingerprint);
+            let is_alike = |old: &Seen| old.fingerprint == seen.fingerprint && old.key.differs_only_in_text(key);
+            let to_no_effect = was_edited && previous.is_some_and(is_alike);
             same_tokens.learn(&manifest, inputs, to_no_effect, &mut seen.tokens);
             let automatic = prefix
                 .ok()

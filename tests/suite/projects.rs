@@ -36,6 +36,26 @@ fn googletest_builds_with_ninja_and_make_and_its_samples_pass() {
 }
 
 #[test]
+fn cxx20_modules_build_correctly() {
+    let clang = need!("clang++-16");
+    let t = Sandbox::new();
+    t.write("main.cpp", "import m;\nint main() { return value(); }\n");
+    let recipes: [&[&str]; 2] = [
+        &["g++ -std=c++20 -fmodules-ts -c m.cpp", "g++ -std=c++20 -fmodules-ts -c main.cpp"],
+        &[
+            &format!("{clang} -std=c++20 -x c++-module -fmodule-output=m.pcm -c m.cpp"),
+            &format!("{clang} -std=c++20 -fprebuilt-module-path=. -c main.cpp"),
+        ],
+    ];
+    for (recipe, value) in recipes.into_iter().flat_map(|recipe| [(recipe, 1), (recipe, 2)]) {
+        t.write("m.cpp", format!("export module m;\nexport inline int value() {{ return {value}; }}\n"));
+        recipe.iter().for_each(|line| drop(t.run(&format!("sdfg-launch {line}"))));
+        t.run("g++ main.o m.o -o program");
+        assert_eq!(t.output("./program").status.code(), Some(value));
+    }
+}
+
+#[test]
 fn a_project_s_own_pch_is_cached_with_no_extra_flags() {
     need!("ninja");
     for compiler in ["g++", "clang++"] {

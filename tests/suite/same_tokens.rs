@@ -42,6 +42,8 @@ fn cold_builds_and_ordinary_edits_run_no_preprocessor() {
         t.write("a.c", format!("int x = {n};\n"));
         t.run("sdfg-launch gcc -c a.c");
     }
+    // The same object, but from a change that no preprocessor run could excuse.
+    t.run("sdfg-launch gcc -Wall -c a.c");
     assert!(!t.read("../log").contains("a.c -E"));
 }
 
