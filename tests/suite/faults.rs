@@ -65,6 +65,16 @@ fn deleting_the_cache_during_a_compile_does_not_fail_it() {
 }
 
 #[test]
+fn a_panic_gives_the_bare_compile() {
+    let mut t = with_source();
+    // The complaint about the setting cannot be printed, and Rust panics at that.
+    t.set("SDFG_LAUNCH_PCH", "bad");
+    t.set("SDFG_LAUNCH_LOG", t.home().join("log"));
+    t.run(&format!("sh -c '{LAUNCHER} gcc -c a.c 2>/dev/full'"));
+    assert!(t.root.join("a.o").exists() && t.read("../log").contains("panicked"));
+}
+
+#[test]
 fn a_signal_reaches_the_compiler_s_stages_and_leaves_nothing_behind() {
     for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
         let mut t = with_source();
