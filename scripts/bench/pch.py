@@ -95,7 +95,7 @@ def cold_build(space: Workspace, tool: str, source: Path, options: list[str], ta
     space.run(
         ["cmake", "-GNinja", "-S", source, "-B", "build", f"-DCMAKE_CXX_COMPILER_LAUNCHER={TOOLS[tool]}", *options]
     )
-    if tool == "sccache":
+    if tool == "sccache" and not (space.path / "sccache.socket").exists():
         # Two first compiles would start a server each, and one would outlive the build.
         space.run([SCCACHE, "--start-server"])
     before = children_cpu()
