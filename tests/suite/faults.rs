@@ -80,7 +80,8 @@ fn a_signal_reaches_the_compiler_s_stages_and_leaves_nothing_behind() {
         let mut t = with_source();
         t.script("bin/as", "[ \"$1\" = --version ] && exit\necho partial >a.o\necho $$ >../pid.new\nmv ../pid.new ../pid\nexec sleep 60");
         t.prepend_path("bin");
-        let mut launcher = t.command("sdfg-launch gcc -c a.c").spawn().unwrap();
+        // A shell's background job inherits SIGINT as ignored.
+        let mut launcher = t.command(&format!("env --default-signal {LAUNCHER} gcc -c a.c")).spawn().unwrap();
         wait_until("the assembler", || t.home().join("pid").exists());
         kill_process(Pid::from_child(&launcher), signal).unwrap();
         assert_eq!(launcher.wait().unwrap().signal(), Some(signal.as_raw()));
