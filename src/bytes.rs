@@ -1,9 +1,9 @@
-//! Arguments and paths are byte strings. These are the conversions to and from the standard types.
+//! Arguments and paths are byte strings. These are the small operations on them that every room needs.
 
 use bstr::{BStr, BString, ByteSlice};
 use std::ffi::OsStr;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
 pub fn as_path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
@@ -40,6 +40,41 @@ pub fn split_path(path: &[u8]) -> (&[u8], &[u8]) {
     }
 }
 
+/// `path` with `.` and `..` resolved by name, so that one file has one name from every build folder.
+pub fn tidy(path: &Path) -> PathBuf {
+    let mut tidy = PathBuf::new();
+    for step in path.components() {
+        match step {
+            Component::CurDir => {}
+            Component::ParentDir if tidy.has_root() || tidy.file_name().is_some() => drop(tidy.pop()),
+            _ => tidy.push(step),
+        }
+    }
+    tidy
+}
+
+/// The paths of what lies in `folder`, sorted. Empty if it cannot be read.
+pub fn paths_in(folder: &[u8]) -> Vec<BString> {
+    let entries = std::fs::read_dir(as_path(folder)).into_iter().flatten().flatten();
+    let mut paths: Vec<BString> = entries.map(|entry| as_bytes(&entry.path()).into()).collect();
+    paths.sort();
+    paths
+}
+
+pub fn without_bom(text: &[u8]) -> &[u8] {
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
+}
+
+/// The rest of each line that begins with `start`.
+pub fn lines_after<'a>(text: &'a [u8], start: &'a str) -> impl Iterator<Item = &'a [u8]> {
+    text.lines().filter_map(move |line| line.strip_prefix(start.as_bytes()))
+}
+
+/// The words of a shell's line, with nothing expanded. `None` if a quote is not closed.
+pub fn split_shell_line(line: &[u8]) -> Option<Vec<BString>> {
+    Some(shlex::bytes::split(line)?.into_iter().map(BString::from).collect())
+}
+
 /// One line that a POSIX shell reads back as these words.
 pub fn shell_line(words: impl IntoIterator<Item: AsRef<[u8]>>) -> BString {
     let quote = |word: &[u8]| {
@@ -52,4 +87,18 @@ pub fn shell_line(words: impl IntoIterator<Item: AsRef<[u8]>>) -> BString {
         }
     };
     bstr::join(" ", words.into_iter().map(|word| quote(word.as_ref()))).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tidying_climbs_out_of_a_relative_path_but_not_above_the_root() {
+        for (path, expected) in
+            [("./a/../b/./c", "b/c"), ("a/../../b", "../b"), ("../../a", "../../a"), ("/../a", "/a")]
+        {
+            assert_eq!(tidy(Path::new(path)), Path::new(expected));
+        }
+    }
 }

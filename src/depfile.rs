@@ -69,6 +69,14 @@ pub fn escape(name: &[u8]) -> BString {
     escaped.into()
 }
 
+/// As compilers write paths into depfiles.
+pub fn without_leading_dots(mut path: &[u8]) -> &[u8] {
+    while let Some(rest) = path.strip_prefix(b"./") {
+        path = rest.trim_start_with(|c| c == '/');
+    }
+    path
+}
+
 /// Whose line breaks to follow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Layout {
@@ -81,14 +89,14 @@ pub enum Layout {
 pub fn render(targets: &[BString], prerequisites: &[BString], phony: bool, layout: Layout) -> Vec<u8> {
     let (width, line_break, indent) = match layout {
         Layout::Gcc => (73, " \\\n ", 1),
-        Layout::Clang => (73, " \\\n  ", 3),
+        Layout::Clang => (72, " \\\n  ", 3),
     };
     let mut text = bstr::join(" ", targets);
     text.push(b':');
     let mut column = text.len();
     for name in prerequisites {
         let name = escape(name);
-        if column + name.len() + 1 > width - usize::from(layout == Layout::Clang) + 1 {
+        if column + name.len() > width {
             text.extend(line_break.as_bytes());
             column = indent;
         } else {

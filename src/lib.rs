@@ -2,22 +2,27 @@
 //!
 //! The library exists for the binary and its tests; it is not a stable interface.
 
-pub mod bytes;
+mod bytes;
+mod cache;
 pub mod cli;
-pub mod cmake;
-pub mod compiler;
+mod cmake;
+mod compiler;
 pub mod config;
-pub mod depfile;
+mod depfile;
 pub mod digest;
-pub mod explain;
-pub mod headers;
-pub mod inputs;
+mod explain;
+#[cfg(any(test, fuzzing))]
+mod fuzz;
+mod headers;
+mod host;
+mod inputs;
 pub mod journal;
-pub mod launch;
-pub mod pch;
-pub mod process;
+mod launch;
+mod pch;
+mod process;
 pub mod reason;
 pub mod store;
+mod verify;
 
 /// Property tests run the same cases every time.
 #[cfg(test)]

@@ -10,7 +10,8 @@ macro_rules! reasons {
         pub enum Reason { $(#[doc = $text] $name,)* }
 
         impl Reason {
-            pub const ALL: &[Self] = &[$(Self::$name,)*];
+            #[cfg(test)]
+            const ALL: &[Self] = &[$(Self::$name,)*];
 
             pub fn describe(self) -> &'static str {
                 match self { $(Self::$name => $text,)* }
@@ -76,5 +77,16 @@ impl fmt::Display for Declined {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(self.reason.describe())?;
         if self.detail.is_empty() { Ok(()) } else { write!(f, ": {}", self.detail) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_manual_lists_every_reason() {
+        for reason in super::Reason::ALL {
+            let name = serde_json::to_string(reason).unwrap().replace('"', "`");
+            assert!(include_str!("../docs/caching.md").contains(&name), "{name}");
+        }
     }
 }

@@ -1,25 +1,23 @@
-//! The jobs that `process::detach` starts.
+//! The way in for a `process::Job`.
 
-use crate::process::die_if_interrupted;
-use anyhow::{Result, bail};
+use crate::cache::FinishUpkeep;
+use crate::cmake::CompileAhead;
+use crate::launch::{BuildPch, LearnTokens, Upload};
+use crate::process::{Job, die_if_interrupted, run_job};
 use bstr::ByteSlice;
 
-pub fn run(job: &[u8]) -> u8 {
-    let result = dispatch(job);
+pub fn run(name: &[u8]) -> u8 {
+    let result = match &*name.to_str_lossy() {
+        BuildPch::NAME => run_job::<BuildPch>(),
+        CompileAhead::NAME => run_job::<CompileAhead>(),
+        FinishUpkeep::NAME => run_job::<FinishUpkeep>(),
+        LearnTokens::NAME => run_job::<LearnTokens>(),
+        Upload::NAME => run_job::<Upload>(),
+        _ => Err(anyhow::anyhow!("there is no such job")),
+    };
     if let Err(error) = &result {
-        log::warn!("background job {}: {error:#}", job.as_bstr());
+        log::warn!("background job {}: {error:#}", name.as_bstr());
     }
     die_if_interrupted();
     u8::from(result.is_err())
-}
-
-fn dispatch(job: &[u8]) -> Result<()> {
-    match job {
-        b"tokens" => crate::launch::learn_tokens(&crate::process::read_job()?),
-        b"upload" => crate::process::read_job::<crate::launch::Upload>()?.run(),
-        b"pch" => crate::launch::build_pch(&crate::process::read_job()?),
-        b"upkeep" => super::open_here()?.1.finish_upkeep().map(drop),
-        _ if job.starts_with(b"cmake") => super::cmake::background(job),
-        _ => bail!("there is no such job"),
-    }
 }

@@ -2,7 +2,7 @@
 
 use super::{clean, completions, config, doctor, headers, man, pch, report, run, shims, stats, verify, why, wrappers};
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use std::io::{ErrorKind, Write};
 
 #[derive(Parser)]
@@ -15,7 +15,7 @@ use std::io::{ErrorKind, Write};
                   or:        sdfg-launch run -- make",
     arg_required_else_help = true
 )]
-pub struct Cli {
+struct Cli {
     /// Print the commands that this compile would run, and change nothing
     // Only for help: with a compiler after it, it never reaches clap.
     #[arg(long, value_name = "COMPILER", value_hint = clap::ValueHint::CommandName)]
@@ -88,7 +88,7 @@ fn dispatch(command: Command, out: &mut dyn Write) -> Result<u8> {
         Command::Report(args) => args.run(out),
         Command::Doctor(args) => args.run(out),
         Command::Headers(args) => args.run(out),
-        Command::Completions(args) => args.run(out),
-        Command::Man(args) => args.run(out),
+        Command::Completions(args) => args.run(Cli::command(), out),
+        Command::Man(args) => args.run(Cli::command(), out),
     }
 }

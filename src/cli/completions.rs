@@ -1,8 +1,6 @@
 //! `completions`: a script for a shell, from the definitions behind `--help`.
 
-use super::commands::Cli;
 use bstr::ByteSlice;
-use clap::CommandFactory;
 use std::io::Write;
 
 /// Print a shell's completion script
@@ -16,10 +14,10 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self, out: &mut dyn Write) -> anyhow::Result<u8> {
+    pub fn run(self, mut program: clap::Command, out: &mut dyn Write) -> anyhow::Result<u8> {
         // The generator panics if it cannot write.
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Cli::command(), "sdfg-launch", &mut script);
+        clap_complete::generate(self.shell, &mut program, "sdfg-launch", &mut script);
         // For bash it spells a name with a hyphen in two ways, and then completes no subcommand's options.
         out.write_all(&script.replace("sdfg__subcmd__launch", "sdfg__launch"))?;
         Ok(0)

@@ -1,10 +1,10 @@
 //! `headers`: a source and all that it includes, for NVRTC.
 
-use crate::bytes::{as_bytes, as_path};
+use crate::bytes::as_bytes;
+use crate::cache::Cache;
 use crate::depfile::{self, Layout};
 use crate::headers::{Bundle, Flags, Request, Version, render};
 use crate::inputs::Stamp;
-use crate::store::Upkeep;
 use anyhow::{Context, Result, ensure};
 use bstr::BString;
 use std::ffi::OsString;
@@ -94,19 +94,16 @@ impl Args {
 
 /// A cache that cannot be used only costs time.
 fn bundle(request: &Request) -> Result<Bundle> {
-    let opened = super::open_here().inspect_err(|error| log::warn!("bundling without the cache: {error:#}"));
-    let Some((config, store)) = opened.ok().filter(|(config, _)| !config.disable) else { return request.bundle() };
-    let bundle = request.cached_bundle(&config, &store);
-    if store.settle() == Upkeep::Unfinished {
-        let _ = crate::process::detach("upkeep", &());
+    let opened = super::config_here().and_then(|config| Ok((Cache::open(&config)?, config)));
+    match opened.inspect_err(|error| log::warn!("bundling without the cache: {error:#}")) {
+        Ok((cache, config)) if !config.disable => request.cached_bundle(&config, &cache),
+        _ => request.bundle(),
     }
-    bundle
 }
 
 fn write(path: &Path, text: &[u8], bundle: &Bundle) -> Result<()> {
-    let identity = |path: &Path| Stamp::of(path).map(|stamp| stamp.identity());
-    let is_input =
-        identity(path).is_some_and(|old| bundle.inputs.iter().any(|input| identity(as_path(input)) == Some(old)));
+    let old = Stamp::identity_of(as_bytes(path));
+    let is_input = old.is_some() && bundle.inputs.iter().any(|input| Stamp::identity_of(input) == old);
     ensure!(!is_input, "{} is one of the bundle's own files, and would be overwritten", path.display());
     std::fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
 }

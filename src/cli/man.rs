@@ -1,10 +1,8 @@
 //! `man`: one manual page, from the definitions behind `--help` and those of the settings.
 
-use super::commands::Cli;
 use crate::config::SETTINGS;
 use anyhow::Result;
 use bstr::ByteSlice;
-use clap::CommandFactory;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, roman};
 use std::io::Write;
@@ -15,8 +13,8 @@ use std::io::Write;
 pub struct Args {}
 
 impl Args {
-    pub fn run(self, out: &mut dyn Write) -> Result<u8> {
-        let mut command = Cli::command().disable_help_subcommand(true);
+    pub fn run(self, program: clap::Command, out: &mut dyn Write) -> Result<u8> {
+        let mut command = program.disable_help_subcommand(true);
         command.build();
         let man = Man::new(command.clone());
         man.render_title(out)?;

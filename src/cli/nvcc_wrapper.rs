@@ -1,9 +1,9 @@
 //! Entry by the name `nvcc_wrapper`: a C++ compiler that is really nvcc.
 
+use super::compile;
 use crate::bytes::{as_bytes, as_path, join, split_path, variable};
 use crate::compiler::nvcc_wrapper::{Line, without_pragma_ident};
-use crate::launch;
-use crate::process::{Command, Stderr, die_if_interrupted, exit_code, find_program, first_on_path, is_launcher};
+use crate::process::{Command, Stderr, as_shell_finds, die_if_interrupted, exit_code, find_program, is_launcher};
 use anyhow::{Context, Result};
 use bstr::{BString, ByteSlice};
 
@@ -15,10 +15,10 @@ pub fn is_ours(word: &[u8]) -> bool {
     if split_path(word).1 != b"nvcc_wrapper" {
         return word == SWITCH.as_bytes();
     }
-    let path = if word.contains(&b'/') { Some(word.into()) } else { first_on_path(word) };
+
     let calls_us =
         |path: &BString| std::fs::read(as_path(path)).is_ok_and(|text| text.contains_str(format!(" {SWITCH} ")));
-    path.is_none_or(|path| is_launcher(as_path(&path)) || calls_us(&path))
+    as_shell_finds(word).is_none_or(|path| is_launcher(as_path(&path)) || calls_us(&path))
 }
 
 pub fn main(words: &[BString]) -> u8 {
@@ -57,15 +57,15 @@ fn run(words: &[BString], dry_run: bool) -> Result<u8> {
         [vec![nvcc.clone()], line.nvcc_args(&host, || release(&nvcc).unwrap_or(u32::MAX))].concat()
     };
     if dry_run {
-        return Ok(super::dry_run(&command));
+        return Ok(compile::dry_run(&command, "\n"));
     }
     if line.show || set("NVCC_WRAPPER_SHOW_COMMANDS_BEING_RUN").is_some_and(|switch| switch == "1") {
-        let code = super::print_lines([bstr::join(" && ", launch::dry_run(&command)).into()]);
+        let code = compile::dry_run(&command, " && ");
         if line.show {
             return Ok(code);
         }
     }
-    let Some(copies) = copies else { return Ok(launch::launch(&command)) };
+    let Some(copies) = copies else { return Ok(compile::main(&command)) };
     // A temporary source is not worth caching, and we must stay to remove it.
     let finished = Command::new(command[0].clone()).args(&command[1..]).capture(Stderr::LikeOurs);
     drop(copies);

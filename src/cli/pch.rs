@@ -1,6 +1,8 @@
 //! `pch`: listing precompiled headers, and suggesting one.
 
+use crate::bytes::{as_bytes, shell_line};
 use crate::compiler::{read_database, sample};
+use crate::explain::text::seconds;
 use crate::pch::{Catalogue, Survey};
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
@@ -52,7 +54,7 @@ fn list(json: bool, out: &mut dyn Write) -> Result<()> {
     let (_, store) = super::open_here()?;
     let catalogue = Catalogue::load(&store);
     let pchs: Vec<_> = catalogue.stored(&store).collect();
-    let seconds = |ms| ms as f64 / 1000.0;
+
     if json {
         let describe = |pch: &&crate::pch::Pch| {
             serde_json::json!({
@@ -100,11 +102,7 @@ fn suggest(build_dir: &Path, header: &Path, out: &mut dyn Write) -> Result<()> {
         "Predicted gain: {:.1} s of CPU per cold build ({saved:.1} s saved, less {cost:.1} s for the PCHs).",
         saved - cost
     )?;
-    writeln!(
-        out,
-        "To use it: export SDFG_LAUNCH_PCH_HEADER={}",
-        crate::bytes::shell_line([crate::bytes::as_bytes(header)])
-    )?;
+    writeln!(out, "To use it: export SDFG_LAUNCH_PCH_HEADER={}", shell_line([as_bytes(header)]))?;
     if !suggestion.define_first.is_empty() {
         writeln!(
             out,

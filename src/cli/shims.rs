@@ -1,7 +1,7 @@
 //! `shims`: links to this program under the names of the tools that it stands in for.
 
-use crate::bytes::{as_bytes, as_path, variable};
-use crate::process::{find_program, is_launcher};
+use crate::bytes::{as_bytes, as_path, paths_in, shell_line, split_path};
+use crate::process::{find_program, is_launcher, path_folders};
 use anyhow::{Context, Result, bail};
 use bstr::{BString, ByteSlice};
 use std::collections::BTreeSet;
@@ -25,16 +25,15 @@ impl Args {
         create(&self.dir, &names)?;
         writeln!(out, "Linked {}.", bstr::join(", ", &names).as_bstr())?;
         let dir = std::path::absolute(&self.dir)?;
-        writeln!(out, "To use them: export PATH={}:\"$PATH\"", crate::bytes::shell_line([as_bytes(&dir)]))?;
+        writeln!(out, "To use them: export PATH={}:\"$PATH\"", shell_line([as_bytes(&dir)]))?;
         Ok(0)
     }
 }
 
 /// Only tools that exist get a link: a build that finds `clang` on PATH will try to use it.
 pub fn installed_tools() -> BTreeSet<BString> {
-    let path = variable("PATH").unwrap_or_default();
-    let files = path.split_str(":").flat_map(|folder| fs::read_dir(as_path(folder))).flatten().flatten();
-    let names: BTreeSet<BString> = files.map(|file| as_bytes(&file.file_name()).into()).collect();
+    let files = path_folders().into_iter().flat_map(|folder| paths_in(&folder));
+    let names: BTreeSet<BString> = files.map(|file| split_path(&file).1.into()).collect();
     names
         .into_iter()
         .filter(|name| (name == "cmake" || is_compiler_name(name)) && find_program(name).is_some())

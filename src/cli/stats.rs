@@ -1,6 +1,7 @@
 //! `stats`: what the cache has done and what it holds.
 
 use crate::config::{Config, find_setting};
+use crate::explain::text::seconds;
 use crate::journal::{Event, Journal, Outcome, Totals};
 use crate::store::{Direction, Pause, PendingUpload, Remote, Store, Usage};
 use anyhow::Result;
@@ -61,7 +62,7 @@ impl Args {
         });
         let stats = Stats {
             hit_rate: totals.hits as f64 / (totals.hits + totals.misses).max(1) as f64,
-            saved_seconds: totals.saved_ms() as f64 / 1000.0,
+            saved_seconds: seconds(totals.saved_ms()),
             totals,
             size_bytes: usage.size,
             max_size_bytes: config.max_size,

@@ -1,7 +1,7 @@
 //! `verify`: checking the promise on a project, or the cache's own entries.
 
 use crate::compiler::{read_database, sample};
-use crate::launch::{Verdict, verify};
+use crate::verify::{Verdict, verify};
 use anyhow::Result;
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -35,7 +35,7 @@ impl Args {
 
     fn verify_build(&self, build_dir: &Path, out: &mut dyn Write) -> Result<u8> {
         let entries = sample(read_database(build_dir)?, self.sample.map_or(usize::MAX, Into::into));
-        let jobs = self.jobs.or(std::thread::available_parallelism().ok()).map_or(1, Into::into);
+        let jobs = self.jobs.map_or_else(crate::host::cores, Into::into);
         let queue = Mutex::new(entries.iter());
         let (sender, verdicts) = std::sync::mpsc::channel();
         let mut counts: BTreeMap<String, usize> = BTreeMap::new();

@@ -89,7 +89,7 @@ fn build<'a>(folder: &[u8], options: &[&'a [u8]]) -> Result<Request, &'a [u8]> {
     while let Some(arg) = rest.next() {
         let count_follows = rest.peek().is_some_and(|next| !next.starts_with(b"-"));
         if matches!(arg, b"-j" | b"--parallel") && !count_follows {
-            build.jobs = std::thread::available_parallelism().ok().map(usize::from);
+            build.jobs = Some(crate::host::cores());
         } else if let Some(count) = value("-j", arg, &mut rest).or_else(|| value("--parallel", arg, &mut rest)) {
             build.jobs = Some(job_count(count).ok_or(arg)?);
         } else if let Some(target) = value("--target", arg, &mut rest).or_else(|| value("-t", arg, &mut rest)) {

@@ -1,10 +1,9 @@
 //! A first configure: CMake runs with the launcher switched on and its probes served from the cache.
 
 use super::arguments::{Configure, TOOLCHAIN_FILE};
-use super::locate::programs_on_path;
-use super::{Cache, Done};
+use super::{Done, Shim};
 use crate::bytes::{as_bytes, as_path, variable};
-use crate::process::{Command, is_launcher};
+use crate::process::{Command, as_shell_finds, is_launcher};
 
 /// Each language with the variable that chooses its compiler, and the usual choice.
 const LANGUAGES: [(&str, &str, &str); 4] =
@@ -19,7 +18,7 @@ pub fn switch_launcher_on(mut cmake: Command, request: &Configure) -> Command {
         let setting = format!("CMAKE_{language}_COMPILER_LAUNCHER");
         let chosen = defined(&format!("CMAKE_{language}_COMPILER")).map(|(_, compiler)| compiler.clone());
         let chosen = chosen.or_else(|| variable(chooser)).unwrap_or_else(|| usual.into());
-        let is_shim = programs_on_path(&chosen).first().is_some_and(|compiler| is_launcher(as_path(compiler)));
+        let is_shim = as_shell_finds(&chosen).is_some_and(|compiler| is_launcher(as_path(&compiler)));
         if (!is_shim || is_set(TOOLCHAIN_FILE)) && !is_set(&setting) {
             cmake = cmake.env(&setting, as_bytes(&launcher));
         }
@@ -29,14 +28,14 @@ pub fn switch_launcher_on(mut cmake: Command, request: &Configure) -> Command {
 
 /// The error says why CMake has not run.
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
-pub fn run(cmake: &Command, cache: &Cache) -> anyhow::Result<Done> {
+pub fn run(cmake: &Command, shim: &Shim) -> anyhow::Result<Done> {
     use anyhow::Context;
-    let (status, tally) = super::probes::supervise(cmake, cache)
+    let (status, tally) = super::probes::supervise(cmake, shim)
         .context("recording needs ptrace, which a container may forbid and a debugger or strace takes for itself")?;
     Ok(Done { status, sentence: tally.to_string(), saved_ms: tally.saved_ms })
 }
 
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
-pub fn run(_: &Command, _: &Cache) -> anyhow::Result<Done> {
+pub fn run(_: &Command, _: &Shim) -> anyhow::Result<Done> {
     anyhow::bail!("recording needs Linux on x86-64 or AArch64")
 }

@@ -1,24 +1,17 @@
 //! Finding the real CMake.
 
-use crate::bytes::{as_bytes, as_path, join, split_path, variable};
-use crate::process::{is_launcher, is_script};
+use crate::bytes::{as_bytes, as_path, split_path, variable};
+use crate::process::{is_launcher, is_script, on_path};
 use bstr::{BString, ByteSlice};
 
 /// The first `cmake` on PATH that does not lead back to us.
 pub fn real_cmake() -> Option<BString> {
-    programs_on_path(b"cmake").into_iter().filter(|program| !is_launcher(as_path(program))).find_map(|program| {
+    on_path(b"cmake").filter(|program| !is_launcher(as_path(program))).find_map(|program| {
         let path = as_path(&program);
         let script = if is_script(path) { std::fs::read(path).unwrap_or_default() } else { Vec::new() };
         let calls_us = script.replace("\"", "").replace("'", "").contains_str("sdfg-launch cmake");
         (!calls_us).then(|| behind_python_wrapper(&program, &script).unwrap_or(program))
     })
-}
-
-pub fn programs_on_path(name: &[u8]) -> Vec<BString> {
-    let path = variable("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
-    let candidates = path.split_str(":").map(|folder| join(if folder.is_empty() { b"." } else { folder }, name));
-    let can_run = |path| rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok();
-    candidates.filter(|program| as_path(program).is_file() && can_run(as_path(program).to_owned())).collect()
 }
 
 /// PyPI's `cmake` is a Python script that takes a tenth of a second to exec the real one.

@@ -4,19 +4,20 @@
 mod arguments;
 mod configure;
 mod direct;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod locate;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod probes;
 
-pub use direct::ahead::{JOB as COMPILE_AHEAD_JOB, compile as compile_ahead};
-pub use direct::common_headers::CommonHeaders;
+pub use direct::ahead::CompileAhead;
 pub use locate::real_cmake;
 
 use crate::bytes::as_path;
+use crate::cache::Cache;
 use crate::config::Config;
-use crate::journal::{Event, Journal, Outcome};
+use crate::journal::{Event, Outcome};
 use crate::process::{self, Command};
-use crate::store::{Store, Upkeep};
 use anyhow::{Result, anyhow};
 use arguments::Request;
 use bstr::BString;
@@ -24,9 +25,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::SystemTime;
 
-struct Cache {
+/// The settings for a project, and their cache.
+struct Shim {
     config: Config,
-    store: Store,
+    cache: Cache,
 }
 
 /// A call that the shim saw through to its end.
@@ -46,7 +48,7 @@ pub fn run(mut cmake: Command) -> u8 {
         Request::Build(build) => (absolute(Some(&build.folder)), absolute(Some(&build.folder))),
         Request::Bare(_) => (absolute(None), absolute(None)),
     };
-    let Some(cache) = Cache::open(&source) else { return cmake.exec() };
+    let Some(shim) = Shim::open(&source) else { return cmake.exec() };
     let done = match request {
         Request::Configure(configure) => {
             // Without -B, the one folder named may be a build tree.
@@ -55,17 +57,17 @@ pub fn run(mut cmake: Command) -> u8 {
                 Err(anyhow!("the build tree exists already"))
             } else {
                 cmake = configure::switch_launcher_on(cmake, &configure);
-                direct::ahead::start(&cache, &source, &tree, &configure.definitions);
-                configure::run(&cmake, &cache)
+                direct::ahead::start(&shim, &source, &tree, &configure.definitions);
+                configure::run(&cmake, &shim)
             }
         }
-        Request::Build(build) => direct::run(&cache, &tree, build.jobs),
+        Request::Build(build) => direct::run(&shim, &tree, build.jobs),
         Request::Bare(reason) => Err(anyhow!(reason)),
         Request::Other => unreachable!("it has become CMake"),
     };
     process::die_if_interrupted();
-    cache.finish(started, &tree, &done);
-    drop(cache);
+    shim.finish(started, &tree, &done);
+    drop(shim);
     done.map_or_else(|_| cmake.exec(), |done| process::exit_code(done.status))
 }
 
@@ -74,19 +76,19 @@ fn absolute(folder: Option<&BString>) -> PathBuf {
     std::path::absolute(folder).unwrap_or_default().components().collect()
 }
 
-impl Cache {
+impl Shim {
     /// `None` if the launcher is switched off or cannot work; the compiles then say why.
     fn open(project: &Path) -> Option<Self> {
         let config = Config::load(project).inspect_err(|error| log::warn!("{error:#}")).ok()?;
-        let store = Store::open(config.dir.clone(), config.max_size, config.shared);
-        let store = store.inspect_err(|error| log::warn!("cannot use the cache: {error}")).ok()?;
-        (!config.disable).then_some(Self { config, store })
+        if config.disable {
+            return None;
+        }
+        let cache = Cache::open(&config).inspect_err(|error| log::warn!("cannot use the cache: {error}")).ok()?;
+        Some(Self { config, cache })
     }
 
     fn finish(&self, started: SystemTime, tree: &Path, done: &Result<Done>) {
-        if matches!(self.store.settle(), Upkeep::Unfinished) {
-            let _ = process::detach("upkeep", &());
-        }
+        self.cache.settle();
         let sentence = match done {
             Ok(done) => done.sentence.clone(),
             Err(reason) => format!("ran CMake bare: {reason:#}"),
@@ -97,6 +99,6 @@ impl Cache {
             Ok(done) => event.saved_ms = done.saved_ms,
             Err(_) => event.wall_ms = 0,
         }
-        Journal(&self.store.folder).append(&event);
+        self.cache.journal().append(&event);
     }
 }

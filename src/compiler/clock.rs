@@ -5,7 +5,7 @@
 //! copy's access time shows whether it was read.
 
 use crate::bytes::{as_path, join, variable};
-use crate::inputs::directives::occurrences;
+use crate::inputs::text::occurrences;
 use crate::process::{Command, Finished, anonymous_file};
 use bstr::ByteSlice;
 use std::fs::{File, FileTimes};

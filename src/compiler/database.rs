@@ -1,7 +1,7 @@
 //! `compile_commands.json`, and sending one of its commands' outputs somewhere else.
 
 use super::flags::{Dep, Role};
-use crate::bytes::as_bytes;
+use crate::bytes::{as_bytes, as_path, split_shell_line, without_bom};
 use anyhow::{Context, Result, ensure};
 use bstr::BString;
 use std::path::{Path, PathBuf};
@@ -28,17 +28,16 @@ pub fn read_database(place: &Path) -> Result<Vec<DatabaseEntry>> {
     let path = std::path::absolute(if place.is_file() { place.into() } else { place.join("compile_commands.json") })?;
     let hint = "with CMake, configure with -DCMAKE_EXPORT_COMPILE_COMMANDS=ON";
     let text = std::fs::read(&path).with_context(|| format!("cannot read {} ({hint})", path.display()))?;
-    let written: Vec<Written> = serde_json::from_slice(text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&text))
+    let written: Vec<Written> = serde_json::from_slice(without_bom(&text))
         .with_context(|| format!("{} is not a compilation database", path.display()))?;
     ensure!(!written.is_empty(), "{} lists no compiles", path.display());
     let entry = |Written { directory, file, arguments, command }| {
-        let words =
-            arguments.or_else(|| Some(shlex::bytes::split(&command?)?.into_iter().map(BString::from).collect()));
+        let words = arguments.or_else(|| split_shell_line(&command?));
         let words: Vec<_> =
             words.into_iter().flatten().skip_while(|word| crate::process::is_cache_name(word)).collect();
         ensure!(!words.is_empty(), "{} has no readable command for {file}", path.display());
-        let directory = path.parent().unwrap_or(&path).join(crate::bytes::as_path(&directory));
-        Ok(DatabaseEntry { file: directory.join(crate::bytes::as_path(&file)), directory, words })
+        let directory = path.parent().unwrap_or(&path).join(as_path(&directory));
+        Ok(DatabaseEntry { file: directory.join(as_path(&file)), directory, words })
     };
     written.into_iter().map(entry).collect()
 }

@@ -128,7 +128,7 @@ pub fn split_by(tables: &[&[Flag]], mut words: &[BString]) -> Vec<Arg> {
         match flags::take(tables, &mut words) {
             Some(arg) => args.push(refine(arg)),
             None => {
-                args.push(Arg { role: UNKNOWN, name: "", value: first.clone(), words: vec![first.clone()] });
+                args.push(Arg::refused(first));
                 words = &words[1..];
             }
         }

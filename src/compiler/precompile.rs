@@ -1,6 +1,7 @@
 //! The commands that examine, build and load a precompiled header, for gcc and clang.
 
-use super::{Arg, Exposure, Family, Invocation, Language, Role};
+use super::family::{PchHabits, PchLoading};
+use super::{Arg, Exposure, Invocation, Language, Role};
 use crate::bytes::{as_bytes, concat};
 use crate::process::{Command, Stderr};
 use crate::reason::Declined;
@@ -16,7 +17,7 @@ pub struct MacroFlag(BString);
 
 impl MacroFlag {
     pub fn name(&self) -> &[u8] {
-        crate::inputs::directives::identifier(&self.0[2..]).0
+        crate::inputs::text::identifier(&self.0[2..]).0
     }
 
     /// Whatever follows the name.
@@ -28,7 +29,11 @@ impl MacroFlag {
 impl Invocation {
     /// Whether this is C++ for the host, from a compiler whose PCHs we know.
     pub fn is_host_cxx(&self) -> bool {
-        matches!(self.driver.family, Family::Gcc | Family::Clang | Family::Intel) && self.language == Language::Cxx
+        self.habits().our_pch.is_some() && self.language == Language::Cxx
+    }
+
+    pub fn pch_habits(&self) -> PchHabits {
+        self.habits().our_pch.unwrap_or_default()
     }
 
     /// Why no PCH of ours can stand in for a header here.
@@ -57,25 +62,6 @@ impl Invocation {
         }
     }
 
-    /// `header` is a name to search for, or an absolute path.
-    pub fn force_include(&mut self, header: &[u8]) -> Result<(), Declined> {
-        self.add(&["-include".into(), header.into()])
-    }
-
-    /// Undoes `force_include`, if that was the last change.
-    #[must_use]
-    pub fn without_forced_include(&self) -> Self {
-        let mut plain = self.clone();
-        let words = plain.args.pop().map_or(0, |arg| arg.words.len());
-        plain.command.args.truncate(plain.command.args.len() - words);
-        plain
-    }
-
-    /// How diagnostics name the place that a forced header is included from.
-    pub fn forced_include_place(&self) -> &'static str {
-        if self.driver.family.is_clang() { "<built-in>:1" } else { "<command-line>" }
-    }
-
     /// The flags that a PCH depends on, apart from macros.
     pub fn pch_flags(&self) -> impl Iterator<Item = &BString> {
         self.args.iter().filter(|arg| shapes_pch(arg)).flat_map(|arg| &arg.words)
@@ -84,31 +70,6 @@ impl Invocation {
     pub fn macro_flags(&self) -> Vec<MacroFlag> {
         let flags = self.args.iter().filter(|arg| matches!(arg.role, Role::Define | Role::Undefine));
         flags.map(|arg| MacroFlag(concat(&[arg.name.as_bytes(), &arg.value]))).collect()
-    }
-
-    /// gcc refuses a PCH that ever saw the name of a macro that is defined only now. clang accepts
-    /// it, and compiles the wrong code.
-    pub fn checks_pch_macros(&self) -> bool {
-        self.driver.family == Family::Gcc
-    }
-
-    /// gcc's PCH forgets `#pragma GCC diagnostic`, even between a push and its pop.
-    pub fn pch_forgets_diagnostic_pragmas(&self) -> bool {
-        self.driver.family == Family::Gcc
-    }
-
-    /// Pragmas that a PCH forgets and preprocessed text does not show.
-    pub fn pragmas_lost_in_pch(&self) -> &'static [&'static str] {
-        if self.driver.family.is_clang() {
-            &["clang deprecated(", "clang restrict_expansion(", "clang final("]
-        } else {
-            &[]
-        }
-    }
-
-    /// clang stores absolute paths in a PCH, whichever way they were spelled.
-    pub fn pch_respells_paths(&self) -> bool {
-        self.driver.family.is_clang()
     }
 
     /// Preprocesses `header`, showing macro definitions, and lists every file in `depfile`.
@@ -122,22 +83,17 @@ impl Invocation {
 
     /// Builds the PCH, and lists the user's headers in `depfile`.
     pub fn precompile_command(&self, macros: &[MacroFlag], header: &Path, pch: &Path, depfile: &Path) -> Command {
-        let mut command = self.header_command(macros).args(["-c", "-MMD", "-MF"]).args([
-            as_bytes(depfile),
-            b"-o".as_bstr(),
-            as_bytes(pch),
-        ]);
-        if self.driver.family.is_clang() {
-            // Our own facts judge its inputs, by content.
-            command = command.args(["-Xclang", "-fno-pch-timestamp"]);
-        }
-        command.args(["-x", "c++-header"]).args([as_bytes(header)])
+        self.header_command(macros)
+            .args(["-c", "-MMD", "-MF"])
+            .args([as_bytes(depfile), b"-o".as_bstr(), as_bytes(pch)])
+            .args(self.pch_habits().build_flags)
+            .args(["-x", "c++-header"])
+            .args([as_bytes(header)])
     }
 
-    /// clang emits what a PCH defines in the order that it was stored, which can change the order of
-    /// static initialisers. This compares the code for `header` with that for nothing after its `pch`.
+    /// Compares the code for `header` with that for nothing after its `pch`.
     pub fn pch_reorders_code(&self, macros: &[MacroFlag], header: &Path, pch: &Path) -> std::io::Result<bool> {
-        if !self.driver.family.is_clang() {
+        if !self.pch_habits().reorders_code {
             return Ok(false);
         }
         let code = |inputs: &[&[u8]]| {
@@ -183,7 +139,7 @@ impl Invocation {
                 [if request.system_headers { "-MD" } else { "-MMD" }.into(), "-MF".into(), request.path.clone()];
             loading.add(&flags)?;
         }
-        if self.driver.family.is_clang() {
+        if self.habits().pch_loading == PchLoading::ByFlag {
             loading.add(&["-include-pch".into(), as_bytes(pch).into()])?;
         } else {
             let stand_in = scratch.join("prefix.h");
@@ -200,13 +156,13 @@ impl Invocation {
     }
 
     /// Whether the warnings of a PCH's build, then those of the compile that loads it, are together
-    /// what one compile prints. clang ends with a count, and gcc says "At global scope" as needed.
+    /// what one compile prints. gcc says "At global scope" as needed.
     pub fn warnings_join(&self, first: &[u8], second: &[u8]) -> bool {
         let enters_function =
             second.lines().next().is_some_and(|line| line.contains_str(&self.source) && line.contains_str(" In "));
         let wraps =
             self.args.iter().any(|arg| arg.text().starts_with(b"-fmessage-length=") && !arg.value.ends_with(b"=0"));
-        let joins = self.driver.family == Family::Gcc && enters_function && !first.contains_str("cc1plus");
+        let joins = !self.pch_habits().counts_warnings && enters_function && !first.contains_str("cc1plus");
         first.is_empty() || !wraps && (second.is_empty() || joins)
     }
 }
@@ -215,4 +171,23 @@ fn shapes_pch(arg: &Arg) -> bool {
     use Role::*;
     !matches!(arg.role, Source | Action(_) | Output | Language | Dep(_) | Define | Undefine)
         && arg.name != "-frandom-seed="
+}
+
+/// Whether `compiler` loads a PCH at all. The header warns when it is parsed, and not when it is loaded.
+pub fn try_pch(compiler: &[u8]) -> anyhow::Result<()> {
+    let folder = tempfile::tempdir()?;
+    let paths = ["probe.h", "probe.h.gch", "probe.cpp", "probe.o"].map(|name| folder.path().join(name));
+    std::fs::write(&paths[0], "#warning parsed-again\nconst int known = 1;\n")?;
+    std::fs::write(&paths[2], "int used = known;\n")?;
+    let [header, pch, source, object] = paths.each_ref().map(|path| as_bytes(path).as_bytes());
+    let run = |args: &[&[u8]]| {
+        let finished = Command::new(compiler).args(args).capture(Stderr::NoTerminal)?;
+        let complaint = finished.stderr.lines().find(|line| line.contains_str("error")).unwrap_or(b"it fails");
+        anyhow::ensure!(finished.status.success(), "{}", complaint.as_bstr());
+        Ok(finished.stderr)
+    };
+    run(&[b"-x", b"c++-header", header, b"-o", pch])?;
+    let warnings = run(&[b"-include", header, b"-c", source, b"-o", object])?;
+    anyhow::ensure!(!warnings.contains_str("parsed-again"), "it parses the header again");
+    Ok(())
 }

@@ -1,6 +1,6 @@
 //! Response files (`@FILE`), and nvcc's options files.
 
-use crate::bytes::as_path;
+use crate::bytes::{as_path, without_bom};
 use crate::reason::{Declined, Reason};
 use bstr::BString;
 
@@ -43,7 +43,7 @@ impl ResponseFiles {
                 continue;
             };
             let text = self.read(path, depth)?;
-            let text = text.strip_prefix(b"\xef\xbb\xbf").filter(|_| skips_bom).unwrap_or(&text);
+            let text = if skips_bom { without_bom(&text) } else { &text };
             let inner = split_words(text, b"'\"").ok_or_else(|| Reason::ResponseFile.with(word))?;
             expanded.extend(self.expand(&inner, skips_bom, depth + 1)?);
         }

@@ -1,6 +1,7 @@
 //! The commands that a miss runs, and how they reveal which files they read.
 
-use super::{Invocation, Language, Role, offload};
+use super::header_log;
+use super::{Invocation, Language, Role};
 use crate::bytes::as_bytes;
 use crate::config::Config;
 use crate::process::{Command, Finished, SpareCores, Stderr};
@@ -50,7 +51,7 @@ impl Steps {
         let mut listed = self.depfile.as_ref().map_or(Ok(Vec::new()), |path| invocation.read_depfile(path));
         if let (Ok(files), Some(log)) = (&mut listed, log) {
             let log = std::fs::read(log.path())?;
-            offload::merge(files, &log);
+            header_log::merge(files, &log);
             if log.is_empty() && self.complete {
                 listed = Err(Reason::UnexplainedInput.with("the compiler logged no headers"));
             }
@@ -71,8 +72,8 @@ impl Steps {
 
     fn logging_to(&self, compile: &Command, log: Option<&[u8]>) -> (Command, Option<Command>) {
         match (log, self.list.clone()) {
-            (Some(log), None) => (offload::log_all_headers(compile.clone(), log), None),
-            (Some(log), Some(list)) => (compile.clone(), Some(offload::log_user_headers(list, log))),
+            (Some(log), None) => (header_log::of_all_headers(compile.clone(), log), None),
+            (Some(log), Some(list)) => (compile.clone(), Some(header_log::of_user_headers(list, log))),
             (None, list) => (compile.clone(), list),
         }
     }
@@ -102,15 +103,7 @@ fn passes_printed(finished: &Finished) -> bool {
 
 impl Invocation {
     pub fn steps(&self, config: &Config, spare_depfile: &[u8]) -> Steps {
-        self.driver.family.rules().steps(self, config, spare_depfile)
-    }
-
-    pub fn has_parallel_passes(&self) -> bool {
-        self.parallel_passes > 1
-    }
-
-    pub fn keep_passes_in_order(&mut self) {
-        self.parallel_passes = 1;
+        self.driver.rules().steps(self, config, spare_depfile)
     }
 
     /// The command with nothing that names an output or says what to do.
@@ -120,14 +113,14 @@ impl Invocation {
 
     /// Writes a depfile with every header, and compiles nothing.
     pub fn list_command(&self, depfile: &[u8]) -> Command {
-        self.driver.family.rules().list_command(self, depfile)
+        self.driver.rules().list_command(self, depfile)
     }
 
     /// Commands that print the preprocessed source, one for each pass of the compiler. Each adds
     /// what it reads to a depfile whose name starts with `depfile`, and which is returned with it.
     pub fn preprocess_commands(&self, depfile: &[u8]) -> Option<Vec<(Command, BString)>> {
         let is_source = matches!(self.language, Language::C | Language::Cxx | Language::Cuda);
-        let passes = self.driver.family.rules().preprocess(self).filter(|_| is_source)?;
+        let passes = self.driver.rules().preprocess(self).filter(|_| is_source)?;
         let with_depfile = |(n, pass): (usize, Command)| {
             let path = crate::bytes::concat(&[depfile, n.to_string().as_bytes()]);
             (pass.args(["-MD", "-MT", "listing", "-MF"]).args([&path]), path)
@@ -135,31 +128,9 @@ impl Invocation {
         Some(passes.into_iter().enumerate().map(with_depfile).collect())
     }
 
-    /// Whether comments or macros that the code never uses can change the outputs.
-    pub fn sees_more_than_tokens(&self) -> bool {
-        let reads_comments =
-            ["documentation", "implicit-fallthrough=1", "implicit-fallthrough=4", "unused-macros", "everything"];
-        let is_such_warning = |arg: &super::Arg| {
-            arg.words.iter().any(|word| {
-                word.starts_with(b"-W")
-                    && !word.starts_with(b"-Wno-")
-                    && reads_comments.iter().any(|name| word.contains_str(name))
-            })
-        };
-        self.has_macro_debug_info()
-            || self.has(Role::RecordsCommand)
-            || self.has_own_pch()
-            || self.all_args().any(is_such_warning)
-    }
-
-    /// DWARF 5 from clang has a checksum of each file with code in it, and coverage maps have its lines.
-    pub fn records_file_contents(&self) -> bool {
-        self.driver.family.is_clang() && self.exposure() > super::Exposure::OnRequest
-    }
-
     /// Equal for two outputs that differ only by chance.
     pub fn fingerprint_output(&self) -> Option<crate::digest::Digest> {
-        self.driver.family.rules().fingerprint(crate::bytes::as_path(&self.output)).ok()
+        self.driver.rules().fingerprint(crate::bytes::as_path(&self.output)).ok()
     }
 
     /// Whether the depfile comes out wrong unless the launcher runs `steps`.

@@ -54,7 +54,7 @@ fn read(path: &Path) -> Result<String> {
 }
 
 /// `allowed` is the narrowest scope that this file may set.
-fn parse(text: &str, path: &Path, allowed: Scope) -> Result<Vec<Assignment>> {
+pub(super) fn parse(text: &str, path: &Path, allowed: Scope) -> Result<Vec<Assignment>> {
     let origin = |span: Option<std::ops::Range<usize>>| {
         let before = &text.as_bytes()[..span.map_or(0, |span| span.start.min(text.len()))];
         Origin::File { path: path.into(), line: 1 + memchr::memchr_iter(b'\n', before).count() }

@@ -1,7 +1,10 @@
 //! Settings: from the environment, then the project's file, then the user's.
 
 mod file;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod settings;
+mod value;
 
 pub use file::{PROJECT_FILE, set_in_file, user_file};
 pub use settings::{Config, NvccDepfile, PchMode, Relocate, SETTINGS, Scope, Setting, find_setting};

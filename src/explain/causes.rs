@@ -14,7 +14,14 @@ pub struct Group<'a> {
     pub lost_ms: u64,
 }
 
-impl Group<'_> {
+impl<'a> Group<'a> {
+    /// Each once, the slowest first.
+    pub fn sources(&self) -> Vec<&'a str> {
+        let mut seen = foldhash::HashSet::default();
+        let sources = self.events.iter().map(|event| &*event.source);
+        sources.filter(|source| !source.is_empty() && seen.insert(*source)).collect()
+    }
+
     /// "212 misses, 34 s". A call that became the compiler was not timed.
     pub fn cost(&self) -> String {
         let calls = match self.events[0].outcome {

@@ -3,6 +3,8 @@
 mod build;
 mod causes;
 pub mod doctor;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 pub mod report;
 pub mod text;
 pub mod why;

@@ -1,5 +1,6 @@
 //! How numbers, names and colour look in all that is printed.
 
+use crate::bytes::tidy;
 use clap::builder::styling::{AnsiColor, Style};
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
@@ -11,7 +12,7 @@ pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Paint(bool);
 
 impl Paint {
@@ -87,19 +88,6 @@ impl Base {
         let below = self.0.as_ref().and_then(|base| path.strip_prefix(base).ok());
         below.filter(|below| !below.as_os_str().is_empty()).unwrap_or(&path).display().to_string()
     }
-}
-
-/// Without `.` and `..`, so that one file has one name from every build folder.
-pub fn tidy(path: &Path) -> PathBuf {
-    let mut tidy = PathBuf::new();
-    for step in path.components() {
-        match step {
-            std::path::Component::CurDir => {}
-            std::path::Component::ParentDir if tidy.file_name().is_some() => drop(tidy.pop()),
-            _ => tidy.push(step),
-        }
-    }
-    tidy
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use super::lex::{Outline, outline};
 use super::stand_ins;
-use crate::bytes::{as_path, join, split_path};
+use crate::bytes::{as_bytes, as_path, join, split_path, tidy, without_bom};
 use crate::digest::Digest;
 use crate::inputs::{Fact, Stamp};
 use anyhow::{Context, Result, ensure};
@@ -137,8 +137,8 @@ impl<'a> Files<'a> {
             return Ok(known);
         }
         self.read.push(path.into());
-        let text = [prologue, text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text)].concat();
-        let file = self.add(Some(path.into()), &tidy(name), text);
+        let text = [prologue, without_bom(&text)].concat();
+        let file = self.add(Some(path.into()), as_bytes(&tidy(as_path(name))), text);
         self.by_identity.insert(identity, file);
         Ok(file)
     }
@@ -162,18 +162,5 @@ fn read(path: &[u8]) -> Result<((u64, u64), Vec<u8>)> {
 /// `..` stays, as it may follow a link.
 fn without_dots(path: &[u8]) -> BString {
     let steps = as_path(path).components().filter(|step| *step != std::path::Component::CurDir);
-    crate::bytes::as_bytes(&steps.collect::<std::path::PathBuf>()).into()
-}
-
-/// A name without `.` and `..`, as far as its text allows.
-fn tidy(name: &[u8]) -> BString {
-    let mut steps: Vec<&[u8]> = Vec::new();
-    for step in name.split_str("/") {
-        match step {
-            b"" | b"." => {}
-            b".." if steps.last().is_some_and(|last| *last != b"..") => drop(steps.pop()),
-            _ => steps.push(step),
-        }
-    }
-    bstr::join("/", steps).into()
+    as_bytes(&steps.collect::<std::path::PathBuf>()).into()
 }

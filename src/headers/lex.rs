@@ -1,5 +1,6 @@
 //! Finding the directives of a file, as NVRTC's preprocessor does.
 
+use crate::inputs::text::{is_word, quoted_length};
 use bstr::ByteSlice;
 use std::ops::Range;
 use std::rc::Rc;
@@ -23,7 +24,7 @@ impl Token {
     }
 
     pub fn is_name(&self) -> bool {
-        self.text.first().is_some_and(|byte| !byte.is_ascii_digit()) && self.text.iter().all(|&byte| in_name(byte))
+        self.text.first().is_some_and(|byte| !byte.is_ascii_digit()) && self.text.iter().all(|&byte| is_word(byte))
     }
 }
 
@@ -111,10 +112,6 @@ fn splice(original: &[u8]) -> (Vec<u8>, Vec<(usize, usize)>) {
     (text, splices)
 }
 
-fn in_name(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | 0x80..)
-}
-
 #[derive(Clone)]
 struct Lexer<'a> {
     text: &'a [u8],
@@ -188,13 +185,13 @@ fn length(text: &[u8]) -> usize {
         [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => {
             let continues = |&at: &usize| match text[at] {
                 b'+' | b'-' => b"eEpP".contains(&text[at - 1]),
-                b'\'' => text.get(at + 1).is_some_and(|&byte| in_name(byte)),
-                byte => byte == b'.' || in_name(byte),
+                b'\'' => text.get(at + 1).is_some_and(|&byte| is_word(byte)),
+                byte => byte == b'.' || is_word(byte),
             };
             1 + (1..text.len()).take_while(continues).count()
         }
-        [first, ..] if in_name(*first) => {
-            let (name, rest) = text.split_at(text.iter().take_while(|&&byte| in_name(byte)).count());
+        [first, ..] if is_word(*first) => {
+            let (name, rest) = text.split_at(text.iter().take_while(|&&byte| is_word(byte)).count());
             name.len()
                 + match (name, rest) {
                     (b"R" | b"LR" | b"uR" | b"UR" | b"u8R", [b'"', ..]) => raw_length(rest).unwrap_or(0),
@@ -207,18 +204,6 @@ fn length(text: &[u8]) -> usize {
         [b'<', b'<', ..] | [b'>', b'>', ..] | [b'<' | b'>' | b'=' | b'!', b'=', ..] => 2,
         _ => 1,
     }
-}
-
-/// A quote that is not closed, as in `#error don't`, reaches to the end of its line.
-fn quoted_length(text: &[u8]) -> usize {
-    let mut at = 1;
-    while let Some(&byte) = text.get(at).filter(|&&byte| byte != b'\n') {
-        if byte == text[0] {
-            return at + 1;
-        }
-        at += if byte == b'\\' { 2 } else { 1 };
-    }
-    at.min(text.len())
 }
 
 fn raw_length(text: &[u8]) -> Option<usize> {

@@ -6,6 +6,8 @@
 mod condition;
 mod files;
 mod flags;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod lex;
 mod macros;
 mod predefined;
@@ -18,10 +20,11 @@ pub use flags::Flags;
 pub use predefined::Version;
 
 use crate::bytes::{as_bytes, as_path};
+use crate::cache::Cache;
 use crate::config::Config;
 use crate::digest::Digest;
-use crate::inputs::{Fact, Stamp, Stamps, check_all};
-use crate::store::{Entry, Kind, Store};
+use crate::inputs::{Fact, Stamp, check_all};
+use crate::store::{Entry, Kind};
 use anyhow::{Result, ensure};
 use bstr::{BString, ByteSlice};
 use files::{Files, Search};
@@ -54,16 +57,16 @@ pub struct Header {
 }
 
 impl Request {
-    /// As `bundle`, but from the cache where that holds. The caller settles the store.
-    pub fn cached_bundle(&self, config: &Config, store: &Store) -> Result<Bundle> {
+    /// As `bundle`, but from the cache where that holds.
+    pub fn cached_bundle(&self, config: &Config, cache: &Cache) -> Result<Bundle> {
+        let Cache { store, stamps } = cache;
         let prologue = self.prologue()?;
         // The program itself holds the macros and the stand-ins.
         let program = Stamp::of(&std::env::current_exe()?);
         let key = postcard::to_stdvec(&("headers", self, &prologue, program, as_bytes(&std::env::current_dir()?)))?;
         let entry = Entry { kind: Kind::Note, key: Digest::of(&key) };
-        let table = store.folder.open_local(Stamps::FILE, std::fs::File::options().read(true).write(true));
         if let Some(known) = (!config.recache).then(|| store.read::<Bundle>(entry)).flatten() {
-            match check_all(&known.facts, &Stamps::new(table.ok())) {
+            match check_all(&known.facts, stamps) {
                 Ok(()) => {
                     log::debug!("the bundle is from the cache");
                     return Ok(known);
@@ -75,6 +78,7 @@ impl Request {
         if let Some(Err(error)) = (!config.read_only).then(|| store.write(entry, &bundle)) {
             log::warn!("cannot store the bundle: {error}");
         }
+        cache.settle();
         Ok(bundle)
     }
 

@@ -30,7 +30,7 @@ pub fn check_all(facts: &[Fact], stamps: &Stamps) -> Result<(), Change> {
         let is_sealed = stamps.has_seal(seal);
         let mut lasts = !is_sealed;
         for (fact, stamp) in run.iter().zip(seen).filter(|(fact, _)| !is_sealed || fact.claim().is_none()) {
-            lasts &= fact.check_with(stamp, stamps)? && stamp.is_none_or(|stamp| stamps.trusts(&stamp));
+            lasts &= fact.check(stamp, stamps)? && stamp.is_none_or(|stamp| stamps.trusts(&stamp));
         }
         if lasts {
             stamps.add_seal(seal);

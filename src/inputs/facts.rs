@@ -19,7 +19,7 @@ pub enum Fact {
     /// Files that were looked for in vain. `names` are relative to `folder`, each followed by NUL.
     /// A folder of such a name is no file.
     NoFiles { folder: BString, names: BString },
-    /// A path where there was nothing at all.
+    /// Nothing writes this. It keeps its place because format v1 numbers the variants.
     Absent { path: BString },
     /// A clang PCH records this of its inputs, in seconds.
     Modified { path: BString, seconds: i64 },
@@ -42,6 +42,11 @@ impl Fact {
         Some(Self::Twins { paths, same_file, same_time: one.mtime() == other.mtime() })
     }
 
+    /// The file, if this says that it was read.
+    pub fn file_read(&self) -> Option<&BString> {
+        if let Self::Content { path, .. } = self { Some(path) } else { None }
+    }
+
     pub fn paths_mut(&mut self) -> &mut [BString] {
         match self {
             Self::Content { path, .. }
@@ -62,12 +67,8 @@ impl Fact {
         }
     }
 
-    pub fn check(&self, stamps: &Stamps) -> Result<(), Change> {
-        self.check_with(self.claim().and_then(|(path, _)| Stamp::of(as_path(path))), stamps).map(drop)
-    }
-
     /// `stamp` is that of the claim's path. Returns whether the fact will hold for as long as it stays.
-    pub(super) fn check_with(&self, stamp: Option<Stamp>, stamps: &Stamps) -> Result<bool, Change> {
+    pub(super) fn check(&self, stamp: Option<Stamp>, stamps: &Stamps) -> Result<bool, Change> {
         let unless = |holds: bool, change: fn(BString) -> Change, path: &BString| {
             if holds { Ok(true) } else { Err(change(path.clone())) }
         };

@@ -1,6 +1,7 @@
 //! What a compiler can see of a file besides its preprocessed tokens: where its code stands, which
 //! macros it is written with, and comments that silence warnings.
 
+use super::text::{identifier, quoted_length};
 use super::{Stamp, Stamps};
 use crate::digest::Digest;
 use bstr::ByteSlice;
@@ -26,12 +27,12 @@ pub fn layout_digest(path: &Path, spacing: Spacing, stamps: &Stamps) -> Option<D
     })
 }
 
-fn layout(text: &[u8], spacing: Spacing) -> Vec<u8> {
+pub(super) fn layout(text: &[u8], spacing: Spacing) -> Vec<u8> {
     let mut code = Vec::new();
     let mut in_directive = false;
     for (number, line) in blank_comments(text).lines().enumerate() {
         let words = line.trim_ascii();
-        let directive = words.strip_prefix(b"#").map(|rest| super::directives::identifier(rest.trim_ascii_start()).0);
+        let directive = words.strip_prefix(b"#").map(|rest| identifier(rest.trim_ascii_start()).0);
         // What the other directives do shows in the tokens.
         in_directive |= directive.is_some_and(|name| {
             name != b"pragma" && name != b"line" && name.first().is_some_and(u8::is_ascii_alphabetic)
@@ -62,7 +63,7 @@ fn blank_comments(text: &[u8]) -> Vec<u8> {
             [b'/', b'/', ..] => (line_length, true),
             [b'/', b'*', inside @ ..] => (inside.find("*/").map_or(rest.len(), |end| end + 4), true),
             [b'/', ..] => (1, false),
-            _ => (literal_length(&rest[..line_length]), false),
+            _ => (quoted_length(&rest[..line_length]), false),
         };
         at = start + length;
         let lowered = if is_comment { rest[..length].to_ascii_lowercase() } else { Vec::new() };
@@ -71,14 +72,6 @@ fn blank_comments(text: &[u8]) -> Vec<u8> {
         }
     }
     blanked
-}
-
-fn literal_length(line: &[u8]) -> usize {
-    let mut at = 1;
-    while at < line.len() && line[at] != line[0] {
-        at += if line[at] == b'\\' { 2 } else { 1 };
-    }
-    (at + 1).min(line.len())
 }
 
 #[cfg(test)]

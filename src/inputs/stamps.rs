@@ -3,121 +3,17 @@
 //! The table is a file of fixed-size slots that check themselves, so processes share it without
 //! locks, and a torn or damaged slot is merely unknown.
 
+use super::{Moment, Stamp};
 use crate::digest::Digest;
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::time::SystemTime;
 
 const SETS: u64 = 1 << 16;
 const SLOTS_PER_SET: usize = 4;
 /// 16 bytes that name the stamp and question, 16 that check the answer, and the answer.
 const SLOT_BYTES: usize = 64;
-/// A younger file can change again without its times changing, on coarse file systems.
-const SETTLED_NANOS: i128 = 2 * SECOND;
-const SECOND: i128 = 1_000_000_000;
-
-/// A device and an inode.
-pub type FileId = (u64, u64);
-
-/// Changes whenever the file does, once it is settled.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub struct Stamp {
-    device: u64,
-    inode: u64,
-    size: u64,
-    modified: i128,
-    changed: i128,
-}
-
-impl Stamp {
-    pub fn new(status: &Metadata) -> Self {
-        let nanos = |seconds, nanos| i128::from(seconds) * 1_000_000_000 + i128::from(nanos);
-        Self {
-            device: status.dev(),
-            inode: status.ino(),
-            size: status.size(),
-            modified: nanos(status.mtime(), status.mtime_nsec()),
-            changed: nanos(status.ctime(), status.ctime_nsec()),
-        }
-    }
-
-    #[allow(clippy::unnecessary_cast, reason = "the fields' types differ between systems")]
-    pub(super) fn from_stat(status: &rustix::fs::Stat) -> Self {
-        Self {
-            device: status.st_dev as u64,
-            inode: status.st_ino as u64,
-            size: status.st_size as u64,
-            modified: status.st_mtime as i128 * SECOND + status.st_mtime_nsec as i128,
-            changed: status.st_ctime as i128 * SECOND + status.st_ctime_nsec as i128,
-        }
-    }
-
-    pub(super) fn to_words(self) -> [[u8; 8]; 5] {
-        [self.device, self.inode, self.size, self.modified as u64, self.changed as u64].map(u64::to_le_bytes)
-    }
-
-    pub fn of(path: &Path) -> Option<Self> {
-        path.metadata().ok().map(|status| Self::new(&status))
-    }
-
-    /// The same for every path to one file.
-    pub fn identity(&self) -> FileId {
-        (self.device, self.inode)
-    }
-
-    pub fn is_settled(&self, now: Moment) -> bool {
-        self.changed + SETTLED_NANOS < now.0
-    }
-
-    pub fn size(&self) -> u64 {
-        self.size
-    }
-
-    pub fn modified_seconds(&self) -> i64 {
-        self.modified.div_euclid(SECOND) as i64
-    }
-
-    pub fn changed_since(&self, moment: Moment) -> bool {
-        // A file system that keeps whole seconds may have rounded the time down.
-        let latest = self.changed + if self.changed % SECOND == 0 { SECOND } else { 0 };
-        // A time far ahead was stamped before the clock was set back.
-        latest >= moment.0 && self.changed < Moment::now().0 + 60 * SECOND
-    }
-}
-
-/// A time to compare with stamps.
-#[derive(Clone, Copy, Debug)]
-pub struct Moment(i128);
-
-impl Moment {
-    pub fn now() -> Self {
-        Self(SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as i128))
-    }
-
-    /// Returns once files that change are sure to be stamped after this moment: within a tick.
-    pub fn wait_until_past(self) {
-        for _ in 0..40 {
-            if Self::before_changes().0 >= self.0 {
-                return;
-            }
-            std::thread::sleep(std::time::Duration::from_micros(500));
-        }
-    }
-
-    /// A moment that every later change of a file is stamped at or after. The kernel stamps files
-    /// from a clock that lags by up to one tick, so a file written just before may count too.
-    pub fn before_changes() -> Self {
-        #[cfg(target_os = "linux")]
-        {
-            let time = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
-            Self(i128::from(time.tv_sec) * 1_000_000_000 + i128::from(time.tv_nsec))
-        }
-        #[cfg(not(target_os = "linux"))]
-        Self::now()
-    }
-}
 
 pub struct Stamps {
     table: Option<File>,
@@ -126,8 +22,6 @@ pub struct Stamps {
 }
 
 impl Stamps {
-    pub const FILE: &str = "stamps";
-
     /// Without a table, everything is worked out from contents.
     pub fn new(table: Option<File>) -> Self {
         Self { table, opened: Moment::now() }

@@ -65,11 +65,6 @@ impl Journal<'_> {
         totals
     }
 
-    pub fn clear(&self) -> io::Result<()> {
-        fs::remove_dir_all(self.path(""))
-            .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
-    }
-
     fn try_append(&self, event: &Event) -> io::Result<()> {
         // The break comes first, so a line that a full disk cut short does not take this one with it.
         let mut line = vec![b'\n'];

@@ -3,10 +3,10 @@
 //! The flags must be known to hide the path, which is settled when the result is stored. The code
 //! must not ask for it either, which takes a preprocessor run, so that waits for a second checkout.
 
-use super::cache::Cache;
 use super::manifest::{Manifest, Reach};
 use super::plan::Plan;
 use crate::bytes::{as_path, concat};
+use crate::cache::Cache;
 use crate::compiler::{Exposure, Role};
 use crate::config::Relocate;
 use crate::inputs::{Fact, Inputs};
@@ -59,7 +59,7 @@ pub fn may_share(manifest: &Manifest, plan: &Plan, cache: &Cache, proof: &mut Op
 
 fn flags_hide_path(plan: &Plan, facts: &[Fact]) -> bool {
     let Plan { invocation, place, .. } = plan;
-    let read = || facts.iter().filter_map(|fact| if let Fact::Content { path, .. } = fact { Some(path) } else { None });
+    let read = || facts.iter().filter_map(Fact::file_read);
     // Prefix maps compare text, so one for /a/one also rewrites /a/one-more, and one for /a rewrites the root.
     let maps_unevenly = |(old, _): (&[u8], bool)| match place.is_anchored(old) {
         true => read().any(|path| path.starts_with(old) && !place.is_anchored(path)),

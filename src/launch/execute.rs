@@ -1,6 +1,7 @@
 //! Runs the compiler for a miss: with a PCH where one fits, and else as it was called.
 
-use super::plan::{Plan, with_prefix};
+use super::farm::with_prefix;
+use super::plan::Plan;
 use crate::bytes::{as_bytes, as_path};
 use crate::compiler::{Clock, ClockWatch, Steps};
 use crate::inputs::{Inputs, Listing, Stamp};

@@ -2,6 +2,8 @@
 
 use crate::bytes::{as_path, split_path};
 use crate::compiler::Invocation;
+use crate::config::Config;
+use crate::process::{Command, find_program};
 use bstr::{BString, ByteSlice};
 
 /// A farm gets preprocessed text and returns one object. A profile or an ignore list would not reach
@@ -18,4 +20,15 @@ pub fn drop_own_messages(prefix: &[BString], stderr: &mut Vec<u8>) {
         line.split_once_str("[").is_some_and(|(name, _)| name.eq_ignore_ascii_case(split_path(program).1))
     };
     *stderr = bstr::concat(stderr.lines_with_terminator().filter(|line| !is_own(line)));
+}
+
+/// The command behind `prefix`. A prefix that is not installed is left out, not fatal.
+pub fn with_prefix(config: &Config, command: Command) -> Command {
+    let Some((name, prefix_args)) = config.prefix.split_first() else { return command };
+    let Some(program) = find_program(name).filter(|path| as_path(path).exists()) else {
+        log::warn!("there is no {name} to use as a prefix");
+        return command;
+    };
+    let args = [prefix_args, &[command.name.unwrap_or(command.program)], &command.args].concat();
+    Command { program, name: None, args, env: command.env }
 }

@@ -1,7 +1,7 @@
 //! A compiler's identity: probed and hashed once, then remembered for as long as its files' stats stay.
 
-use super::cache::Cache;
 use crate::bytes::as_path;
+use crate::cache::Cache;
 use crate::compiler::{Driver, Invocation, Toolchain, may_need_repair, refuses};
 use crate::digest::{Digest, Hasher};
 use crate::inputs::{Moment, Stamp};
@@ -13,10 +13,7 @@ use serde::{Deserialize, Serialize};
 use std::sync::LazyLock;
 
 /// Stats, and the CPU behind `-march=native`, mean something only on one running machine.
-static MACHINE: LazyLock<Vec<u8>> = LazyLock::new(|| {
-    std::fs::read("/proc/sys/kernel/random/boot_id")
-        .unwrap_or_else(|_| rustix::system::uname().nodename().to_bytes().into())
-});
+static MACHINE: LazyLock<Vec<u8>> = LazyLock::new(crate::host::boot);
 
 #[derive(Serialize, Deserialize)]
 pub struct Identity {

@@ -1,9 +1,9 @@
 //! The key: everything about a compile that is known before it runs. Its parts are kept, so that
 //! `why` can name the one that changed.
 
-use super::cache::Cache;
 use super::plan::Plan;
 use crate::bytes::{as_bytes, as_path, split_path};
+use crate::cache::Cache;
 use crate::compiler::{Exposure, Role};
 use crate::digest::{Digest, Hasher};
 use crate::reason::{Declined, Reason};

@@ -1,19 +1,19 @@
 //! A miss: compile, store the result, and learn what could make the next miss cheaper.
 
-use super::cache::Cache;
-use super::cause::{History, Seen, absolute_output};
 use super::execute::{Execution, Outputs};
-use super::hit::Served;
+use super::history::{History, Seen};
 use super::key::Key;
 use super::plan::Plan;
 use super::record;
 use super::same_tokens::SameTokens;
-use super::with_pch::PchPlan;
+use super::served::Served;
+use super::with_pch::{BuildPch, PchPlan};
 use crate::bytes::as_bytes;
+use crate::cache::Cache;
 use crate::config::PchMode;
 use crate::inputs::Listing;
 use crate::journal::{Cause, Outcome};
-use crate::process::detach;
+use crate::process::{detach, survive};
 use crate::reason::Declined;
 use std::process::ExitStatus;
 
@@ -27,13 +27,15 @@ pub fn compile(
     let previous = history.closest(plan);
     let cause = history.explain(near_miss, plan, key, cache);
     plan.started.wait_until_past();
-    let same_tokens = SameTokens::new(plan, key, cache, previous);
+    let same_tokens = SameTokens::new(plan, key, cache, previous.and_then(|seen| seen.tokens.as_ref()));
     if let Some(hit) = same_tokens.serve() {
         return Ok((hit.into(), ExitStatus::default()));
     }
 
     let scratch = cache.store.folder.scratch()?;
-    let steps = plan.invocation.steps(&plan.config, as_bytes(&scratch.path().join("listing")));
+    let mut steps = plan.invocation.steps(&plan.config, as_bytes(&scratch.path().join("listing")));
+    // Passes that print side by side must run again in order, which is worse than no threads.
+    steps.threads.take_if(|_| previous.is_some_and(|seen| seen.printed_or_failed(plan, cache)));
     let outputs = Outputs::before(plan);
     let pch_plan = PchPlan::new(plan, cache);
     let (pch, prefix) = (pch_plan.compile(), pch_plan.prefix());
@@ -51,7 +53,7 @@ pub fn compile(
     }
     let mut seen = Seen {
         key: key.clone(),
-        output: absolute_output(plan),
+        output: plan.absolute_output(),
         cwd: plan.place.cwd.clone(),
         fingerprint: None,
         written: 0,
@@ -59,7 +61,7 @@ pub fn compile(
         tokens: previous.and_then(|seen| seen.tokens.clone()),
     };
     // The compiler has spoken, so from here on it must not run again.
-    super::survive(|| match record::store(plan, key, cache, &compiled, &outputs) {
+    survive(|| match record::store(plan, key, cache, &compiled, &outputs) {
         Err(declined) => served.outcome = Outcome::Uncached(declined),
         Ok((manifest, inputs)) => {
             seen.fingerprint = plan.invocation.fingerprint_output();
@@ -74,7 +76,7 @@ pub fn compile(
             if let Some(due) =
                 automatic.and_then(|prefix| pch.observe(&prefix, inputs, cpu_ms, compiled.pch_directives))
             {
-                let _ = detach("pch", &(&plan.called, due));
+                detach(&BuildPch { called: plan.called.clone(), prefix: due });
             }
         }
     });

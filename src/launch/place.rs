@@ -1,6 +1,6 @@
 //! Where a compile happens, and the spelling of paths that is the same in every checkout.
 
-use crate::bytes::{as_bytes, as_path, concat, join, variable};
+use crate::bytes::{as_bytes, as_path, concat, join, tidy, variable};
 use crate::config::Relocate;
 use crate::inputs::Stamp;
 use bstr::{BString, ByteSlice};
@@ -19,27 +19,16 @@ pub struct Place {
 
 /// The working directory as compilers record it: `$PWD`, if that is true.
 pub fn working_directory() -> std::io::Result<BString> {
-    let identity = |path: &[u8]| Stamp::of(as_path(path)).map(|stamp| stamp.identity());
+    let is_here = |path: &[u8]| Stamp::identity_of(path).is_some_and(|it| Some(it) == Stamp::identity_of(b"."));
     match variable("PWD") {
-        Some(logical)
-            if logical.starts_with(b"/") && identity(&logical).is_some_and(|it| Some(it) == identity(b".")) =>
-        {
-            Ok(logical)
-        }
+        Some(logical) if logical.starts_with(b"/") && is_here(&logical) => Ok(logical),
         _ => Ok(as_bytes(&std::env::current_dir()?).into()),
     }
 }
 
 /// `path` from `cwd`, with `.` and `..` resolved by name.
 pub fn absolute(cwd: &[u8], path: &[u8]) -> PathBuf {
-    let mut resolved = PathBuf::new();
-    for step in as_path(&join(cwd, path)).components() {
-        match step {
-            std::path::Component::ParentDir => drop(resolved.pop()),
-            step => resolved.push(step),
-        }
-    }
-    resolved
+    tidy(as_path(&join(cwd, path)))
 }
 
 impl Place {

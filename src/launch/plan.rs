@@ -1,16 +1,17 @@
 //! Decides what to run: the parsed command, with the settings that hold for its source applied.
 
-use super::cache::Cache;
-use super::cause::History;
+use super::call::parent_is_cache;
 use super::identity::{self, Identity};
-use super::manifest::Manifests;
 use super::place::{Place, absolute, working_directory};
+use super::refusal::{Refusal, Runs};
 use crate::bytes::{as_bytes, as_path, split_path};
-use crate::compiler::{Invocation, Steps, may_compile};
+use crate::cache::Cache;
+use crate::compiler::{Invocation, may_compile};
 use crate::config::{Config, Relocate};
 use crate::inputs::Moment;
-use crate::process::{Command, find_program};
+use crate::process::Command;
 use crate::reason::{Declined, Reason};
+use anyhow::Context;
 use bstr::BString;
 use std::path::PathBuf;
 
@@ -29,38 +30,8 @@ pub struct Plan {
     pub started: Moment,
 }
 
-/// A call that is not cached, and what runs instead.
-pub struct Refusal {
-    pub declined: Declined,
-    pub source: String,
-    runs: Runs,
-}
-
-enum Runs {
-    Command(Command),
-    /// The depfile needs our help even so.
-    Steps(Box<(Invocation, Steps)>),
-}
-
-impl Runs {
-    fn uncached(invocation: Invocation, config: &Config, called: &Command) -> Self {
-        let steps = invocation.steps(config, b"");
-        if steps.rewrite_depfile {
-            Self::Steps(Box::new((invocation, steps)))
-        } else if invocation.needs_steps() || invocation.front.is_some() {
-            Self::Command(called.clone())
-        } else {
-            Self::Command(with_prefix(config, invocation.command))
-        }
-    }
-}
-
 impl Plan {
-    pub(super) fn new(
-        called: &Command,
-        config: anyhow::Result<Config>,
-        cache: Option<&Cache>,
-    ) -> Result<Self, Box<Refusal>> {
+    pub fn new(called: &Command, config: anyhow::Result<Config>, cache: Option<&Cache>) -> Result<Self, Box<Refusal>> {
         let config = config.map_err(bad_setting);
         let attempt = || {
             let runs = Runs::Command(called.clone());
@@ -82,6 +53,14 @@ impl Plan {
         })
     }
 
+    /// For a background job of the compile `called`.
+    pub fn again(called: &Command) -> anyhow::Result<(Self, Cache)> {
+        let config = Config::load_outside_projects()?;
+        let cache = Cache::open(&config).context("the cache is unusable")?;
+        let plan = Self::new(called, Ok(config), Some(&cache)).ok().context("the compile is no longer cacheable")?;
+        Ok((plan, cache))
+    }
+
     /// Keeps `fallback` up to date with what is known, in case it declines.
     fn make(
         called: &Command,
@@ -97,6 +76,9 @@ impl Plan {
         }
         // Build systems parse what queries print, so those go bare before any setting is judged.
         may_compile(&called.args)?;
+        if parent_is_cache() {
+            return Err(Reason::OuterCache.into());
+        }
         let config = enabled(config.clone()?)?;
         let command = command.unwrap_or_else(|| called.clone());
         let mut invocation = Invocation::parse(identity::driver(called, cache)?, command)?;
@@ -124,24 +106,11 @@ impl Plan {
         if !config.prefix.is_empty() && !super::farm::can_take(&invocation, &place.cwd) {
             config.prefix.clear();
         }
-        let mut plan =
-            Self { called: called.clone(), invocation, config, identity, forced_header, place, source, started };
-        if plan.invocation.has_parallel_passes() && cache.is_some_and(|cache| plan.last_compile_printed(cache)) {
-            plan.invocation.keep_passes_in_order();
-        }
-        Ok(plan)
-    }
-
-    /// Or failed. Passes that print side by side must run again in order, which is worse than no threads.
-    fn last_compile_printed(&self, cache: &Cache) -> bool {
-        History::load(self, cache).closest(self).is_some_and(|seen| {
-            let manifests = Manifests::load(&cache.store, seen.key.entry());
-            seen.fingerprint.is_none() || manifests.iter(&self.place).next().is_some_and(|it| it.presentation.is_some())
-        })
+        Ok(Self { called: called.clone(), invocation, config, identity, forced_header, place, source, started })
     }
 
     /// A hit replaces its outputs, which is wrong for a device or a link.
-    pub(super) fn check_outputs(&self) -> Result<(), Declined> {
+    pub fn check_outputs(&self) -> Result<(), Declined> {
         let depfile = self.invocation.depfile.iter().map(|request| request.path.clone());
         let mut outputs =
             self.invocation.side_outputs().into_iter().chain(depfile).chain([self.invocation.output.clone()]);
@@ -151,7 +120,7 @@ impl Plan {
         outputs.find(|path| is_special(path) || is_source(path)).map_or(Ok(()), |path| Err(Reason::Output.with(path)))
     }
 
-    pub(super) fn refuse(self, declined: Declined) -> Refusal {
+    pub fn refuse(self, declined: Declined) -> Refusal {
         let source = self.shown_source();
         Refusal { declined, source, runs: Runs::uncached(self.invocation, &self.config, &self.called) }
     }
@@ -160,7 +129,11 @@ impl Plan {
         self.source.display().to_string()
     }
 
-    pub(super) fn source_bytes(&self) -> &[u8] {
+    pub fn absolute_output(&self) -> BString {
+        crate::bytes::join(&self.place.cwd, &self.invocation.output)
+    }
+
+    pub fn source_bytes(&self) -> &[u8] {
         as_bytes(&self.source)
     }
 }
@@ -175,36 +148,4 @@ fn allows_repair(called: &Command, config: &Result<Config, Declined>, cache: Opt
     let invocation = identity::driver(called, cache).and_then(|driver| Invocation::parse(driver, called.clone()));
     let folder = absolute(&cwd, invocation.as_ref().map_or(b"", |invocation| split_path(&invocation.source).0));
     config.clone().within(&folder).is_ok_and(|config| config.repair && !config.disable)
-}
-
-/// The command behind `prefix`. A prefix that is not installed is left out, not fatal.
-pub(super) fn with_prefix(config: &Config, command: Command) -> Command {
-    let Some((name, prefix_args)) = config.prefix.split_first() else { return command };
-    let Some(program) = find_program(name).filter(|path| as_path(path).exists()) else {
-        log::warn!("there is no {name} to use as a prefix");
-        return command;
-    };
-    let args = [prefix_args, &[command.name.unwrap_or(command.program)], &command.args].concat();
-    Command { program, name: None, args, env: command.env }
-}
-
-impl Refusal {
-    pub(super) fn commands(self) -> Vec<Command> {
-        match self.runs {
-            Runs::Command(command) => vec![command],
-            Runs::Steps(steps) => steps.1.shown(),
-        }
-    }
-
-    pub(super) fn run(self) -> u8 {
-        let (invocation, steps) = match self.runs {
-            Runs::Command(command) => return command.exec(),
-            Runs::Steps(steps) => *steps,
-        };
-        let finished = steps.run(&invocation, &steps.compile);
-        crate::process::die_if_interrupted();
-        let Ok((finished, _)) = finished else { return steps.compile.exec() };
-        finished.print();
-        crate::process::exit_code(finished.status)
-    }
 }

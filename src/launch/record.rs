@@ -1,12 +1,12 @@
 //! Finds out what a compile read, and stores that with what it wrote.
 
-use super::cache::Cache;
 use super::checkouts;
 use super::execute::{Compiled, Outputs, clock};
 use super::key::Key;
 use super::manifest::Manifest;
 use super::plan::Plan;
 use crate::bytes::{as_bytes, as_path};
+use crate::cache::Cache;
 use crate::compiler::presentation;
 use crate::inputs::{self, Fact, Inputs, Listing, Stamp, Untraced};
 use crate::process::{Finished, Stderr};

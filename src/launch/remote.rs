@@ -1,14 +1,14 @@
 //! The remote's part in a compile: two requests after a local miss, and an upload that nobody waits for.
 
-use super::cache::Cache;
 use super::hit::{self, Hit};
 use super::key::Key;
 use super::manifest::{Manifest, Manifests, Reach};
 use super::place::Place;
 use super::plan::Plan;
+use crate::cache::Cache;
 use crate::config::Config;
 use crate::journal::Via;
-use crate::process::detach;
+use crate::process::{Job, detach};
 use crate::store::{Entry, Kind, PendingUpload, Remote, Store};
 use anyhow::{Context, Result};
 use bstr::BString;
@@ -56,17 +56,19 @@ pub fn share(manifest: &Manifest, plan: &Plan, key: &Key, cache: &Cache) {
         manifest: manifest.clone(),
         anchors: plan.place.anchors.clone(),
     };
-    if let Err(error) = PendingUpload::announce(&cache.store.folder).and_then(|pending| detach("upload", &job(pending)))
-    {
-        log::warn!("cannot start an upload: {error}");
+    match PendingUpload::announce(&cache.store.folder) {
+        Ok(pending) => detach(&job(pending)),
+        Err(error) => log::warn!("cannot start an upload: {error}"),
     }
 }
 
-impl Upload {
-    /// In the background. The bundle goes first, so that no reader finds a manifest without it.
-    pub fn run(self) -> Result<()> {
+impl Job for Upload {
+    const NAME: &str = "upload";
+
+    /// The bundle goes first, so that no reader finds a manifest without it.
+    fn run(self) -> Result<()> {
         let config = Config::load_outside_projects()?;
-        let store = Store::open(config.dir.clone(), config.max_size, config.shared)?;
+        let store = Store::open(&config)?;
         self.pending.during(&store.folder, || {
             let mut remote = Remote::open(&config, &store.folder)?.context("there is no remote any more")?;
             remote.upload_bundle(self.manifest.bundle, &store)?;

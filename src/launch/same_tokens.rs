@@ -4,19 +4,20 @@
 //! source becomes of interest only once a miss has given the same output as the compile before, and
 //! is then preprocessed only while the code in its files stands as it did in a stored compile.
 
-use super::cache::Cache;
-use super::cause::Seen;
 use super::hit::{self, Hit};
 use super::key::Key;
 use super::manifest::{Manifest, Manifests, Reach};
 use super::plan::Plan;
 use super::record;
+use super::restore::restore;
 use crate::bytes::{as_bytes, as_path};
+use crate::cache::Cache;
 use crate::compiler::{ClockWatch, Exposure};
 use crate::digest::{Digest, Hasher};
+use crate::inputs::LineMarker;
 use crate::inputs::{Fact, Inputs, Listing, Spacing, check_all, layout_digest};
 use crate::journal::Via;
-use crate::process::{Command, Stderr, detach};
+use crate::process::{Command, Job, Stderr, detach};
 use crate::store::{Entry, Kind};
 use anyhow::Context;
 use bstr::{BString, ByteSlice};
@@ -44,8 +45,7 @@ pub struct SameTokens<'a> {
 
 impl<'a> SameTokens<'a> {
     /// Preprocesses if that may lead to a hit.
-    pub fn new(plan: &'a Plan, key: &'a Key, cache: &'a Cache, previous: Option<&Seen>) -> Self {
-        let interest = previous.and_then(|seen| seen.tokens.as_ref());
+    pub fn new(plan: &'a Plan, key: &'a Key, cache: &'a Cache, interest: Option<&Interest>) -> Self {
         let preprocessed = !plan.config.recache && interest.is_some_and(|interest| interest.may_hit(cache));
         Self { plan, key, cache, preprocessed, tokens: preprocessed.then(|| Tokens::of(plan, key, cache)).flatten() }
     }
@@ -63,7 +63,7 @@ impl<'a> SameTokens<'a> {
         interest.get_or_insert_default().note(inputs, cache);
         if !self.preprocessed && !to_no_effect {
             // An ordinary edit, whose author is waiting.
-            let _ = detach("tokens", &plan.called);
+            detach(&LearnTokens(plan.called.clone()));
         } else if let Some(tokens) = if self.preprocessed { self.tokens } else { Tokens::of(plan, key, cache) } {
             let _ = tokens.save(manifest, plan, cache);
         }
@@ -138,7 +138,7 @@ impl Tokens {
         let serves = |manifest: &Manifest| {
             hit::check_facts(manifest, plan, cache)
                 .and_then(|()| hit::check_conditions(manifest, plan))
-                .and_then(|()| hit::restore(manifest, plan, cache))
+                .and_then(|()| restore(manifest, plan, cache))
                 .is_ok()
         };
         let found = Manifests::load(&cache.store, self.entry).iter(&plan.place).find(serves)?;
@@ -171,34 +171,42 @@ impl Tokens {
     }
 }
 
-/// In the background, after an edit that did reach the compiler: files its result under its tokens.
-pub fn learn_tokens(called: &Command) -> anyhow::Result<()> {
-    let (plan, cache) = super::with_pch::plan_again(called)?;
-    let key = Key::new(&plan, &cache).ok().context("the source is gone")?;
-    let holds = |manifest: &Manifest| {
-        manifest.anchors == plan.place.anchors && hit::check_facts(manifest, &plan, &cache).is_ok()
-    };
-    let manifest = Manifests::load(&cache.store, key.entry())
-        .iter(&plan.place)
-        .find(holds)
-        .context("the result is out of date")?;
-    Tokens::of(&plan, &key, &cache).context("it has no usable tokens")?.save(&manifest, &plan, &cache)?;
-    cache.settle();
-    Ok(())
+/// After an edit that did reach the compiler: files the result of this call under its tokens.
+#[derive(Serialize, Deserialize)]
+pub struct LearnTokens(Command);
+
+impl Job for LearnTokens {
+    const NAME: &str = "tokens";
+
+    fn run(self) -> anyhow::Result<()> {
+        let (plan, cache) = Plan::again(&self.0)?;
+        let key = Key::new(&plan, &cache).ok().context("the source is gone")?;
+        let holds = |manifest: &Manifest| {
+            manifest.anchors == plan.place.anchors && hit::check_facts(manifest, &plan, &cache).is_ok()
+        };
+        let manifest = Manifests::load(&cache.store, key.entry())
+            .iter(&plan.place)
+            .find(holds)
+            .context("the result is out of date")?;
+        Tokens::of(&plan, &key, &cache).context("it has no usable tokens")?.save(&manifest, &plan, &cache)?;
+        cache.settle();
+        Ok(())
+    }
 }
 
 /// Each line of code with its file and number, since a new `#define` changes the blank lines and markers
 /// between them. In a raw string, though, those are text, so from the first one on all is kept.
 fn without_gaps(preprocessed: &[u8]) -> Vec<u8> {
-    let is_raw_string = |&at: &usize| matches!(preprocessed[..at], [.., before] if !before.is_ascii_alphanumeric() && before != b'_' || b"uUL8".contains(&before));
+    let may_start_literal = |before: u8| !before.is_ascii_alphanumeric() && before != b'_' || b"uUL8".contains(&before);
+    let is_raw_string = |&at: &usize| preprocessed[..at].last().is_some_and(|&before| may_start_literal(before));
     let first_raw_string = preprocessed.find_iter("R\"").find(is_raw_string);
     let (plain, rest) = preprocessed.split_at(first_raw_string.unwrap_or(preprocessed.len()));
     let mut kept = Vec::with_capacity(preprocessed.len());
     let (mut file, mut last_shown, mut number): (&[u8], &[u8], u64) = (b"", b"", 0);
     for line in plain.lines_with_terminator() {
-        let marker = line.strip_prefix(b"# ").and_then(|marker| marker.split_once_str(" "));
-        if let Some((start, name)) = marker.and_then(|(start, name)| Some((start.to_str().ok()?.parse().ok()?, name))) {
-            (number, file) = (start, name);
+        if let Some(marker) = LineMarker::parse(line) {
+            // With its flags, which say whether warnings are silenced.
+            (number, file) = (marker.number, &line[line.find_byte(b'"').unwrap_or(0)..]);
             continue;
         }
         if !line.trim_ascii().is_empty() {

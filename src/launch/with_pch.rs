@@ -1,13 +1,12 @@
 //! Joins a plan to the `pch` room: in the foreground for a miss, in the background for a build.
 
-use super::cache::Cache;
 use super::call::Call;
 use super::plan::Plan;
+use crate::cache::Cache;
 use crate::compiler::Invocation;
-use crate::config::Config;
 use crate::pch::{Compile, Directive, Prefix};
 use crate::process::Command;
-use anyhow::Context;
+use crate::process::Job;
 use bstr::BString;
 use std::borrow::Cow;
 
@@ -50,24 +49,27 @@ impl<'a> PchPlan<'a> {
     }
 }
 
-/// The background job.
-pub fn build_pch((called, prefix): &(Command, Prefix)) -> anyhow::Result<()> {
-    let (plan, cache) = plan_again(called)?;
-    let built = PchPlan::new(&plan, &cache).compile().build(prefix);
-    cache.settle();
-    built
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct BuildPch {
+    pub(super) called: Command,
+    pub(super) prefix: Prefix,
 }
 
-/// For the compile `words`, and sources that start by including each `<name>`.
-pub fn build_pch_of(words: &[BString], names: Vec<BString>) -> anyhow::Result<()> {
-    let directives = names.into_iter().zip(1..).map(|(name, line)| Directive::angled(name, line)).collect();
-    build_pch(&(Call::new(words).command, Prefix { directives, forced: false }))
+impl BuildPch {
+    /// For the compile `words`, and sources that start by including each `<name>`.
+    pub fn of_headers(words: &[BString], names: Vec<BString>) -> Option<Self> {
+        let directives = names.into_iter().zip(1..).map(|(name, line)| Directive::angled(name, line)).collect();
+        Some(Self { called: Call::new(words).ok()?.command, prefix: Prefix { directives, forced: false } })
+    }
 }
 
-/// A background job has the working directory and environment of the compile that started it.
-pub fn plan_again(called: &Command) -> anyhow::Result<(Plan, Cache)> {
-    let config = Config::load_outside_projects()?;
-    let cache = Cache::open(&config).ok().context("the cache is unusable")?;
-    let plan = Plan::new(called, Ok(config), Some(&cache)).ok().context("the compile is no longer cacheable")?;
-    Ok((plan, cache))
+impl Job for BuildPch {
+    const NAME: &str = "pch";
+
+    fn run(self) -> anyhow::Result<()> {
+        let (plan, cache) = Plan::again(&self.called)?;
+        let built = PchPlan::new(&plan, &cache).compile().build(&self.prefix);
+        cache.settle();
+        built
+    }
 }

@@ -5,7 +5,7 @@ use super::examine::{self, Flaw, Hazards};
 use super::{Compile, Prefix};
 use crate::bytes::{as_bytes, concat, join, split_path};
 use crate::compiler::{ClockWatch, MacroFlag, presentation};
-use crate::inputs::directives::occurrences;
+use crate::inputs::text::occurrences;
 use crate::inputs::{self, Inputs, Listing, Moment, Reading, Untraced, check_all};
 use crate::process::{Finished, Stderr};
 use crate::store::Lock;
@@ -59,15 +59,6 @@ impl Compile<'_> {
         }
     }
 
-    /// The part of `prefix` before its first bar, and the reason for that bar.
-    pub(super) fn unbarred(&self, prefix: &Prefix, catalogue: &Catalogue) -> (Prefix, Option<String>) {
-        let barred = prefix.chains(self.family()).into_iter().enumerate().find_map(|(directive, chain)| {
-            let bar = catalogue.bars.iter().find(|bar| bar.chain == chain)?;
-            self.valid_details(bar.details).map(|_| (directive, bar.reason.clone()))
-        });
-        barred.map_or((prefix.clone(), None), |(directive, reason)| (prefix.cut(directive), Some(reason)))
-    }
-
     /// Preprocesses the probe header, with only these of the command line's macros. Also says
     /// whether that read the clock.
     fn preprocess(&self, macros: &[MacroFlag], scratch: &Path) -> Result<(Finished, bool)> {
@@ -103,7 +94,7 @@ impl Compile<'_> {
         let mut texts = vec![(concat(&[PROBE_HEADER.as_bytes(), b"\""]), "__BASE_FILE__")];
         let respelled_from = prefix.directives.iter().position(|directive| directive.respelled);
         texts.extend(respelled_from.map(|_| (concat(&[b"\"", &self.respelled_folder()]), "__FILE__")));
-        let all_respelled = self.invocation.pch_respells_paths()
+        let all_respelled = self.invocation.pch_habits().respells_paths
             && listed.iter().any(|path| !path.starts_with(b"/") || path.contains_str("/./"));
         let asks_for_path = |directive, code: &[u8]| {
             (all_respelled || respelled_from.is_some_and(|first| first <= directive))
@@ -112,7 +103,7 @@ impl Compile<'_> {
         let hazards = Hazards {
             texts,
             asks_for_path: &asks_for_path,
-            forgets_diagnostic_pragmas: self.invocation.pch_forgets_diagnostic_pragmas(),
+            forgets_diagnostic_pragmas: self.invocation.pch_habits().forgets_diagnostic_pragmas,
         };
         let last = |reason: &str| Flaw { directive: prefix.directives.len() - 1, reason: reason.into() };
         let mentions_clock = inputs.files.iter().any(|file| self.toolchain.clock.slips_past(&file.text));
@@ -125,7 +116,7 @@ impl Compile<'_> {
     }
 
     fn forgets_macro_warnings(&self, inputs: &Inputs) -> bool {
-        let pragmas = self.invocation.pragmas_lost_in_pch();
+        let pragmas = self.invocation.pch_habits().lost_pragmas;
         inputs.files.iter().any(|file| pragmas.iter().any(|pragma| file.text.contains_str(pragma)))
     }
 
@@ -205,7 +196,7 @@ impl Compile<'_> {
             .chain(&mut details.user_headers)
             .filter(|path| is_respelled && path.starts_with(&folder))
         {
-            *path = crate::compiler::without_leading_dots(&path[join(self.cwd, b"").len()..]).into();
+            *path = crate::depfile::without_leading_dots(&path[join(self.cwd, b"").len()..]).into();
         }
         (details.warnings, details.presentation) = (finished.stderr.into(), presentation());
         let file = self.store.adopt_plain(&output)?.key;
@@ -240,7 +231,7 @@ fn leaves_macro_pushed(inputs: &Inputs) -> bool {
         for rest in occurrences(text, pragma.as_bytes()).map(|at| text[at + pragma.len()..].trim_ascii_start()) {
             if let Some(quoted) = rest.strip_prefix(b"(") {
                 let name = quoted.trim_start_with(|c| " \\\"".contains(c));
-                *balance.entry(inputs::directives::identifier(name).0).or_default() += step;
+                *balance.entry(inputs::text::identifier(name).0).or_default() += step;
             }
         }
     }

@@ -1,7 +1,8 @@
 //! Reads the preprocessed prefix, run twice, for anything that a PCH would change.
 
 use super::Prefix;
-use crate::inputs::directives::identifier;
+use crate::inputs::LineMarker;
+use crate::inputs::text::identifier;
 use bstr::{BString, ByteSlice};
 use foldhash::{HashMap, HashSet};
 
@@ -77,8 +78,7 @@ fn lines(piece: &[u8]) -> impl Iterator<Item = Line<'_>> {
         Some((b"#undef", name)) => Line::Macro(name, None),
         Some((b"#pragma", rest)) => Line::Pragma(rest),
         Some((b"#ident", _)) => Line::Pragma(b"ident"),
-        Some((b"#", rest)) => Line::Marker { file: rest.split_str("\"").nth(1).unwrap_or_default() },
-        _ => Line::Code(line),
+        _ => LineMarker::parse(line).map_or(Line::Code(line), |marker| Line::Marker { file: marker.file }),
     })
 }
 

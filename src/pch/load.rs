@@ -1,27 +1,16 @@
 //! Compiles with a PCH, and makes the warnings and the depfile those of the bare compiler.
 
-use super::catalogue::{Catalogue, Details, Pch, note, plain};
+use super::catalogue::{Catalogue, Pch, plain};
+use super::find::Found;
 use super::{Compile, Experience, Prefix};
 use crate::bytes::{as_bytes, as_path, concat, split_path};
 use crate::compiler::{ClockWatch, MacroFlag, presentation};
 use crate::config::PchMode;
 use crate::digest::Digest;
-use crate::inputs::directives::occurrences;
-use crate::inputs::{Fact, Inputs, Stamp, check_all};
+use crate::inputs::{Fact, Inputs, Stamp};
 use crate::process::Finished;
-use crate::store::Entry;
 use bstr::{BString, ByteSlice};
 use std::path::Path;
-
-const MAX_TESTED_MACROS: usize = 64;
-
-/// A PCH that fits a compile.
-pub(super) struct Found {
-    pch: Pch,
-    details: Details,
-    /// How many directives it holds.
-    pub length: usize,
-}
 
 /// A compile that went through with a PCH.
 pub struct Loaded {
@@ -71,99 +60,6 @@ impl Compile<'_> {
         Err(format!("a PCH could take {one} and {other} for one file"))
     }
 
-    /// The PCH that holds most of `prefix`, or why there is none.
-    pub(super) fn find(&self, prefix: &Prefix, catalogue: &Catalogue) -> Result<Found, String> {
-        let mut why_not = None;
-        for (last, chain) in prefix.chains(self.family()).into_iter().enumerate().rev() {
-            for pch in catalogue.pchs.iter().filter(|pch| pch.chain == chain) {
-                match self.check(pch, &prefix.cut(last + 1)) {
-                    Ok(details) => return Ok(Found { pch: pch.clone(), details, length: last + 1 }),
-                    Err(reason) => drop(why_not.get_or_insert(reason.to_owned())),
-                }
-            }
-        }
-        Err(why_not
-            .or_else(|| self.unbarred(prefix, catalogue).1)
-            .unwrap_or_else(|| "its first headers have no PCH yet".into()))
-    }
-
-    fn check(&self, pch: &Pch, prefix: &Prefix) -> Result<Details, &'static str> {
-        let others = self.other_macros(pch).ok_or("the PCH was built with other values of macros that it reads")?;
-        let details = self.valid_details(pch.details).ok_or("a header under the PCH has changed")?;
-        if !self.is_intact(plain(pch.file)) || !self.is_intact(plain(pch.header)) {
-            return Err("the PCH was evicted");
-        }
-        if self.reads_other_macros(pch, prefix, &others) {
-            return Err("the PCH reads a macro that is defined only for this compile");
-        }
-        Ok(details)
-    }
-
-    pub(super) fn valid_details(&self, key: Digest) -> Option<Details> {
-        self.store.read::<Details>(note(key)).filter(|details| check_all(&details.facts, self.stamps).is_ok())
-    }
-
-    /// The command line's macros that the PCH was built without, if the rest are the PCH's own.
-    fn other_macros(&self, pch: &Pch) -> Option<Vec<MacroFlag>> {
-        let is_own = |flag: &MacroFlag| pch.macros.iter().any(|own| own.name() == flag.name());
-        let (own, others): (Vec<_>, Vec<_>) = self.invocation.macro_flags().into_iter().partition(is_own);
-        (own == pch.macros && (others.is_empty() || !self.invocation.has_macro_debug_info())).then_some(others)
-    }
-
-    fn reads_other_macros(&self, pch: &Pch, prefix: &Prefix, others: &[MacroFlag]) -> bool {
-        let tested =
-            |name: &[u8]| pch.tested_macros.iter().find(|(tested, _)| tested == name).map(|(_, is_read)| *is_read);
-        // Poison does not reach into macros that were defined before it.
-        let in_own_macro = |name: &[u8]| pch.macros.iter().any(|own| occurrences(own.body(), name).next().is_some());
-        if others
-            .iter()
-            .any(|flag| flag.name().is_empty() || in_own_macro(flag.name()) || tested(flag.name()) == Some(true))
-        {
-            return true;
-        }
-        let untested: Vec<_> = others.iter().map(MacroFlag::name).filter(|name| tested(name).is_none()).collect();
-        !untested.is_empty() && !self.invocation.checks_pch_macros() && self.test_macros(pch, prefix, &untested)
-    }
-
-    /// Whether the prefix reads any of `names`. Remembers the answer for each.
-    fn test_macros(&self, pch: &Pch, prefix: &Prefix, names: &[&[u8]]) -> bool {
-        let Ok(scratch) = self.store.folder.scratch() else { return true };
-        let Ok(any_is_read) = self.reads_any(prefix, &pch.macros, names, scratch.path()) else { return true };
-        if any_is_read && names.len() > 1 {
-            let (some, rest) = names.split_at(names.len() / 2);
-            return self.test_macros(pch, prefix, some) || self.test_macros(pch, prefix, rest);
-        }
-        self.amend(pch, |pch| {
-            pch.tested_macros.splice(..0, names.iter().map(|&name| (name.into(), any_is_read)));
-            pch.tested_macros.truncate(MAX_TESTED_MACROS);
-        });
-        any_is_read
-    }
-
-    /// A compiler would load a damaged PCH without a word. Marks the entry as used.
-    fn is_intact(&self, entry: Entry) -> bool {
-        let intact = self.stamps.digest(&self.store.path(entry)).is_ok_and(|digest| digest == entry.key);
-        if intact {
-            self.mark_intact(entry);
-        } else {
-            self.store.remove(entry);
-        }
-        intact
-    }
-
-    /// Each use changes the stamp, which would otherwise mean hashing 60 MB again.
-    pub(super) fn mark_intact(&self, entry: Entry) {
-        if let Ok(status) = self.store.open_entry(entry).and_then(|file| file.metadata()) {
-            self.stamps.vouch(&Stamp::new(&status), entry.key);
-        }
-    }
-
-    fn amend(&self, pch: &Pch, change: impl FnOnce(&mut Pch)) {
-        if !self.config.read_only {
-            Catalogue::amend(self.store, pch.file, change);
-        }
-    }
-
     fn load(&self, prefix: &Prefix, Found { pch, details, length }: &Found, scratch: &Path) -> Result<Loaded, Setback> {
         if pch.doubts >= 3 && pch.doubts > pch.uses {
             return Err(Setback::Other("most compiles with this PCH had to run again without it".into()));
@@ -184,6 +80,9 @@ impl Compile<'_> {
             Ok(_) if watch.tripped(&finished) => return Err(Setback::Doubt),
             Ok(listed) => listed,
         };
+        if !self.is_intact(plain(pch.file)) {
+            return Err(other(&"the PCH was damaged or evicted while it was in use"));
+        }
         let header = self.store.path(plain(pch.header));
         let names_header = |path: &BString| finished.stderr.contains_str(concat(&[b"/", split_path(path).1, b":"]));
         let about_prefix = !finished.stderr.is_empty()
@@ -203,7 +102,7 @@ impl Compile<'_> {
     /// The PCH's warnings, with include chains that end in the source.
     fn replay(&self, warnings: &[u8], header: &[u8], prefix: &Prefix) -> Vec<u8> {
         let place = |line: usize| match prefix.forced {
-            true => self.invocation.forced_include_place().into(),
+            true => self.invocation.pch_habits().forced_include_place.into(),
             false => concat(&[&self.invocation.source, format!(":{line}").as_bytes()]),
         };
         // From the last, so that line 1 is not taken for the start of line 12.
@@ -215,15 +114,14 @@ impl Compile<'_> {
 
     /// The source, the PCH's headers, then the rest: the order in which a bare compile reads them.
     fn merge(&self, in_pch: &[BString], listed: Vec<BString>, ours: &[&Path]) -> Vec<BString> {
-        let source = BString::from(crate::compiler::without_leading_dots(&self.invocation.source));
+        let source = BString::from(crate::depfile::without_leading_dots(&self.invocation.source));
         let mut merged = [&[source], in_pch].concat();
         let spelled: foldhash::HashSet<&BString> = merged.iter().collect();
         let mut rest: Vec<_> =
             listed.into_iter().filter(|path| !spelled.contains(path) && !ours.contains(&as_path(path))).collect();
-        if self.invocation.pch_respells_paths() && !rest.is_empty() {
-            let identity = |path: &BString| Stamp::of(as_path(path)).map(|stamp| stamp.identity());
-            let known: foldhash::HashSet<_> = merged.iter().map(identity).collect();
-            rest.retain(|path| !known.contains(&identity(path)));
+        if self.invocation.pch_habits().respells_paths && !rest.is_empty() {
+            let known: foldhash::HashSet<_> = merged.iter().map(|path| Stamp::identity_of(path)).collect();
+            rest.retain(|path| !known.contains(&Stamp::identity_of(path)));
         }
         merged.extend(rest);
         merged

@@ -7,16 +7,19 @@ mod build;
 mod catalogue;
 mod demand;
 mod examine;
+mod find;
 mod forced;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod load;
 mod prefix;
 mod suggest;
+mod survey;
 
 pub use catalogue::{Catalogue, Pch};
 pub use forced::force_header;
-pub use load::Loaded;
 pub use prefix::{Directive, Prefix};
-pub use suggest::{Suggestion, Survey};
+pub use survey::Survey;
 
 use crate::compiler::{Invocation, Toolchain};
 use crate::config::{Config, PchMode};

@@ -1,14 +1,13 @@
 //! Picks the headers for a project's `pch_header`: those that are stable, large and widely read.
 
+use super::survey::{Header, Survey};
 use crate::bytes::{as_bytes, as_path, concat};
-use crate::compiler::{DatabaseEntry, Driver, Invocation};
+use crate::compiler::Invocation;
 use crate::inputs::Stamp;
-use crate::inputs::directives::{Operand, operand};
-use crate::process::{Command, Stderr, find_program};
+use crate::process::{Command, Stderr};
 use anyhow::{Context, Result, anyhow, ensure};
 use bstr::{BString, ByteSlice};
-use foldhash::{HashMap, HashSet};
-use std::collections::BTreeMap;
+use foldhash::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
@@ -19,28 +18,6 @@ const SAVING: f64 = 0.7;
 /// A project's header is stable if it is this old, or has not been touched since the checkout.
 const STABLE_SECONDS: i64 = 14 * 24 * 3600;
 const CHECKOUT_SECONDS: i64 = 600;
-
-#[derive(Default)]
-struct Header {
-    /// Of its own preprocessed code.
-    bytes: usize,
-    readers: HashSet<usize>,
-    includes: HashSet<PathBuf>,
-    is_system: bool,
-}
-
-/// What the C++ sources of a build read.
-#[derive(Default)]
-pub struct Survey {
-    /// How many of the build's sources each surveyed one stands for.
-    weight: f64,
-    drivers: HashMap<BString, Driver>,
-    sources: Vec<(PathBuf, Invocation)>,
-    headers: HashMap<PathBuf, Header>,
-    /// Headers that can be included on their own, by name, with the order in which they were seen.
-    candidates: BTreeMap<BString, (usize, PathBuf)>,
-    define_first: Vec<PathBuf>,
-}
 
 pub struct Suggestion {
     pub text: Vec<u8>,
@@ -53,76 +30,6 @@ pub struct Suggestion {
 }
 
 impl Survey {
-    pub fn new(weight: f64) -> Self {
-        Self { weight, ..Self::default() }
-    }
-
-    /// Changes the working directory. Passes over what `pch_header` would not apply to.
-    pub fn add(&mut self, entry: &DatabaseEntry) -> Result<()> {
-        std::env::set_current_dir(&entry.directory)?;
-        let command =
-            Command::new(find_program(&entry.words[0]).context("its compiler is not on PATH")?).args(&entry.words[1..]);
-        let driver = match self.drivers.get(&command.program) {
-            Some(driver) => *driver,
-            None => Driver::probe(&command).map_err(|declined| anyhow!("it {declined}"))?,
-        };
-        self.drivers.insert(command.program.clone(), driver);
-        let Some(invocation) = Invocation::parse(driver, command).ok().filter(|it| it.pch_obstacle().is_none()) else {
-            return Ok(());
-        };
-        let finished = invocation.show_includes_command().capture(Stderr::NoTerminal)?;
-        ensure!(finished.status.success(), "it does not preprocess; build the project once first");
-        self.read(&finished.stdout, &entry.directory);
-        let source = std::fs::read(&entry.file)?;
-        let leading = super::prefix::leading_directives(&source);
-        if leading
-            .iter()
-            .skip_while(|(_, text)| !text.contains_str("define "))
-            .any(|(_, text)| text.contains_str("include"))
-        {
-            self.define_first.push(entry.file.clone());
-        }
-        self.sources.push((entry.directory.clone(), invocation));
-        Ok(())
-    }
-
-    /// Follows the line markers: `# 1 "path" 1` enters a file, 2 returns, and 3 marks a system header.
-    fn read(&mut self, preprocessed: &[u8], directory: &Path) {
-        let mut open: Vec<PathBuf> = Vec::new();
-        let (mut directive, mut bytes) = (None, 0);
-        for line in preprocessed.lines() {
-            let marker = line.strip_prefix(b"# ").and_then(|rest| rest.split_once_str("\"")?.1.rsplit_once_str("\""));
-            let Some((path, flags)) = marker else {
-                match line.strip_prefix(b"#include") {
-                    Some(rest) => directive = operand(rest),
-                    None => bytes += line.trim_ascii().len(),
-                }
-                continue;
-            };
-            let mut includer = open.last().and_then(|path| self.headers.get_mut(path));
-            let code = std::mem::take(&mut bytes);
-            includer.iter_mut().filter(|header| header.readers.len() == 1).for_each(|header| header.bytes += code);
-            if flags.starts_with(b" 2") {
-                open.pop();
-            } else if flags.starts_with(b" 1") {
-                let path: PathBuf = directory.join(as_path(path)).components().collect();
-                let is_system = flags.contains(&b'3');
-                let stands_alone = includer.as_ref().is_none_or(|includer| is_system && !includer.is_system);
-                if let Some(includer) = includer {
-                    includer.includes.insert(path.clone());
-                }
-                if let Some(Operand::Angled(name) | Operand::Quoted(name)) = directive.take().filter(|_| stands_alone) {
-                    let order = self.candidates.len();
-                    self.candidates.entry(name).or_insert((order, path.clone()));
-                }
-                let header = self.headers.entry(path.clone()).or_default();
-                header.is_system |= is_system;
-                header.readers.insert(self.sources.len());
-                open.push(path);
-            }
-        }
-    }
-
     /// `None` if no header pays.
     pub fn suggest(self) -> Result<Option<Suggestion>> {
         let (directory, invocation) =

@@ -18,7 +18,7 @@ pub struct SpareCores {
 impl SpareCores {
     /// At most `wanted`, and never waits.
     pub fn borrow(wanted: usize) -> Self {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let cores = crate::host::cores();
         if wanted == 0 || cores == 1 {
             return Self::default();
         }

@@ -18,18 +18,21 @@ pub fn find_program(name: &[u8]) -> Option<BString> {
     on_path(split_path(name).1).find(|candidate| !stands_in(as_path(candidate)))
 }
 
-/// What a shell would run for `name`.
-pub fn first_on_path(name: &[u8]) -> Option<BString> {
-    on_path(name).next()
+/// What a shell would run for `word`, be it a link to us.
+pub fn as_shell_finds(word: &[u8]) -> Option<BString> {
+    if word.contains(&b'/') { Some(word.into()) } else { on_path(word).next() }
 }
 
-fn on_path(name: &[u8]) -> impl Iterator<Item = BString> {
-    let path = variable("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
-    let candidates: Vec<_> =
-        path.split_str(":").map(|folder| join(if folder.is_empty() { b"." } else { folder }, name)).collect();
-    candidates.into_iter().filter(|candidate| {
+/// Every program of this name on PATH, in order.
+pub fn on_path(name: &[u8]) -> impl Iterator<Item = BString> {
+    path_folders().into_iter().map(move |folder| join(&folder, name)).filter(|candidate| {
         rustix::fs::access(as_path(candidate), rustix::fs::Access::EXEC_OK).is_ok() && as_path(candidate).is_file()
     })
+}
+
+pub fn path_folders() -> Vec<BString> {
+    let path = variable("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
+    path.split_str(":").map(|folder| if folder.is_empty() { ".".into() } else { folder.into() }).collect()
 }
 
 /// Whether a word names a launcher, ours or another, and not a compiler.

@@ -2,15 +2,17 @@
 
 mod capture;
 mod cores;
-mod detach;
+mod job;
 mod locate;
 mod signals;
 
 pub use capture::{Finished, Stderr, anonymous_file};
 pub use cores::SpareCores;
-pub use detach::{detach, read_job};
-pub use locate::{find_program, first_on_path, is_cache_name, is_launcher, is_other_cache, is_script};
-pub use signals::{defer_signals, die_if_interrupted, exit_code, interrupted};
+pub use job::{Job, detach, run_job, start_beside};
+pub use locate::{
+    as_shell_finds, find_program, is_cache_name, is_launcher, is_other_cache, is_script, on_path, path_folders,
+};
+pub use signals::{defer_signals, die_if_interrupted, exit_code};
 
 use crate::bytes::{as_path, shell_line};
 use bstr::BString;
@@ -66,4 +68,10 @@ impl Command {
         eprintln!("sdfg-launch: cannot run {}: {error}", self.program);
         if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 }
     }
+}
+
+/// A fault of ours never fails a build: a panic is logged, and gives `None`.
+pub fn survive<T>(work: impl FnOnce() -> T) -> Option<T> {
+    std::panic::set_hook(Box::new(|panic| log::error!("{panic}")));
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).ok()
 }

@@ -54,9 +54,7 @@ impl Store {
             return Err(io::Error::new(ErrorKind::InvalidData, "a stored result is damaged"));
         }
         file.rewind()?;
-        let mut decoder = zstd::Decoder::with_buffer(file)?;
-        decoder.window_log_max(MAX_WINDOW_LOG)?;
-        Ok(Bundle(BufReader::with_capacity(BUFFER_BYTES, decoder)))
+        Bundle::new(file)
     }
 }
 
@@ -70,6 +68,12 @@ impl Bundle {
     /// The largest part that is written to a file, and that is held in memory.
     const MAX_FILE_BYTES: u64 = 16 << 30;
     const MAX_MEMORY_BYTES: u64 = 256 << 20;
+
+    pub(super) fn new(file: BufReader<File>) -> io::Result<Self> {
+        let mut decoder = zstd::Decoder::with_buffer(file)?;
+        decoder.window_log_max(MAX_WINDOW_LOG)?;
+        Ok(Self(BufReader::with_capacity(BUFFER_BYTES, decoder)))
+    }
 
     pub fn copy_part(&mut self, file: &mut File) -> io::Result<()> {
         self.next_part(file, Self::MAX_FILE_BYTES)

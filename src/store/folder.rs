@@ -33,30 +33,15 @@ impl Folder {
             return Err(io::Error::other("there is no home folder; set SDFG_LAUNCH_DIR"));
         }
         let mut folder = Self { local: dir.join(FORMAT).join("local"), dir, shared };
-        folder.refuse_foreign(&folder.dir.join(FORMAT), shared)?;
+        refuse_foreign(&folder.dir.join(FORMAT), shared)?;
         if is_on_network(&folder.dir) {
             // SQLite's locks and appends are not safe between hosts.
             let private = PathBuf::from(format!("/var/tmp/sdfg-launch-{}", rustix::process::geteuid().as_raw()));
             let _ = DirBuilder::new().mode(0o700).create(&private);
-            folder.refuse_foreign(&private, false)?;
+            refuse_foreign(&private, false)?;
             folder.local = private.join(format!("{:.16}-{FORMAT}", Digest::of(as_bytes(&folder.dir))));
         }
         Ok(folder)
-    }
-
-    /// Whoever can write to the cache decides what gets linked.
-    fn refuse_foreign(&self, path: &Path, shared: bool) -> io::Result<()> {
-        let Ok(status) = path.symlink_metadata() else { return Ok(()) };
-        let owner_is_trusted = shared || [0, rustix::process::geteuid().as_raw()].contains(&status.uid());
-        if owner_is_trusted && (status.is_symlink() || status.mode() & 0o002 == 0) {
-            return Ok(());
-        }
-        let problem = if owner_is_trusted {
-            "anybody can write to it; run `chmod -R o-w` on it"
-        } else {
-            "another user owns it; change its owner, or set shared=true to trust its group"
-        };
-        Err(io::Error::other(format!("{}: {problem}", path.display())))
     }
 
     pub fn dir(&self) -> &Path {
@@ -145,23 +130,29 @@ impl Folder {
     }
 }
 
+/// Whoever can write to the cache decides what gets linked.
+fn refuse_foreign(path: &Path, shared: bool) -> io::Result<()> {
+    let Ok(status) = path.symlink_metadata() else { return Ok(()) };
+    let owner_is_trusted = shared || [0, rustix::process::geteuid().as_raw()].contains(&status.uid());
+    if owner_is_trusted && (status.is_symlink() || status.mode() & 0o002 == 0) {
+        return Ok(());
+    }
+    let problem = if owner_is_trusted {
+        "anybody can write to it; run `chmod -R o-w` on it"
+    } else {
+        "another user owns it; change its owner, or set shared=true to trust its group"
+    };
+    Err(io::Error::other(format!("{}: {problem}", path.display())))
+}
+
 /// Whether `path`, or the nearest folder above it that exists, is on a network file system.
 #[cfg(target_os = "linux")]
 pub fn is_on_network(path: &Path) -> bool {
     // NFS, SMB (three kinds), Lustre, GPFS, BeeGFS, Ceph, PanFS, AFS (two kinds), 9P.
+    #[rustfmt::skip]
     const NETWORK: [u32; 12] = [
-        0x6969,
-        0x517b,
-        0xff53_4d42,
-        0xfe53_4d42,
-        0x0bd0_0bd0,
-        0x4750_4653,
-        0x1983_0326,
-        0x00c3_6400,
-        0xaad7_aaea,
-        0x5346_414f,
-        0x6b41_4653,
-        0x0102_1997,
+        0x6969, 0x517b, 0xff53_4d42, 0xfe53_4d42, 0x0bd0_0bd0, 0x4750_4653, 0x1983_0326, 0x00c3_6400, 0xaad7_aaea,
+        0x5346_414f, 0x6b41_4653, 0x0102_1997,
     ];
     let status = path.ancestors().find_map(|folder| rustix::fs::statfs(folder).ok());
     status.is_some_and(|status| NETWORK.contains(&(status.f_type as u32)))

@@ -3,17 +3,20 @@
 
 mod bundle;
 mod folder;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod index;
 mod record;
 mod remote;
 mod upkeep;
 
-pub use bundle::{Bundle, Part};
+pub use bundle::Part;
 pub use folder::{Folder, Lock, is_on_network};
 pub use index::Usage;
 pub use remote::{Direction, Pause, PendingUpload, Remote};
 pub use upkeep::Upkeep;
 
+use crate::config::Config;
 use crate::digest::Digest;
 use std::cell::RefCell;
 use std::fs::{self, File};
@@ -68,15 +71,17 @@ impl Entry {
 
 pub struct Store {
     pub folder: Folder,
+    /// 0 for no limit.
     max_size: u64,
     /// Entries that this process wrote or removed, until `settle` tells the index.
     unindexed: RefCell<Vec<Entry>>,
 }
 
 impl Store {
-    /// Touches no index, so a hit pays nothing for it. A `max_size` of 0 means no limit.
-    pub fn open(dir: PathBuf, max_size: u64, shared: bool) -> io::Result<Self> {
-        Ok(Self { folder: Folder::open(dir, shared)?, max_size, unindexed: RefCell::default() })
+    /// Touches no index, so a hit pays nothing for it.
+    pub fn open(config: &Config) -> io::Result<Self> {
+        let folder = Folder::open(config.dir.clone(), config.shared)?;
+        Ok(Self { folder, max_size: config.max_size, unindexed: RefCell::default() })
     }
 
     pub fn path(&self, entry: Entry) -> PathBuf {

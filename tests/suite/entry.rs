@@ -60,7 +60,10 @@ fn launcher_link_and_ccache_together_cache_once() {
 
     // With ccache in front, it does the caching.
     t.run(&format!("{ccache} g++ -O1 -c a.cpp"));
-    assert_eq!(t.events().len(), 5);
+    t.last_step().uncached(Reason::OuterCache);
+    assert_eq!((&t.stats()["misses"], &t.stats()["hits"]), (&1.into(), &4.into()));
+    let report = String::from_utf8(t.output("sdfg-launch doctor").stdout).unwrap();
+    assert!(report.contains("another cache started the launcher"), "{report}");
 }
 
 #[test]

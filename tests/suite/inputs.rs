@@ -211,3 +211,21 @@ fn every_failed_look_up_is_a_fact() {
         }
     });
 }
+
+/// With this many names, a folder is listed instead of being asked for each.
+#[test]
+fn one_of_many_absent_names_is_seen_when_it_appears() {
+    let t = Sandbox::new();
+    let mut names = Vec::from_iter((0..20).map(|n| format!("v{n}.h")));
+    let odd = ["Upper.h", ".hidden.h", "sub/below.h", "é.h"];
+    names.extend(odd.map(String::from));
+    names.iter().for_each(|name| drop(t.write(format!("late/{name}"), "")));
+    t.write("a.c", String::from_iter(names.iter().map(|name| format!("#include <{name}>\n"))));
+    let line = "gcc -Iearly -Ilate -c a.c";
+    t.write("early/unrelated.h", "");
+    t.warm(line);
+    for (n, name) in ["v7.h"].iter().chain(&odd).enumerate() {
+        t.write(format!("early/{name}"), format!("int early{n};\n"));
+        assert!(matches!(t.compile(line).miss(), Cause::HeaderAppeared { path, .. } if path.ends_with(name)), "{name}");
+    }
+}

@@ -6,7 +6,6 @@ mod dace;
 mod entry;
 mod explain;
 mod faults;
-mod fuzz;
 mod headers;
 mod hip;
 mod inputs;

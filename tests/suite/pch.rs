@@ -400,3 +400,29 @@ fn generated_header_trees_and_edits_compile_as_they_do_bare() {
     result.unwrap();
     assert!(used.get() >= cases as usize / 2, "only {} compiles used a PCH", used.get());
 }
+
+#[test]
+fn a_pch_that_is_damaged_while_in_use_does_not_reach_the_object() {
+    let mut t = Sandbox::new();
+    t.set("SDFG_LAUNCH_PCH", "eager");
+    // gcc has no checksum of a PCH's contents, so it compiles the changed string.
+    let damage = "for pch in ../cache/v1/entries/*/*.plain; do sed s/right-text/wrong-text/g $pch >../new; cat ../new >$pch; done";
+    t.script("bin/g++", &format!("case \"$*\" in *-include*) {damage} ;; esac\nexec /usr/bin/g++ \"$@\""));
+    t.prepend_path("bin");
+    t.write("v.h", "#pragma once\n#define TEXT \"right-text\"\n");
+    t.write("a.cpp", "#include \"v.h\"\nchar text[] = TEXT;\n");
+    let step = t.compile("g++ -c a.cpp");
+    assert!(matches!(&step.0.pch, Some(PchUse::Unused(why)) if why.contains("damaged")), "{step:?}");
+}
+
+#[test]
+fn a_small_last_header_stays_out_even_if_it_has_not_changed() {
+    let t = Sandbox::new();
+    t.write("config.h", "#pragma once\n#define VERSION 1\n");
+    for n in 0..2 {
+        t.write("a.cpp", format!("#include <sstream>\n#include \"config.h\"\nint x = {n};\n"));
+        t.compile("g++ -c a.cpp");
+    }
+    wait_until("the PCH", || !pchs(&t).is_empty());
+    assert_eq!(pchs(&t)[0]["directives"], serde_json::json!(["#include <sstream>"]));
+}

@@ -1,6 +1,7 @@
 //! A private folder and cache, and the step that every story repeats: compile bare, compile through
 //! the launcher, compare.
 
+use sdfg_launch::config::Config;
 use sdfg_launch::journal::{Cause, Event, Journal, Outcome, PchUse};
 use sdfg_launch::reason::Reason;
 use sdfg_launch::store::Store;
@@ -79,7 +80,7 @@ impl Sandbox {
     }
 
     pub fn store(&self) -> Store {
-        Store::open(self.cache(), 0, false).unwrap()
+        Store::open(&Config { dir: self.cache(), max_size: 0, ..Config::default() }).unwrap()
     }
 
     pub fn set(&mut self, name: &str, value: impl Into<OsString>) {

@@ -4,30 +4,27 @@
 //! been seen to explain a build's compiles, the next ones can be guessed. The guess only fills the
 //! cache: the build runs its real command, which is a hit if the guess was right.
 
-use super::common_headers::{CommonHeaders, leading_names};
 use super::plan::Plan;
 use super::tree::CacheEntries;
-use crate::bytes::{as_bytes, as_path, split_path};
-use crate::cmake::Cache;
+use crate::bytes::{as_bytes, as_path, split_path, split_shell_line};
+use crate::cmake::Shim;
 use crate::config::PchMode;
 use crate::digest::Hasher;
-use crate::process::{self, Command, Stderr};
+use crate::inputs::directives::{Operand, leading_directives, operand};
+use crate::launch::BuildPch;
+use crate::process::{self, Command, Job, Stderr};
 use crate::store::{Entry, Kind};
 use anyhow::{Context, Result};
 use bstr::BString;
 use serde::{Deserialize, Serialize};
-use std::io::{Seek, Write};
 use std::path::Path;
-use std::process::Stdio;
 use std::time::Duration;
 
-pub const JOB: &str = "cmake-ahead";
 /// A project with more is no generator's, and configuring it should not start a build.
 const MAX_COMPILES: usize = 4;
 /// Faster builds gain too little from a precompiled header.
 const WORTH_PRECOMPILING: Duration = Duration::from_millis(400);
-/// A background job's time limit.
-const PATIENCE: Duration = Duration::from_secs(300);
+const PATIENCE: Duration = Duration::from_secs(CompileAhead::TIME_LIMIT_SECONDS as u64);
 
 /// A command line. Values are put into single words, so none can become a flag.
 type Words = Vec<BString>;
@@ -47,7 +44,7 @@ struct Precedent {
 
 /// A command line, to run from the top of the tree.
 #[derive(Serialize, Deserialize)]
-struct Job {
+pub struct CompileAhead {
     tree: BString,
     compile: Words,
 }
@@ -62,14 +59,21 @@ fn lock_name(compile: &Words) -> String {
     format!("ahead-{:.3}", Hasher::new("compile").add_all(compile).finish())
 }
 
-fn split(line: &[u8]) -> Words {
-    shlex::bytes::split(line).into_iter().flatten().map(Into::into).collect()
+/// The names of the `#include <name>` lines that a source starts with.
+fn leading_names(source: &[u8]) -> Vec<BString> {
+    let text = std::fs::read(as_path(source)).unwrap_or_default();
+    let name = |(_, directive): (usize, &[u8])| match operand(directive.strip_prefix(b"#include")?)? {
+        Operand::Angled(name) => Some(name),
+        _ => None,
+    };
+    leading_directives(&text).into_iter().map_while(name).collect()
 }
 
 fn reaches_launcher(compile: &Words) -> bool {
     compile.first().is_some_and(|program| process::is_launcher(as_path(program)))
 }
 
+/// CMake's rules end in `-c SOURCE`, or have `-o OBJECT` after it, whatever the compiler.
 fn source_of(compile: &Words) -> Option<&BString> {
     compile.iter().skip_while(|word| *word != "-c").nth(1)
 }
@@ -112,45 +116,39 @@ fn substitute(text: &[u8], changes: &[(&[u8], &[u8])]) -> BString {
 }
 
 /// At the start of a configure. Uses the cores that CMake leaves idle.
-pub(in crate::cmake) fn start(cache: &Cache, source: &Path, tree: &Path, definitions: &[(BString, BString)]) {
-    let precedent = cache.store.read::<Precedent>(entry(source)).filter(|precedent| precedent.was_guessed);
+pub(in crate::cmake) fn start(shim: &Shim, source: &Path, tree: &Path, definitions: &[(BString, BString)]) {
+    let precedent = shim.cache.store.read::<Precedent>(entry(source)).filter(|precedent| precedent.was_guessed);
     let compiles = precedent.and_then(|precedent| precedent.guess(as_bytes(tree), definitions)).unwrap_or_default();
-    let idle_cores = if cache.config.read_only || cache.config.recache { 0 } else { super::cores() - 1 };
+    let idle_cores = if shim.config.read_only || shim.config.recache { 0 } else { crate::host::cores() - 1 };
     for compile in compiles.into_iter().take(idle_cores) {
-        let _ = spawn(&Job { tree: as_bytes(tree).into(), compile });
+        // Not detached, as the build will wait for it.
+        process::start_beside(&CompileAhead { tree: as_bytes(tree).into(), compile });
     }
 }
 
-/// Not detached: the build will wait for it, so it needs the build's share of the processor, and
-/// ends with the build on Ctrl-C.
-fn spawn(job: &Job) -> Result<()> {
-    let mut input = process::anonymous_file()?;
-    input.write_all(&postcard::to_stdvec(job)?)?;
-    input.rewind()?;
-    let mut command = std::process::Command::new(std::env::current_exe()?);
-    command.args(["--background", JOB]).stdin(input).stdout(Stdio::null()).stderr(Stdio::null());
-    Ok(command.spawn().map(drop)?)
-}
+impl Job for CompileAhead {
+    const NAME: &str = "cmake-ahead";
 
-/// The background job. Its outputs go to a scratch folder, so it never touches the tree.
-pub fn compile() -> Result<()> {
-    let Job { tree, compile: mut words } = process::read_job()?;
-    let source = source_of(&words).context("there is no source")?;
-    if !as_path(source).is_file() || !reaches_launcher(&words) {
-        return Ok(());
-    }
-    let cache = Cache::open(as_path(split_path(source).0)).context("the cache is off")?;
-    let Some(_lock) = cache.store.folder.lock(&lock_name(&words), Duration::ZERO) else { return Ok(()) };
-    let scratch = cache.store.folder.scratch()?;
-    for index in 1..words.len() {
-        if words[index - 1] == "-o" || words[index - 1] == "-MF" {
-            words[index] = as_bytes(&scratch.path().join(as_path(split_path(&words[index]).1))).into();
+    /// Its outputs go to a scratch folder, so it never touches the tree.
+    fn run(self) -> Result<()> {
+        let Self { tree, compile: mut words } = self;
+        let source = source_of(&words).context("there is no source")?;
+        if !as_path(source).is_file() || !reaches_launcher(&words) {
+            return Ok(());
         }
+        let shim = Shim::open(as_path(split_path(source).0)).context("the cache is off")?;
+        let Some(_lock) = shim.cache.store.folder.lock(&lock_name(&words), Duration::ZERO) else { return Ok(()) };
+        let scratch = shim.cache.store.folder.scratch()?;
+        for index in 1..words.len() {
+            if words[index - 1] == "-o" || words[index - 1] == "-MF" {
+                words[index] = as_bytes(&scratch.path().join(as_path(split_path(&words[index]).1))).into();
+            }
+        }
+        std::fs::create_dir_all(as_path(&tree))?;
+        std::env::set_current_dir(as_path(&tree))?;
+        Command::new(words[0].as_slice()).args(&words[1..]).capture(Stderr::NoTerminal)?;
+        Ok(())
     }
-    std::fs::create_dir_all(as_path(&tree))?;
-    std::env::set_current_dir(as_path(&tree))?;
-    Command::new(words[0].as_slice()).args(&words[1..]).capture(Stderr::NoTerminal)?;
-    Ok(())
 }
 
 /// How a direct build compares with the one before it.
@@ -161,11 +159,11 @@ pub(super) struct Lesson {
 }
 
 impl Lesson {
-    /// At the start of the build.
-    pub fn new(cache: &Cache, entries: &CacheEntries, plan: &Plan) -> Self {
+    /// At the start of the build, from the top of the tree.
+    pub fn new(shim: &Shim, entries: &CacheEntries, plan: &Plan) -> Self {
         let lines = plan.steps.iter().filter(|step| step.compiles).flat_map(|step| &step.commands);
-        let mut compiles: Vec<_> = lines.map(|line| split(line)).collect();
-        if !(1..=MAX_COMPILES).contains(&compiles.len()) || cache.config.read_only {
+        let mut compiles: Vec<_> = lines.filter_map(|line| split_shell_line(line)).collect();
+        if !(1..=MAX_COMPILES).contains(&compiles.len()) || shim.config.read_only {
             return Self::default();
         }
         let [home, tree] = ["CMAKE_HOME_DIRECTORY", "CMAKE_CACHEFILE_DIR"].map(|name| entries.get(name));
@@ -173,7 +171,7 @@ impl Lesson {
         compiles
             .sort_by_key(|compile| source_of(compile).is_some_and(|source| as_path(source).starts_with(as_path(home))));
         let (entry, settings) = (entry(as_path(home)), entries.settings());
-        let old = cache.store.read::<Precedent>(entry).unwrap_or_default();
+        let old = shim.cache.store.read::<Precedent>(entry).unwrap_or_default();
         // Targets are in the order of their names, which may have changed.
         let was_guessed = old.guess(tree, &settings).is_some_and(|guess| {
             guess.len() == compiles.len() && guess.iter().all(|compile| compiles.contains(compile))
@@ -185,25 +183,25 @@ impl Lesson {
         let common = headers.iter().zip(&old.headers).take_while(|(new, old)| new == old);
         let names: Vec<_> = common.map(|(name, _)| name.clone()).collect();
         let is_worthwhile = was_guessed && !names.is_empty() && old.wall >= WORTH_PRECOMPILING;
-        if is_worthwhile && cache.config.pch == PchMode::Auto && reaches_launcher(&compiles[0]) {
-            let job = CommonHeaders { tree: tree.into(), compile: compiles[0].clone(), names };
-            let _ = process::detach(CommonHeaders::JOB, &job);
+        if is_worthwhile && shim.config.pch == PchMode::Auto && reaches_launcher(&compiles[0]) {
+            // The launcher would wait for a third sight of these. Two builds from one generator are as good a sign.
+            BuildPch::of_headers(&compiles[0], names).inspect(process::detach);
         }
         let new = Precedent { tree: tree.into(), settings, compiles, was_guessed, headers, wall: Duration::ZERO };
         Self { may_be_ahead: old.was_guessed, new: Some((entry, new)) }
     }
 
     /// Once the build has succeeded.
-    pub fn keep(self, cache: &Cache, wall: Duration) {
+    pub fn keep(self, shim: &Shim, wall: Duration) {
         if let Some((entry, precedent)) = self.new {
-            let _ = cache.store.write(entry, &Precedent { wall, ..precedent });
+            let _ = shim.cache.store.write(entry, &Precedent { wall, ..precedent });
         }
     }
 }
 
 /// Returns once `compile` no longer runs ahead.
 pub(super) fn wait_for(folder: &crate::store::Folder, compile: &[u8]) {
-    drop(folder.lock(&lock_name(&split(compile)), PATIENCE));
+    drop(folder.lock(&lock_name(&split_shell_line(compile).unwrap_or_default()), PATIENCE));
 }
 
 #[cfg(test)]
@@ -213,8 +211,8 @@ mod tests {
     #[test]
     fn values_are_replaced_as_whole_names_and_only_once() {
         let changes: [(&[u8], &[u8]); 3] = [(b"/p/a/build", b"/p/b/build"), (b"a", b"b"), (b"b", b"z")];
-        let words = split(b"cc -Da_EXPORTS -I/p/a/build -fast -o stub_a.dir/a.o");
+        let words = split_shell_line(b"cc -Da_EXPORTS -I/p/a/build -fast -o stub_a.dir/a.o").unwrap();
         let replaced: Words = words.iter().map(|word| substitute(word, &changes)).collect();
-        assert_eq!(replaced, split(b"cc -Db_EXPORTS -I/p/b/build -fast -o stub_b.dir/b.o"));
+        assert_eq!(replaced, split_shell_line(b"cc -Db_EXPORTS -I/p/b/build -fast -o stub_b.dir/b.o").unwrap());
     }
 }

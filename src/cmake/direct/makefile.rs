@@ -34,6 +34,10 @@ impl Makefile {
         ensure!(depth < MAX_DEPTH, "its makefiles include each other");
         let text =
             std::fs::read(tree.join(as_path(name))).with_context(|| format!("cannot read {}", name.as_bstr()))?;
+        self.parse(tree, &text, depth)
+    }
+
+    pub fn parse(&mut self, tree: &Path, text: &[u8], depth: u32) -> Result<()> {
         let mut target: Option<BString> = None;
         for line in text.replace("\\\n", " ").lines() {
             let is_name = |name: &[u8]| !name.trim_ascii_end().iter().any(|byte| b" :".contains(byte));

@@ -2,15 +2,15 @@
 //! `cmake` and `sh` processes around them.
 
 pub mod ahead;
-pub mod common_headers;
-mod makefile;
+pub mod makefile;
 mod plan;
 mod schedule;
 mod tree;
 
 use super::arguments::job_count;
-use super::{Cache, Done};
+use super::{Done, Shim};
 use crate::bytes::{as_path, concat, variable};
+use crate::host::cores;
 use anyhow::{Context, Result, bail, ensure};
 use plan::Plan;
 use schedule::Progress;
@@ -27,7 +27,7 @@ const MAKE_VARIABLES: [&str; 7] =
 
 /// After an error, the tree is as it was and nothing has been printed: the real tool takes over, and
 /// shows a failed compile exactly as it would have.
-pub fn run(cache: &Cache, tree: &Path, jobs: Option<usize>) -> Result<Done> {
+pub fn run(shim: &Shim, tree: &Path, jobs: Option<usize>) -> Result<Done> {
     ensure!(!std::io::stdout().is_terminal() && !std::io::stderr().is_terminal(), "a terminal is watching the build");
     if let Some(name) = MAKE_VARIABLES.iter().find(|name| variable(name).is_some()) {
         bail!("{name} is set");
@@ -40,10 +40,10 @@ pub fn run(cache: &Cache, tree: &Path, jobs: Option<usize>) -> Result<Done> {
     let entries = tree::CacheEntries::read(tree)?;
     tree::check(tree, &entries)?;
     let plan = plan::read(tree)?;
-    let (started, lesson) = (Instant::now(), ahead::Lesson::new(cache, &entries, &plan));
-    let (may_be_ahead, folder) = (lesson.may_be_ahead, &cache.store.folder);
     let started_in = std::env::current_dir()?;
     std::env::set_current_dir(tree)?;
+    let (started, lesson) = (Instant::now(), ahead::Lesson::new(shim, &entries, &plan));
+    let (may_be_ahead, folder) = (lesson.may_be_ahead, &shim.cache.store.folder);
     let progress = schedule::run(&plan.steps, jobs, |step| {
         step.commands.iter().filter(|_| may_be_ahead && step.compiles).for_each(|line| ahead::wait_for(folder, line));
     });
@@ -55,15 +55,11 @@ pub fn run(cache: &Cache, tree: &Path, jobs: Option<usize>) -> Result<Done> {
         }
         bail!("\"{}\" failed", plan.steps[failed].message);
     }
-    lesson.keep(cache, started.elapsed());
+    lesson.keep(shim, started.elapsed());
     print(&plan, &progress);
     let commands: usize = plan.steps.iter().map(|step| step.commands.len()).sum();
     let sentence = format!("built directly: {commands} commands, up to {jobs} at a time");
     Ok(Done { status: Default::default(), sentence, saved_ms: 0 })
-}
-
-fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
 }
 
 /// What a serial `make` prints.

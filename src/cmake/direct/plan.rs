@@ -2,7 +2,7 @@
 
 use super::makefile::Makefile;
 use super::tree;
-use crate::bytes::{as_path, concat, join};
+use crate::bytes::{as_path, concat, join, split_shell_line};
 use anyhow::{Context, Result, bail, ensure};
 use bstr::{BString, ByteSlice};
 use std::collections::HashMap;
@@ -140,14 +140,14 @@ impl Planner<'_> {
     fn link_commands(&self, makefile: &Makefile, line: &[u8]) -> Result<Vec<BString>> {
         let expanded = makefile.expand(line)?;
         let (change_folder, arguments) = line.split_once_str("$(CMAKE_COMMAND) ").unwrap_or((line, b""));
-        let words = |text| makefile.expand(text).map(|text| shlex::bytes::split(&text).unwrap_or_default());
+        let words = |text| makefile.expand(text).map(|text| split_shell_line(&text).unwrap_or_default());
         let folder = match &words(change_folder)?[..] {
-            [] => Vec::new(),
-            [cd, folder, and] if cd == b"cd" && and == b"&&" => folder.clone(),
+            [] => BString::default(),
+            [cd, folder, and] if cd == "cd" && and == "&&" => folder.clone(),
             _ => bail!("the project has custom commands"),
         };
         let arguments = words(arguments)?;
-        Ok(match Vec::from_iter(arguments.iter().map(Vec::as_slice))[..] {
+        Ok(match Vec::from_iter(arguments.iter().map(|word| word.as_slice()))[..] {
             // It removes the old archive, and a fresh tree has none.
             [b"-P", script] if script.ends_with(b"/cmake_clean_target.cmake") => Vec::new(),
             [b"-E", b"cmake_symlink_library" | b"cmake_symlink_executable", ..] => vec![expanded],
@@ -182,12 +182,12 @@ impl Planner<'_> {
 
 /// A step with the message of a `cmake -E cmake_echo_color` line.
 fn announced(line: &[u8]) -> Result<Step> {
-    let words = shlex::bytes::split(line).unwrap_or_default();
+    let words = split_shell_line(line).unwrap_or_default();
     let message = match &words[..] {
-        [_, _, tool, .., message] if tool == b"cmake_echo_color" => message,
+        [_, _, tool, .., message] if tool == "cmake_echo_color" => message,
         _ => bail!("the project has custom commands, or no rule messages"),
     };
     let numbers = words.iter().find_map(|word| word.strip_prefix(b"--progress-num=")).unwrap_or_default();
     let progress = numbers.split_str(",").filter(|number| !number.is_empty()).map(Into::into).collect();
-    Ok(Step { message: message.as_slice().into(), progress, ..Step::default() })
+    Ok(Step { message: message.clone(), progress, ..Step::default() })
 }

@@ -4,12 +4,11 @@ use super::probe::{Probe, Purpose};
 use super::recording::Recording;
 use super::tally::Tally;
 use super::trace;
-use crate::cmake::Cache;
+use crate::cache::Cache;
+use crate::cmake::Shim;
 use crate::digest::Hasher;
-use crate::inputs::Stamps;
 use crate::store::{Entry, Kind};
 use bstr::BString;
-use std::fs::File;
 use std::io;
 use std::time::{Duration, Instant};
 
@@ -27,16 +26,14 @@ pub struct Answer {
 }
 
 pub struct Answerer<'a> {
-    cache: &'a Cache,
-    stamps: Stamps,
+    shim: &'a Shim,
     refusals_in_a_row: u32,
     pub tally: Tally,
 }
 
 impl<'a> Answerer<'a> {
-    pub fn new(cache: &'a Cache) -> Self {
-        let table = cache.store.folder.open_local(Stamps::FILE, File::options().read(true).write(true));
-        Self { cache, stamps: Stamps::new(table.ok()), refusals_in_a_row: 0, tally: Tally::default() }
+    pub fn new(shim: &'a Shim) -> Self {
+        Self { shim, refusals_in_a_row: 0, tally: Tally::default() }
     }
 
     /// `None` if the probe has to run by itself.
@@ -56,7 +53,7 @@ impl<'a> Answerer<'a> {
     }
 
     fn serve_or_record(&mut self, probe: &Probe) -> io::Result<Option<Answer>> {
-        let Cache { config, store } = self.cache;
+        let Shim { config, cache: Cache { store, stamps } } = self.shim;
         let files = probe.files(|_| false)?;
         let entry = Entry { kind: Kind::Note, key: probe.key(&files) };
         if let Some(answer) = self.serve(probe, entry)? {
@@ -73,10 +70,10 @@ impl<'a> Answerer<'a> {
             return Ok(Some(answer));
         }
         let started = Instant::now();
-        let trace = trace::run(&probe.launch, &self.stamps)?;
+        let trace = trace::run(&probe.launch, stamps)?;
         // Tracing makes a probe about half as slow again.
         let wall_ms = started.elapsed().as_millis() as u64 * 2 / 3;
-        let stored = Recording::new(probe, &files, &trace, &self.stamps).and_then(|mut recording| {
+        let stored = Recording::new(probe, &files, &trace, stamps).and_then(|mut recording| {
             recording.wall_ms = wall_ms;
             let mut recordings: Vec<Recording> = store.read(entry).filter(|_| !config.recache).unwrap_or_default();
             recordings.insert(0, recording);
@@ -91,10 +88,11 @@ impl<'a> Answerer<'a> {
     }
 
     fn serve(&mut self, probe: &Probe, entry: Entry) -> io::Result<Option<Answer>> {
-        let recordings: Option<Vec<Recording>> = self.cache.store.read(entry).filter(|_| !self.cache.config.recache);
+        let recordings: Option<Vec<Recording>> =
+            self.shim.cache.store.read(entry).filter(|_| !self.shim.config.recache);
         let mut first_objection = None;
         for recording in recordings.into_iter().flatten() {
-            if let Some(objection) = recording.objection(probe, &self.stamps) {
+            if let Some(objection) = recording.objection(probe, &self.shim.cache.stamps) {
                 first_objection.get_or_insert(objection);
                 continue;
             }
@@ -112,7 +110,7 @@ impl<'a> Answerer<'a> {
     /// A probe that depends on its folder, and has had a new one every time, is recorded only
     /// when a folder comes back.
     fn could_be_used_again(&self, probe: &Probe, entry: Entry) -> io::Result<bool> {
-        let store = &self.cache.store;
+        let store = &self.shim.cache.store;
         let recordings: Vec<Recording> = store.read(entry).unwrap_or_default();
         if recordings.iter().filter(|recording| recording.is_for_another_folder(probe)).count() < VARIANTS {
             return Ok(true);

@@ -17,7 +17,7 @@ mod tally;
 mod trace;
 mod tracee;
 
-use super::Cache;
+use super::Shim;
 use crate::bytes::split_path;
 use crate::process::Command;
 use answer::{Answer, Answerer};
@@ -34,7 +34,7 @@ use trace::Launch;
 use tracee::{Stop, Tracee, next_stop, trace_me};
 
 /// Runs CMake to its end. After an error, it has not run at all.
-pub fn supervise(cmake: &Command, cache: &Cache) -> io::Result<(ExitStatus, Tally)> {
+pub fn supervise(cmake: &Command, shim: &Shim) -> io::Result<(ExitStatus, Tally)> {
     let mut command = cmake.to_std();
     // SAFETY: `trace_me` makes one system call. With SIGCHLD ignored, there would be no status to wait for.
     unsafe {
@@ -48,7 +48,7 @@ pub fn supervise(cmake: &Command, cache: &Cache) -> io::Result<(ExitStatus, Tall
         return Err(error);
     }
     root.resume(0);
-    let mut answerer = Answerer::new(cache);
+    let mut answerer = Answerer::new(shim);
     let python = PythonQuestions::default();
     let asks_python = |args: &[BString]| python.include(args, || root.link("exe").ok());
     loop {

@@ -3,6 +3,7 @@
 use super::trace::Launch;
 use crate::bytes::{as_bytes, as_path, join, split_path};
 use crate::digest::{Digest, Hasher};
+use crate::host;
 use bstr::{BString, ByteSlice};
 use std::collections::BTreeMap;
 use std::io;
@@ -187,12 +188,12 @@ impl Probe {
 
 /// What a probe learns without opening a file: the processor, for `-march=native`, and the kernel.
 static MACHINE: LazyLock<Digest> = LazyLock::new(|| {
-    use io::BufRead;
-    let lines = std::fs::File::open("/proc/cpuinfo").into_iter().flat_map(|file| io::BufReader::new(file).lines());
-    let first_processor = lines.map_while(Result::ok).take_while(|line| !line.is_empty());
-    let steady = first_processor.filter(|line| !line.contains("MHz") && !line.to_lowercase().contains("bogomips"));
     let user = rustix::process::geteuid().as_raw().to_le_bytes();
-    Hasher::new("machine").add_all(steady).add(rustix::system::uname().release().to_bytes()).add(user).finish()
+    Hasher::new("machine")
+        .add_all(host::processor())
+        .add(rustix::system::uname().release().to_bytes())
+        .add(user)
+        .finish()
 });
 
 #[cfg(test)]

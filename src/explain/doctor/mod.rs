@@ -46,7 +46,7 @@ pub fn examine(here: &Path, build_dir: Option<&Path>) -> Vec<Finding> {
     let nearby = [here.to_owned(), here.join("build")].into_iter().find(|folder| tree::is_generated(folder));
     findings.extend(build_dir.or(nearby.as_deref()).map(tree::examine).unwrap_or_default());
     let Ok(config) = config else { return findings };
-    match Store::open(config.dir.clone(), config.max_size, config.shared) {
+    match Store::open(&config) {
         Ok(store) => findings.extend(cache::examine(&config, &store)),
         Err(error) => findings.push(Finding::problem(format!("the cache cannot be used: {error}"), cache::ELSEWHERE)),
     }

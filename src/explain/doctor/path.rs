@@ -3,35 +3,27 @@
 use super::Finding;
 use crate::bytes::{as_bytes, as_path, shell_line, variable};
 use crate::config::Config;
-use crate::process::{is_launcher, is_other_cache};
+use crate::process::{as_shell_finds, is_launcher, is_other_cache, path_folders};
 use bstr::ByteSlice;
 use std::path::{Path, PathBuf};
 
-fn folders() -> Vec<PathBuf> {
-    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect()
-}
-
-/// What a shell would run for this word.
-pub fn resolve(word: &Path) -> Option<PathBuf> {
-    if as_bytes(word).contains(&b'/') {
-        return Some(word.to_owned());
-    }
-    let can_run = |path: &PathBuf| path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok();
-    folders().into_iter().map(|folder| folder.join(word)).find(can_run)
+/// What a shell would run for this word, or the word itself if there is nothing.
+pub fn resolve(word: &[u8]) -> PathBuf {
+    as_path(&as_shell_finds(word).unwrap_or_else(|| word.into())).to_owned()
 }
 
 pub fn shims() -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut examined = Vec::new();
-    for folder in folders() {
+    for folder in path_folders().iter().map(|folder| as_path(folder)) {
         let Some(real) = folder.canonicalize().ok().filter(|real| !examined.contains(real)) else { continue };
         examined.push(real);
-        let links = std::fs::read_dir(&folder).into_iter().flatten().flatten();
+        let links = std::fs::read_dir(folder).into_iter().flatten().flatten();
         let links = links.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
         let links = links.filter(|link| !as_bytes(&link.file_name()).starts_with(b"sdfg-launch"));
         let mut shims: Vec<PathBuf> = links.map(|link| link.path()).filter(|link| is_launcher(link)).collect();
         shims.sort();
-        findings.extend((!shims.is_empty()).then(|| shim_folder(&folder, &shims)));
+        findings.extend((!shims.is_empty()).then(|| shim_folder(folder, &shims)));
     }
     if findings.is_empty() {
         let fix =
@@ -47,7 +39,7 @@ fn shim_folder(folder: &Path, shims: &[PathBuf]) -> Finding {
         let text = format!("the shims in {name} point to a program that is gone");
         return Finding::problem(text, format!("sdfg-launch shims {quoted}"));
     }
-    let winners = shims.iter().filter_map(|shim| resolve(Path::new(shim.file_name()?)));
+    let winners = shims.iter().filter_map(|shim| Some(resolve(as_bytes(shim.file_name()?))));
     match &winners.filter(|winner| !is_launcher(winner)).collect::<Vec<_>>()[..] {
         [] => Finding::fine(format!("the shims in {name} come first on PATH")),
         [first, rest @ ..] => {
@@ -59,7 +51,7 @@ fn shim_folder(folder: &Path, shims: &[PathBuf]) -> Finding {
 }
 
 pub fn other_caches(config: Option<&Config>) -> Vec<Finding> {
-    let is_cache = |word: &[u8]| is_other_cache(&resolve(as_path(word)).unwrap_or_else(|| as_path(word).to_owned()));
+    let is_cache = |word: &[u8]| is_other_cache(&resolve(word));
     let mut findings = Vec::new();
     let launchers = ["C", "CXX", "CUDA", "HIP"].map(|language| format!("CMAKE_{language}_COMPILER_LAUNCHER"));
     for name in ["CC", "CXX", "CUDACXX"].into_iter().chain(launchers.iter().map(String::as_str)) {
@@ -74,7 +66,7 @@ pub fn other_caches(config: Option<&Config>) -> Vec<Finding> {
             .push(Finding::problem("prefix runs another compiler cache, so results are stored twice", "unset prefix"));
     }
     let compilers = ["cc", "c++", "gcc", "g++", "clang", "clang++", "nvcc"].into_iter();
-    if let Some(link) = compilers.filter_map(|name| resolve(Path::new(name))).find(|path| is_other_cache(path)) {
+    if let Some(link) = compilers.map(|name| resolve(name.as_bytes())).find(|path| is_other_cache(path)) {
         let text = format!("{} is a link to another compiler cache", link.display());
         findings.push(Finding::note(text, "take its folder off PATH; only builds that name the launcher get past it"));
     }

@@ -1,10 +1,10 @@
 //! Whether the usual C++ compilers load a precompiled header. One that declines says nothing.
 
 use super::Finding;
-use crate::bytes::{as_bytes, as_path, variable};
+use crate::bytes::{as_path, variable};
+use crate::compiler::try_pch;
 use crate::config::{Config, PchMode};
-use crate::process::{Command, Stderr, find_program};
-use anyhow::{Result, ensure};
+use crate::process::find_program;
 use bstr::ByteSlice;
 
 pub fn examine(config: &Config) -> Vec<Finding> {
@@ -24,7 +24,7 @@ pub fn examine(config: &Config) -> Vec<Finding> {
             continue;
         };
         examined.push(real);
-        findings.push(match probe(&compiler) {
+        findings.push(match try_pch(&compiler) {
             Ok(()) => Finding::fine(format!("{compiler} loads precompiled headers")),
             Err(error) => Finding::problem(
                 format!("{compiler} declines precompiled headers: {error:#}"),
@@ -33,23 +33,4 @@ pub fn examine(config: &Config) -> Vec<Finding> {
         });
     }
     findings
-}
-
-/// The header warns when it is parsed, and not when it is loaded.
-fn probe(compiler: &[u8]) -> Result<()> {
-    let folder = tempfile::tempdir()?;
-    let paths = ["probe.h", "probe.h.gch", "probe.cpp", "probe.o"].map(|name| folder.path().join(name));
-    std::fs::write(&paths[0], "#warning parsed-again\nconst int known = 1;\n")?;
-    std::fs::write(&paths[2], "int used = known;\n")?;
-    let [header, pch, source, object] = paths.each_ref().map(|path| as_bytes(path).as_bytes());
-    let run = |args: &[&[u8]]| {
-        let finished = Command::new(compiler).args(args).capture(Stderr::NoTerminal)?;
-        let complaint = finished.stderr.lines().find(|line| line.contains_str("error")).unwrap_or(b"it fails");
-        ensure!(finished.status.success(), "{}", complaint.as_bstr());
-        Ok(finished.stderr)
-    };
-    run(&[b"-x", b"c++-header", header, b"-o", pch])?;
-    let warnings = run(&[b"-include", header, b"-c", source, b"-o", object])?;
-    ensure!(!warnings.contains_str("parsed-again"), "it parses the header again");
-    Ok(())
 }

@@ -3,7 +3,7 @@
 
 use super::Finding;
 use super::path::resolve;
-use crate::bytes::{as_bytes, as_path, shell_line};
+use crate::bytes::{as_bytes, as_path, shell_line, split_shell_line};
 use crate::process::{Command, Stderr, is_launcher, is_other_cache, is_script};
 use anyhow::{Context, Result, bail, ensure};
 use bstr::{BString, ByteSlice};
@@ -55,18 +55,18 @@ fn commands(tree: &Path) -> Result<Vec<u8>> {
 
 /// The launchers and the compiler that start a compile.
 fn programs(line: &[u8]) -> Option<Vec<BString>> {
-    let words = shlex::bytes::split(line)?;
+    let words = split_shell_line(line)?;
     let command =
-        words.split(|word| word == b"&&").find(|command| command.iter().any(|word| word == b"-c" || word == b"-dc"))?;
+        words.split(|word| word == "&&").find(|command| command.iter().any(|word| word == "-c" || word == "-dc"))?;
     // With clang-tidy or its kin switched on, CMake itself starts the launcher and the compiler.
     let (mut chain, mut command) = (Vec::new(), command);
-    if command.iter().any(|word| word == b"__run_co_compile") {
+    if command.iter().any(|word| word == "__run_co_compile") {
         let launchers = command.iter().filter_map(|word| word.strip_prefix(b"--launcher="));
         chain.extend(launchers.flat_map(|list| list.split_str(";")).map(BString::from));
-        command = command.rsplit(|word| word == b"--").next()?;
+        command = command.rsplit(|word| word == "--").next()?;
     }
     let leading = command.iter().take_while(|word| !word.starts_with(b"-") && !word.starts_with(b"$"));
-    chain.extend(leading.map(|word| BString::from(&word[..])));
+    chain.extend(leading.cloned());
     let is_compiler = |program: &BString| !program.ends_with(b"sh") && !program.contains_str("fortran");
     chain.last().is_some_and(is_compiler).then_some(chain)
 }
@@ -75,7 +75,7 @@ fn judge(tree: &Path, chain: &[BString]) -> Finding {
     let (name, quoted, line) = (tree.display(), shell_line([as_bytes(tree)]), shell_line(chain));
     let locate = |word: &BString| match word.contains(&b'/') {
         true => tree.join(as_path(word)),
-        false => resolve(as_path(word)).unwrap_or_else(|| as_path(word).to_owned()),
+        false => resolve(word),
     };
     let programs: Vec<PathBuf> = chain.iter().map(locate).collect();
     let fix = if tree.join("CMakeCache.txt").exists() {

@@ -14,8 +14,10 @@ use std::collections::BinaryHeap;
 /// The Trace Event Format, which Perfetto and chrome://tracing read. Its times are microseconds.
 pub fn trace(build: &Build) -> Value {
     let slices = lay_out(build).into_iter().map(|(lane, event)| {
+        let name = std::path::Path::new(&event.source).file_name();
+        let name = name.map_or(label(&event.outcome).into(), |name| name.to_string_lossy());
         json!({
-            "name": std::path::Path::new(&event.source).file_name().map_or(label(&event.outcome).into(), |name| name.to_string_lossy()),
+            "name": name,
             "cat": label(&event.outcome),
             "ph": "X",
             "ts": (event.start_ms - build.start_ms()).saturating_mul(1000),

@@ -1,8 +1,9 @@
 //! The report's HTML. The tables are written here; `timeline.js` draws the timeline from JSON.
 
+use crate::bytes::tidy;
 use crate::explain::Build;
 use crate::explain::causes::{self, Group, describe, label};
-use crate::explain::text::{Base, count, duration, printable, tidy};
+use crate::explain::text::{Base, count, duration, printable};
 use crate::journal::{Event, Journal, Outcome, PchUse};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};

@@ -6,6 +6,7 @@ use crate::bytes::{as_bytes, as_path, split_path};
 use crate::inputs::Fact;
 use crate::inputs::directives::{self, Operand, Probe};
 use crate::inputs::search::{Found, Start};
+use crate::inputs::text::words;
 use crate::reason::{Declined, Reason};
 use bstr::{BString, ByteSlice};
 use foldhash::{HashMap, HashSet};
@@ -40,8 +41,7 @@ impl Tracer<'_> {
     }
 
     fn has_macro_in(&self, name: &[u8]) -> bool {
-        let mut words = name.split(|&byte| !directives::is_word(byte)).filter(|word| !word.is_empty());
-        words.any(|word| self.texts().any(|text| !directives::definitions(text, word).is_empty()))
+        words(name).any(|word| self.texts().any(|text| !directives::definitions(text, word).is_empty()))
     }
 
     pub fn follow_macros(&mut self) -> Result<(), Untraced> {

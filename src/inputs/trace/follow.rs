@@ -3,9 +3,11 @@
 use super::{Inputs, Listing, Reading, SourceFile, Untraced};
 use crate::bytes::{as_path, concat, split_path};
 use crate::digest::Digest;
+use crate::inputs::assembler::has_assembler_input;
 use crate::inputs::directives::{self, Include, Operand};
 use crate::inputs::search::{Found, Searcher, Start};
-use crate::inputs::stamps::FileId;
+use crate::inputs::stamp::FileId;
+use crate::inputs::text::normalize;
 use crate::inputs::{Fact, Moment, Stamp, Stamps};
 use crate::reason::{Declined, Reason};
 use bstr::{BString, ByteSlice};
@@ -115,7 +117,7 @@ impl<'a> Tracer<'a> {
             Operand::Angled(name) => Some((name, Start::Angled)),
             _ => None,
         });
-        let output = Stamp::of(as_path(&self.reading.output)).map(|stamp| stamp.identity());
+        let output = Stamp::identity_of(&self.reading.output);
         for (name, start) in forced.chain(included) {
             let header = self.searcher.look_up(name, &start);
             let gch_name = concat(&[name, b".gch"]);
@@ -235,12 +237,12 @@ impl<'a> Tracer<'a> {
         }
         self.check_unchanged(path, &stamp)?;
         let digest = self.stamps.digest_of_contents(&stamp, &bytes);
-        let text = directives::normalize(bytes);
+        let text = normalize(bytes);
         let found = directives::scan(&text);
         if let Some(directive) = found.unsupported {
             return Err(Reason::UnexplainedInput.with(format_args!("{directive} in {path}")));
         }
-        if directives::has_assembler_input(&text) {
+        if has_assembler_input(&text) {
             return Err(Reason::AssemblerInput.with(path));
         }
         Ok(SourceFile {
@@ -272,14 +274,13 @@ impl<'a> Tracer<'a> {
     }
 
     pub fn finish(mut self) -> Result<Inputs, Untraced> {
-        if directives::has_assembler_input(&self.reading.macros) {
+        if has_assembler_input(&self.reading.macros) {
             return Err(Reason::AssemblerInput.with("a macro on the command line").into());
         }
         if let Some(link) = &self.searcher.fresh_link {
             return Err(Reason::InputChanged.with(link).into());
         }
-        let named: Vec<_> =
-            self.reading.named.iter().filter_map(|path| Some(Stamp::of(as_path(path))?.identity())).collect();
+        let named: Vec<_> = self.reading.named.iter().filter_map(|path| Stamp::identity_of(path)).collect();
         for (identity, (path, _)) in &self.listed {
             match self.file_numbers.get(identity).map(|&file| &self.inputs.files[file].path) {
                 Some(spelled) if spelled != *path => self.inputs.respelled.push(((*path).clone(), spelled.clone())),

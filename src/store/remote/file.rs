@@ -1,6 +1,6 @@
 //! `file://`: a folder that several machines mount.
 
-use super::address::{local_path, parameters};
+use super::url_parts::{local_path, parameters};
 use super::{Backend, Meter};
 use anyhow::{Context, Result, ensure};
 use std::fs::{self, File, Permissions};

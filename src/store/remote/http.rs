@@ -1,6 +1,6 @@
 //! `http://` and `https://`: any server that answers GET and PUT below one path.
 
-use super::address::decoded;
+use super::url_parts::decoded;
 use super::{Backend, Meter, TooLarge, tls};
 use anyhow::{Result, anyhow, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -85,9 +85,9 @@ impl Client {
         }
     }
 
-    fn agent(&mut self, url: &Url) -> Result<&Agent> {
-        if let Some(agent) = self.agent.take() {
-            return Ok(self.agent.insert(agent));
+    fn agent(&mut self, url: &Url) -> Result<Agent> {
+        if let Some(agent) = &self.agent {
+            return Ok(agent.clone());
         }
         // A redirect would take requests to a server that the user did not name.
         let mut config = Agent::config_builder()
@@ -97,7 +97,7 @@ impl Client {
         if url.scheme() == "https" || ureq::Proxy::try_from_env().is_some_and(|proxy| is_secure(&proxy)) {
             config = config.tls_config(tls::for_http()?);
         }
-        Ok(self.agent.insert(config.build().new_agent()))
+        Ok(self.agent.insert(config.build().new_agent()).clone())
     }
 }
 

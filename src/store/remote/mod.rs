@@ -10,6 +10,7 @@ mod pending;
 mod redis;
 mod s3;
 mod tls;
+mod url_parts;
 mod watch;
 
 pub use pause::{Direction, Pause};

@@ -1,7 +1,7 @@
 //! `redis://`, `rediss://` and `redis+unix://`. The `redis` crate speaks the protocol, over a socket of
 //! ours: its own connection spends a round trip on logging in, and reads a reply of any size.
 
-use super::address::{decoded, local_path, parameters};
+use super::url_parts::{decoded, local_path, parameters};
 use super::{Backend, Meter, tls};
 use anyhow::{Context, Result, anyhow, bail};
 use redis::{Cmd, Parser, Value, cmd};

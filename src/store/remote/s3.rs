@@ -1,8 +1,8 @@
 //! `s3://bucket/prefix`: Amazon S3, or a service like it, through signed URLs.
 
-use super::address::{decoded, parameters};
 use super::aws::Profile;
 use super::http::Client;
+use super::url_parts::{decoded, parameters};
 use super::{Backend, Meter};
 use anyhow::{Context, Result, ensure};
 use rusty_s3::{Bucket, Credentials, S3Action, UrlStyle};

@@ -182,3 +182,16 @@ fn restored_entries_hit_without_the_rest_of_the_folder() {
     sandbox.run("touch main.c answer.h");
     sandbox.compile(COMPILE).hit();
 }
+
+#[test]
+fn fetched_results_count_towards_the_size_though_they_are_indexed_in_batches() {
+    let (mut sandbox, _) = project_with_folder();
+    let lines = Vec::from_iter((0..3).map(|n| format!("{COMPILE} -fmax-errors={n}")));
+    lines.iter().for_each(|line| miss(&sandbox, line));
+    next_machine(&mut sandbox);
+    // With a whole index, nothing but the batch can tell it of new entries.
+    assert_eq!(sandbox.stats()["entries"], 0);
+    lines.iter().for_each(|line| remote_hit(&sandbox, line));
+    assert_eq!(sandbox.store().usage().unwrap().entries, 0);
+    assert_eq!(sandbox.stats()["entries"], files_below(&sandbox.cache().join("v1/entries")).len());
+}

@@ -1,0 +1,52 @@
+//! The cache folder as every room opens it: the store, and the table of stamps that lies in it.
+
+use crate::config::Config;
+use crate::inputs::Stamps;
+use crate::journal::Journal;
+use crate::process::{Job, detach};
+use crate::store::{Store, Upkeep};
+use std::fs::File;
+
+const STAMPS_FILE: &str = "stamps";
+
+pub struct Cache {
+    pub store: Store,
+    pub stamps: Stamps,
+}
+
+impl Cache {
+    pub fn open(config: &Config) -> std::io::Result<Self> {
+        let store = Store::open(config)?;
+        let table = match store.folder.open_local(STAMPS_FILE, File::options().read(true).write(true)) {
+            Ok(table) => Some(table),
+            // A cache that cannot be written can still be read.
+            Err(_) if store.folder.has_entries() => File::open(store.folder.local().join(STAMPS_FILE)).ok(),
+            Err(error) => return Err(error),
+        };
+        Ok(Self { store, stamps: Stamps::new(table) })
+    }
+
+    pub fn journal(&self) -> Journal<'_> {
+        Journal(&self.store.folder)
+    }
+
+    /// Call it after writing. What takes long goes on in the background.
+    pub fn settle(&self) {
+        if self.store.settle() == Upkeep::Unfinished {
+            detach(&FinishUpkeep);
+        }
+    }
+}
+
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct FinishUpkeep;
+
+impl Job for FinishUpkeep {
+    const NAME: &str = "upkeep";
+    /// A rebuild of the index takes as long as the cache is large.
+    const TIME_LIMIT_SECONDS: u32 = 3600;
+
+    fn run(self) -> anyhow::Result<()> {
+        Store::open(&Config::load_outside_projects()?)?.finish_upkeep().map(drop)
+    }
+}

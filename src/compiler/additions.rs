@@ -1,0 +1,54 @@
+//! The flags that settings add to a compile.
+
+use super::family::Habits;
+use super::response::ResponseFiles;
+use super::{Invocation, Language, Toolchain};
+use crate::bytes::concat;
+use crate::reason::Declined;
+use bstr::BString;
+
+impl Invocation {
+    /// Appends flags, as if the user had given them.
+    pub fn add(&mut self, words: &[BString]) -> Result<(), Declined> {
+        self.args.extend(self.driver.rules().split(words, &mut ResponseFiles::default())?);
+        self.command.args.extend_from_slice(words);
+        Ok(())
+    }
+
+    /// Makes the outputs name `folder` as `shown`. Of nvcc's, that is `__FILE__` and the host's debug information.
+    pub fn map_prefix(&mut self, toolchain: &Toolchain, folder: &[u8], shown: &[u8]) -> Result<(), Declined> {
+        if !self.host_habits(toolchain).maps_prefixes || folder.contains(&b'=') {
+            return Ok(());
+        }
+        self.add_for_host(&concat(&[b"-ffile-prefix-map=", folder, b"=", shown]))
+    }
+
+    /// Asks which loops were vectorised.
+    pub fn report_vectors(&mut self, toolchain: &Toolchain) -> Result<(), Declined> {
+        let has_loops = matches!(self.language, Language::C | Language::Cxx | Language::Cuda | Language::Hip);
+        let mut flags = self.host_habits(toolchain).vector_report.iter().filter(|_| has_loops);
+        flags.try_for_each(|flag| self.add_for_host(flag.as_bytes()))
+    }
+
+    fn host_habits(&self, toolchain: &Toolchain) -> &'static Habits {
+        toolchain.host.unwrap_or(self.driver.family).rules().habits()
+    }
+
+    fn add_for_host(&mut self, flag: &[u8]) -> Result<(), Declined> {
+        if self.front.is_some() { Ok(()) } else { self.add(&self.driver.rules().for_host(flag)) }
+    }
+
+    /// `header` is a name to search for, or an absolute path.
+    pub fn force_include(&mut self, header: &[u8]) -> Result<(), Declined> {
+        self.add(&["-include".into(), header.into()])
+    }
+
+    /// Undoes `force_include`, if that was the last change.
+    #[must_use]
+    pub fn without_forced_include(&self) -> Self {
+        let mut plain = self.clone();
+        let words = plain.args.pop().map_or(0, |arg| arg.words.len());
+        plain.command.args.truncate(plain.command.args.len() - words);
+        plain
+    }
+}

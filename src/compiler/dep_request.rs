@@ -1,0 +1,85 @@
+//! The depfile that a command line asks for, and reading and writing one as its compiler does.
+
+use super::flags::{Arg, Dep, Role};
+use super::{Invocation, Language, header_log};
+use crate::bytes::as_path;
+use crate::depfile::{self, without_leading_dots};
+use crate::reason::{Declined, Reason};
+use bstr::{BString, ByteSlice};
+
+/// The depfile that the user asked for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DepRequest {
+    pub path: BString,
+    /// Escaped for Make.
+    pub targets: Vec<BString>,
+    pub phony: bool,
+    pub system_headers: bool,
+}
+
+impl Invocation {
+    pub(super) fn find_depfile(&self) -> Result<Option<DepRequest>, Declined> {
+        let flags: Vec<&Arg> = self.args.iter().filter(|arg| matches!(arg.role, Role::Dep(_))).collect();
+        let with = |kinds: &'static [Dep]| {
+            flags.iter().copied().filter(|arg| kinds.iter().any(|&kind| arg.role == Role::Dep(kind)))
+        };
+        let refuse = || Reason::Flag.with(bstr::join(" ", flags.iter().map(|arg| arg.text())).as_bstr());
+        let Some(request) = with(&[Dep::All, Dep::UserHeaders]).next() else {
+            return if flags.is_empty() { Ok(None) } else { Err(refuse()) };
+        };
+        let through_wp = request.name.starts_with("-Wp");
+        // Compilers disagree on which of several requests wins.
+        let conflicts =
+            with(&[Dep::All, Dep::UserHeaders]).any(|other| other != request) || through_wp && flags.len() > 1;
+        let path = with(&[Dep::File]).next_back().or(through_wp.then_some(request));
+        let path = path.map_or_else(|| self.beside_output("d"), |arg| arg.value.clone());
+        if conflicts || path == "-" || self.language == Language::Unpreprocessed {
+            return Err(refuse());
+        }
+        let spell = |arg: &Arg| {
+            if arg.role == Role::Dep(Dep::Target) { arg.value.clone() } else { depfile::escape(&arg.value) }
+        };
+        let mut targets: Vec<BString> = with(&[Dep::Target, Dep::QuotedTarget]).map(spell).collect();
+        if targets.is_empty() {
+            let target = if through_wp && self.habits().preprocessor_names_target {
+                self.default_output("o")
+            } else {
+                self.output.clone()
+            };
+            targets.push(depfile::escape(&target));
+        }
+        if self.habits().preprocessor_names_target {
+            targets.iter_mut().for_each(|target| *target = without_leading_dots(target).into());
+        }
+        Ok(Some(DepRequest {
+            path,
+            targets,
+            phony: self.has(Role::Dep(Dep::Phony)),
+            system_headers: request.role == Role::Dep(Dep::All),
+        }))
+    }
+
+    /// Writes the depfile that the user asked for, if any, for a compile that read these files.
+    pub fn write_depfile(&self, prerequisites: &[BString]) -> std::io::Result<()> {
+        let Some(request) = &self.depfile else { return Ok(()) };
+        let layout = self.habits().depfile_layout;
+        let text = depfile::render(&request.targets, prerequisites, request.phony, layout);
+        // In place as compilers do, but cut afterwards: ext4 flushes a file that was truncated to nothing.
+        let mut file =
+            std::fs::File::options().write(true).create(true).truncate(false).open(as_path(&request.path))?;
+        std::io::Write::write_all(&mut file, &text)?;
+        if file.metadata()?.len() > text.len() as u64 { file.set_len(text.len() as u64) } else { Ok(()) }
+    }
+
+    /// The files that one of this compiler's depfiles lists.
+    pub fn read_depfile(&self, path: &[u8]) -> Result<Vec<BString>, Declined> {
+        let listed = std::fs::read(as_path(path)).ok().and_then(|text| self.driver.rules().read_depfile(&text));
+        let mut listed = listed.ok_or_else(|| Reason::UnexplainedInput.with("the compiler wrote no depfile"))?;
+        if self.language.has_device_passes()
+            && let Ok(log) = std::fs::read(as_path(&header_log::beside(path)))
+        {
+            header_log::merge(&mut listed, &log);
+        }
+        Ok(listed)
+    }
+}

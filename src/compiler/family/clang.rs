@@ -1,0 +1,172 @@
+//! clang, and the compilers made from it.
+
+use super::{PchHabits, PchLoading, offload};
+use crate::bytes::{lines_after, split_path};
+use crate::compiler::ask::{command_words, plan_of};
+use crate::compiler::family::{Habits, Rules};
+use crate::compiler::flags::{Flag, Role, Takes};
+use crate::compiler::header_log;
+use crate::compiler::response::{ResponseFiles, split_words};
+use crate::compiler::{Arg, Invocation, Language, Steps, Toolchain, gnu_flags, steps};
+use crate::config::Config;
+use crate::depfile::Layout;
+use crate::process::Command;
+use crate::reason::{Declined, Reason};
+use bstr::{BString, ByteSlice};
+
+#[rustfmt::skip]
+const FLAGS: &[Flag] = &[
+    Flag("-Xclang", Takes::Separate, Role::Forwards), Flag("-Xpreprocessor", Takes::Separate, Role::Forwards),
+    Flag("-mllvm", Takes::Equals, Role::Forwards),
+    Flag("-include-pch", Takes::Separate, Role::IncludePch), Flag("-emit-llvm", Takes::Nothing, Role::Opaque),
+    Flag("--config", Takes::Equals, Role::TargetPath), Flag("-Weverything", Takes::Nothing, Role::ChecksFolders),
+    Flag("-grecord-gcc-switches", Takes::Nothing, Role::RecordsCommand),
+    Flag("-grecord-command-line", Takes::Nothing, Role::RecordsCommand),
+    Flag("-module", Takes::Joined, Role::Decline(Reason::Modules)),
+    Flag("-object", Takes::Joined, Role::Decline(Reason::Flag)), Flag("-objc", Takes::Joined, Role::Decline(Reason::Flag)),
+];
+
+/// What may follow `-Xclang` or `-Xpreprocessor`.
+#[rustfmt::skip]
+const FRONT_END_FLAGS: &[Flag] = &[
+    Flag("-include", Takes::Separate, Role::Force), Flag("-include-pch", Takes::Separate, Role::IncludePch),
+    Flag("-emit-pch", Takes::Nothing, Role::Opaque), Flag("-fno-pch-timestamp", Takes::Nothing, Role::Opaque),
+    Flag("-fopenmp", Takes::Nothing, Role::Plain), Flag("-fcolor-diagnostics", Takes::Nothing, Role::Plain),
+];
+
+pub const HABITS: Habits = Habits {
+    vector_report: &["-Rpass=loop-vectorize"],
+    records_file_contents: true,
+    deletes_seeded_counts: false,
+    depfile_layout: Layout::Clang,
+    our_pch: Some(PchHabits {
+        // Our own facts judge its inputs, by content.
+        build_flags: &["-Xclang", "-fno-pch-timestamp"],
+        forced_include_place: "<built-in>:1",
+        checks_macros: false,
+        forgets_diagnostic_pragmas: false,
+        lost_pragmas: &["clang deprecated(", "clang restrict_expansion(", "clang final("],
+        respells_paths: true,
+        reorders_code: true,
+        counts_warnings: true,
+    }),
+    pch_loading: PchLoading::ByFlag,
+    ..Habits::USUAL
+};
+
+pub struct Clang;
+
+impl Rules for Clang {
+    fn habits(&self) -> &'static Habits {
+        &HABITS
+    }
+
+    fn split(&self, words: &[BString], files: &mut ResponseFiles) -> Result<Vec<Arg>, Declined> {
+        split(&[], words, files)
+    }
+
+    fn adjust(&self, invocation: &mut Invocation, config: &Config) -> Result<(), Declined> {
+        if invocation.language.has_device_passes() {
+            offload::adjust(invocation, config);
+        }
+        Ok(())
+    }
+
+    fn probe(&self, invocation: &Invocation) -> Result<Toolchain, Declined> {
+        let mut toolchain = Toolchain::default();
+        // It shows what a wrapper adds. CUDA's device side refuses it.
+        let record = (invocation.language != Language::Cuda).then_some("-frecord-command-line");
+        if record.is_none() && invocation.driver.is_wrapper {
+            return Err(Reason::Compiler.with("clang for CUDA, behind a wrapper"));
+        }
+        let plan = toolchain.probe_gnu_style(&invocation.probe_command().args(record).args(["-Qunused-arguments"]))?;
+        if invocation.language.has_device_passes() {
+            offload::complete_probe(&mut toolchain, &plan);
+        }
+        lines_after(&plan, "Configuration file: ").for_each(|path| toolchain.add_flag_file(path));
+        toolchain.watch_home_of(&invocation.command.program);
+        // clang takes its C++ library from the newest gcc that is installed.
+        let gcc_versions =
+            toolchain.folders.iter().filter_map(|folder| Some(split_path(folder.split_once_str("/../../../")?.0).0));
+        toolchain.watched.extend(gcc_versions.map(BString::from).collect::<Vec<_>>());
+        let recorded = toolchain.description.iter().skip_while(|word| *word != "-record-command-line").nth(1);
+        let mut seen = recorded.and_then(|line| split_words(line, b"")).unwrap_or_default();
+        seen.retain(|word| word != "-frecord-command-line");
+        if offload::is_hidden_in(&seen) && !invocation.language.has_device_passes() {
+            return Err(Reason::Compiler.with("a wrapper that compiles for a GPU"));
+        }
+        let seen = invocation.driver.rules().split(seen.get(1..).unwrap_or_default(), &mut Default::default())?;
+        toolchain.added_flags.extend(invocation.added_by_wrapper(seen));
+        Ok(toolchain)
+    }
+
+    /// The driver turns variables into flags, so its plan shows everything.
+    fn glance(&self, invocation: &Invocation) -> Result<Vec<BString>, Declined> {
+        let asks_the_gpu = invocation.args.iter().any(|arg| arg.name.ends_with("-arch=") && arg.value == "native");
+        if !invocation.driver.is_wrapper && !asks_the_gpu {
+            return Ok(Vec::new());
+        }
+        Ok(plan_of(&invocation.probe_command().args(["-Qunused-arguments"]))?.1)
+    }
+
+    fn steps(&self, invocation: &Invocation, config: &Config, spare_depfile: &[u8]) -> Steps {
+        let steps = steps::with_depfile_flags(invocation, spare_depfile);
+        if invocation.language.has_device_passes() { offload::steps(invocation, config, steps) } else { steps }
+    }
+
+    fn list_command(&self, invocation: &Invocation, depfile: &[u8]) -> Command {
+        if !invocation.language.has_device_passes() {
+            return steps::listing(invocation, depfile).args(["-Qunused-arguments"]);
+        }
+        let host_listing = offload::preprocess_only(invocation).args([b"-MD".as_slice(), b"-MF", depfile]);
+        header_log::of_all_headers(host_listing, &header_log::beside(depfile))
+    }
+
+    fn preprocess(&self, invocation: &Invocation) -> Option<Vec<Command>> {
+        (!invocation.language.has_device_passes()).then(|| vec![invocation.without_outputs().args(["-E"])])
+    }
+}
+
+/// For clang and, with `own_flags`, for the compilers made from it.
+pub fn split(own_flags: &[Flag], words: &[BString], files: &mut ResponseFiles) -> Result<Vec<Arg>, Declined> {
+    Ok(unpack(gnu_flags::split_by(
+        &[own_flags, FLAGS, offload::FLAGS, gnu_flags::FLAGS],
+        &files.expand(words, true, 0)?,
+    )))
+}
+
+/// From the output of `-v` or `-###`.
+pub fn real_driver(report: &[u8]) -> Option<BString> {
+    report.lines().filter_map(command_words).find(|words| words[1] == "-cc1")?.into_iter().next()
+}
+
+/// Gives forwarded flags their own roles. A flag's value comes with an `-Xclang` of its own.
+fn unpack(args: Vec<Arg>) -> Vec<Arg> {
+    let mut args = args.into_iter().peekable();
+    let mut unpacked = Vec::new();
+    while let Some(mut arg) = args.next() {
+        if arg.role == Role::Forwards {
+            arg.role = Role::Decline(Reason::Flag);
+            let known = FRONT_END_FLAGS.iter().find(|flag| arg.value == flag.0);
+            match known {
+                _ if arg.name == "-mllvm" && is_tuning(&arg.value) => arg.role = Role::Opaque,
+                Some(&Flag(name, Takes::Separate, role)) => {
+                    if let Some(value) = args.next_if(|next| next.name == arg.name) {
+                        arg = Arg { role, name, value: value.value, words: [arg.words, value.words].concat() };
+                    }
+                }
+                Some(&Flag(_, _, role)) => arg.role = role,
+                None => {}
+            }
+        }
+        unpacked.push(arg);
+    }
+    unpacked
+}
+
+/// An LLVM option that sets a number or a switch, and reports nothing.
+fn is_tuning(option: &[u8]) -> bool {
+    let (name, value) = option.split_once_str("=").unwrap_or((option, b"true"));
+    let reports = ["time", "stat", "dump", "print", "dot", "view"].iter().any(|word| name.contains_str(word));
+    !reports && (value.iter().all(u8::is_ascii_digit) || value == b"true" || value == b"false")
+}

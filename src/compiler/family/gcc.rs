@@ -1,0 +1,73 @@
+//! gcc and g++.
+
+use super::PchHabits;
+use crate::bytes::{lines_after, split_shell_line};
+use crate::compiler::family::{Habits, Rules};
+use crate::compiler::response::ResponseFiles;
+use crate::compiler::{Arg, Invocation, Toolchain, gnu_flags};
+use crate::process::find_program;
+use crate::reason::Declined;
+use bstr::{BString, ByteSlice};
+
+const HABITS: Habits = Habits {
+    vector_report: &["-fopt-info-vec-optimized"],
+    compiles_device_code: false,
+    names_types_by_place: false,
+    preprocessor_names_target: true,
+    our_pch: Some(PchHabits {
+        build_flags: &[],
+        forced_include_place: "<command-line>",
+        checks_macros: true,
+        forgets_diagnostic_pragmas: true,
+        lost_pragmas: &[],
+        respells_paths: false,
+        reorders_code: false,
+        counts_warnings: false,
+    }),
+    ..Habits::USUAL
+};
+
+pub struct Gcc;
+
+impl Rules for Gcc {
+    fn habits(&self) -> &'static Habits {
+        &HABITS
+    }
+
+    fn split(&self, words: &[BString], files: &mut ResponseFiles) -> Result<Vec<Arg>, Declined> {
+        Ok(gnu_flags::split(&[], &files.expand(words, false, 0)?))
+    }
+
+    fn probe(&self, invocation: &Invocation) -> Result<Toolchain, Declined> {
+        let mut toolchain = Toolchain { looks_for_gch: true, ..Toolchain::default() };
+        let plan = toolchain.probe_gnu_style(&invocation.probe_command())?;
+        toolchain.files.extend(real_driver(&plan));
+        lines_after(&plan, "Reading specs from ").for_each(|path| toolchain.add_flag_file(path));
+        if toolchain.clock == crate::compiler::Clock::Text {
+            toolchain.clock = crate::compiler::Clock::Epoch;
+        }
+        // A new `as` or `specs` in one of these would be used.
+        toolchain
+            .watched
+            .extend(lines_after(&plan, "COMPILER_PATH=").flat_map(|path| path.split_str(":")).map(BString::from));
+        toolchain.watched.extend(invocation.values(crate::compiler::Role::TargetPath).cloned());
+        let seen = lines_after(&plan, "COLLECT_GCC_OPTIONS=").next().and_then(split_shell_line).unwrap_or_default();
+        toolchain.added_flags.extend(invocation.added_by_wrapper(gnu_flags::split(&[], &seen)));
+        Ok(toolchain)
+    }
+
+    /// `-###` would not show the folders that a wrapper gives to the preprocessor through variables.
+    fn glance(&self, invocation: &Invocation) -> Result<Vec<BString>, Declined> {
+        if !invocation.driver.is_wrapper {
+            return Ok(Vec::new());
+        }
+        // Not -E, for which mpicxx leaves out its compiler flags. -Wp,-E keeps side files from being written.
+        let command = invocation.probe_command().args(["-c", "-fsyntax-only", "-Wp,-E", "-w", "-v", "/dev/null"]);
+        Ok(vec![crate::compiler::ask::answer(command)?.stderr.into()])
+    }
+}
+
+/// From the output of `-v` or `-###`.
+pub fn real_driver(report: &[u8]) -> Option<BString> {
+    find_program(lines_after(report, "COLLECT_GCC=").next()?)
+}

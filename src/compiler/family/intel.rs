@@ -1,0 +1,53 @@
+//! Intel's icx and icpx: clang, with some flags of its own.
+
+use super::clang::{self, Clang};
+use crate::compiler::family::{Habits, Rules};
+use crate::compiler::flags::{Flag, Role, Takes};
+use crate::compiler::response::ResponseFiles;
+use crate::compiler::{Arg, Invocation, Toolchain};
+use crate::process::Command;
+use crate::reason::{Declined, Reason};
+use Role::*;
+use Takes::*;
+use bstr::BString;
+
+#[rustfmt::skip]
+const FLAGS: &[Flag] = &[
+    Flag("-xHost", Nothing, Target), Flag("-xHOST", Nothing, Target), Flag("-xhost", Nothing, Target),
+    Flag("-xCORE-", Joined, Target), Flag("-xCOMMON-", Joined, Target), Flag("-xAVX", Joined, Target),
+    Flag("-xSSE", Joined, Target), Flag("-ax", Joined, Target), Flag("-qmkl", Joined, Target),
+    Flag("-qopenmp", Joined, Target), Flag("-fiopenmp", Joined, Target), Flag("-qtbb", Nothing, Target),
+    Flag("-fp-model", Equals, Plain), Flag("-qopt-", Joined, Plain), Flag("-qno-", Joined, Plain),
+    Flag("-ipo", Nothing, Opaque),
+    // Releases differ in which report files they write.
+    Flag("-qopt-report", Joined, Decline(Reason::Flag)),
+];
+
+const HABITS: Habits = Habits { vector_report: &["-qopt-report"], ..clang::HABITS };
+
+pub struct Intel;
+
+impl Rules for Intel {
+    fn habits(&self) -> &'static Habits {
+        &HABITS
+    }
+
+    fn split(&self, words: &[BString], files: &mut ResponseFiles) -> Result<Vec<Arg>, Declined> {
+        clang::split(FLAGS, words, files)
+    }
+
+    fn probe(&self, invocation: &Invocation) -> Result<Toolchain, Declined> {
+        if invocation.language.has_device_passes() {
+            return Err(Reason::Language.with(&invocation.source));
+        }
+        Clang.probe(invocation)
+    }
+
+    fn glance(&self, invocation: &Invocation) -> Result<Vec<BString>, Declined> {
+        Clang.glance(invocation)
+    }
+
+    fn list_command(&self, invocation: &Invocation, depfile: &[u8]) -> Command {
+        Clang.list_command(invocation, depfile)
+    }
+}

@@ -1,0 +1,105 @@
+//! nvcc's host compiler: the flags that reach it, and who it is.
+
+use super::flags::{self as nvcc_flags, FOREIGN, HOST_OPTIONS};
+use super::plan::DryRun;
+use super::quoting::{host_words, macros, paths, shell_words};
+use crate::bytes::{as_path, variable};
+use crate::compiler::ask::answer;
+use crate::compiler::flags::{Role, Search};
+use crate::compiler::response::{ResponseFiles, split_words};
+use crate::compiler::{Arg, Clock, Driver, Family, Invocation, Language, Toolchain, gnu_flags};
+use crate::config::Config;
+use crate::process::Command;
+use crate::reason::{Declined, Reason};
+use bstr::{BString, ByteSlice};
+
+const FLAG_VARIABLES: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
+
+/// `nvcc_host_flags`, which may be a project's C++ flags as they are.
+pub fn configured_flags(invocation: &Invocation, config: &Config) -> Vec<BString> {
+    let mut has_pic = invocation.hidden.iter().any(|arg| arg.words == ["-fPIC"]);
+    let mut wanted = |arg: &Arg| {
+        // On the code that nvcc generates, warnings are noise.
+        let is_warning = matches!(arg.name, "-W" | "-w" | "-pedantic" | "--pedantic") && !arg.value.starts_with(b"l,")
+            || arg.role == Role::ChecksFolders;
+        // A project's file can set this, and must not name a program to run.
+        let loads_code = arg.role == Role::TargetPath
+            || ["-fplugin", "-fpass-plugin", "-wrapper", "-Xclang", "@"]
+                .iter()
+                .any(|start| arg.words[0].starts_with_str(start));
+        let repeats_pic = arg.words == ["-fPIC"] && std::mem::replace(&mut has_pic, true);
+        // nvcc must parse the library's headers under the standard that they were preprocessed for.
+        let sets_standard = matches!(arg.name, "-std=" | "--std");
+        !is_warning && !loads_code && !repeats_pic && !sets_standard && !matches!(arg.role, Role::Source | Role::Dep(_))
+    };
+    gnu_flags::split(&[], &config.nvcc_host_flags)
+        .into_iter()
+        .filter(|arg| wanted(arg))
+        .flat_map(|arg| arg.words)
+        .collect()
+}
+
+/// What else reaches nvcc or its host compiler: flags from variables, the items of lists, and host flags.
+pub fn unpack(invocation: &Invocation) -> Result<Vec<Arg>, Declined> {
+    let changes_the_job =
+        |arg: &Arg| matches!(arg.role, Role::Source | Role::Action(_) | Role::Output | Role::Language | Role::Dep(_));
+    let mut hidden = Vec::new();
+    for (name, text) in FLAG_VARIABLES.iter().filter_map(|name| Some((name, variable(name)?))) {
+        let mut files = ResponseFiles::default();
+        let args = split_words(&text, b"\"").map(|words| nvcc_flags::split(&words, &mut files, 0)).transpose()?;
+        let args = args.filter(|args| files.paths.is_empty() && !args.iter().any(changes_the_job));
+        hidden
+            .extend(args.unwrap_or_else(|| vec![Arg { role: Role::Decline(Reason::Variable), ..Arg::refused(name) }]));
+    }
+    let (mut items, mut host) = (Vec::new(), Vec::new());
+    for arg in invocation.args.iter().chain(&hidden) {
+        let values = match arg.role {
+            _ if arg.name == HOST_OPTIONS => host_words(&arg.value),
+            _ if arg.name == FOREIGN => shell_words(&arg.text()),
+            Role::Search(Search::Angle | Search::System) | Role::Force => paths(&arg.value),
+            Role::Define | Role::Undefine => macros(&arg.value),
+            _ => continue,
+        };
+        match values {
+            None => items.push(Arg::refused(arg.text())),
+            Some(words) if [HOST_OPTIONS, FOREIGN].contains(&arg.name) => host.extend(words),
+            Some(values) => items
+                .extend(values.into_iter().filter(|item| *item != arg.value).map(|value| Arg { value, ..arg.clone() })),
+        }
+    }
+    hidden.extend(items);
+    hidden.extend(gnu_flags::split(&[], &host).into_iter().map(|arg| match arg.role {
+        _ if changes_the_job(&arg) => Arg::refused(arg.text()),
+        // Named so that the probe gives them to the host compiler.
+        Role::Target | Role::TargetPath => Arg { name: HOST_OPTIONS, ..arg },
+        _ => arg,
+    }));
+    Ok(hidden)
+}
+
+pub fn probe(invocation: &Invocation, plan: &DryRun) -> Result<Toolchain, Declined> {
+    let mut located = Toolchain::default();
+    let name = plan.host_compiler();
+    let program = located.add_program(&name)?;
+    let repairs = invocation.args.iter().filter(|arg| arg.name == HOST_OPTIONS && arg.role == Role::Target);
+    let repairs: Vec<BString> = repairs.filter_map(|arg| host_words(&arg.value)).flatten().collect();
+    let targets = invocation.hidden.iter().filter(|arg| arg.name == HOST_OPTIONS && arg.role != Role::Forwards);
+    let (source, language) = if invocation.language == Language::C { ("probe.c", "c") } else { ("probe.cpp", "c++") };
+    let command = Command { program, name: None, args: Vec::new(), ..invocation.command.clone() };
+    if !repairs.is_empty() {
+        // Compiled, as gcc judges some flags only then. With side files it would leave some behind.
+        let harmless = gnu_flags::split(&[], &repairs).into_iter().filter(|arg| !matches!(arg.role, Role::Side(_)));
+        let check = ["-fsyntax-only", "-w", "-x", language, "/dev/null"];
+        answer(command.clone().args(harmless.flat_map(|arg| arg.words)).args(check))?;
+    }
+    let command = command.args(targets.flat_map(|arg| &arg.words)).args(["-c", source]);
+    let driver = Driver::probe(&command)?;
+    let mut toolchain = Invocation::parse(driver, command)?.probe_toolchain()?;
+    toolchain.watched.extend(located.watched);
+    toolchain.watched.extend(plan.own_places(&name).into_iter().filter(|path| !as_path(path).exists()));
+    // nvcc's own plan does not show what is behind such a host compiler.
+    toolchain.volatile |= driver.is_wrapper;
+    toolchain.host = Some(driver.family);
+    toolchain.clock = if driver.family == Family::Gcc { Clock::Epoch } else { Clock::Text };
+    Ok(toolchain)
+}

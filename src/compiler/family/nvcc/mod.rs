@@ -1,0 +1,217 @@
+//! nvcc, which preprocesses once for the host and once per architecture, through a host compiler.
+
+mod flags;
+mod host;
+mod kokkos_script;
+mod plan;
+mod quoting;
+mod repairs;
+pub mod wrapper;
+
+pub(super) use kokkos_script::KokkosScript;
+
+use crate::bytes::lines_after;
+use crate::bytes::{as_path, concat};
+use crate::compiler::ask::ask;
+use crate::compiler::family::{Habits, Rules};
+use crate::compiler::flags::{Dep, Role};
+use crate::compiler::response::ResponseFiles;
+use crate::compiler::{Arg, Driver, Family, Invocation, Language, Steps, Toolchain, gnu_flags};
+use crate::config::{Config, NvccDepfile};
+use crate::process::{Command, find_program, is_script};
+use crate::reason::{Declined, Reason};
+use bstr::{BString, ByteSlice};
+use flags::{FOREIGN, HOST_OPTIONS, forward};
+use plan::{DryRun, TEMPORARY};
+
+#[rustfmt::skip]
+const VARIABLES: &[&str] = &[
+    "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "INCLUDES", "SYSTEM_INCLUDES", "CUDAFE_FLAGS",
+    "PTXAS_FLAGS", "NVVM_FLAGS", "OCG_FLAGS", "NV_NVVM_VERSION", "EDG_BASE", "USR_INCLUDE",
+    "NVCC_WRAPPER_SHOW_COMMANDS_BEING_RUN",
+];
+
+const HABITS: Habits = Habits {
+    variables: VARIABLES,
+    // It hashes the source's absolute path into symbol names.
+    shows_every_path: true,
+    ..Habits::USUAL
+};
+
+pub struct Nvcc;
+
+impl Rules for Nvcc {
+    fn habits(&self) -> &'static Habits {
+        &HABITS
+    }
+
+    fn split(&self, words: &[BString], files: &mut ResponseFiles) -> Result<Vec<Arg>, Declined> {
+        flags::split(words, files, 0)
+    }
+
+    /// `-x` holds wherever it stands.
+    fn language(&self, args: &[Arg], _source: &[u8]) -> Option<Language> {
+        Language::named(&args.iter().rfind(|arg| arg.role == Role::Language)?.value)
+    }
+
+    fn adjust(&self, invocation: &mut Invocation, config: &Config) -> Result<(), Declined> {
+        // Behind a project's script the command is not ours to change.
+        let is_ours = invocation.front.is_none();
+        let original = invocation.args.clone();
+        if config.repair && is_ours {
+            repairs::forward_foreign_flags(invocation);
+            repairs::take_over_host_depfile(invocation);
+        }
+        if invocation.args != original {
+            invocation.command = invocation.command_with(|_| true);
+        }
+        repairs::settle_depfile_target(invocation);
+        invocation.hidden = host::unpack(invocation)?;
+        let extra: Vec<_> =
+            host::configured_flags(invocation, config).iter().flat_map(|flag| forward(flag).words).collect();
+        if !extra.is_empty() && is_ours {
+            invocation.add(&extra)?;
+            invocation.hidden = host::unpack(invocation)?;
+        }
+        let writes_depfile = invocation.args.iter().any(|arg| matches!(arg.role, Role::Dep(_)));
+        if !config.repair && writes_depfile && repairs::needs_escapes(invocation) {
+            invocation.hidden.push(Arg::refused("a depfile that needs repair"));
+        }
+        // nvcc warns about these, and keys leave depfile flags out.
+        if invocation.has(Role::Dep(Dep::Overridden)) || invocation.values(Role::Dep(Dep::File)).count() > 1 {
+            invocation.hidden.push(Arg::refused("a repeated -MT or -MF"));
+        }
+        invocation.note_real_source();
+        Ok(())
+    }
+
+    fn probe(&self, invocation: &Invocation) -> Result<Toolchain, Declined> {
+        let plan = dry_run(invocation)?;
+        let mut toolchain = host::probe(invocation, &plan)?;
+        let preprocess = gnu_flags::split(&[], &plan.preprocessing().next().unwrap_or_default()[1..]);
+        if invocation.driver.is_wrapper {
+            check_added_flags(&preprocess)?;
+        }
+        let values = |wanted: fn(Role) -> bool| {
+            preprocess.iter().filter(move |arg| wanted(arg.role)).map(|arg| arg.value.clone())
+        };
+        toolchain.folders.extend(values(|role| matches!(role, Role::Search(_))));
+        toolchain.forced.extend(values(|role| role == Role::Force));
+        toolchain.reorders_folders = true;
+        toolchain.parallel_passes = plan.parallel_passes();
+        toolchain.description.extend(plan.description());
+        toolchain.files.extend(plan.files());
+        Ok(toolchain)
+    }
+
+    fn glance(&self, invocation: &Invocation) -> Result<Vec<BString>, Declined> {
+        // `-arch=native` depends on the GPUs that are plugged in.
+        let is_native = invocation.values(Role::Target).any(|value| value == "native");
+        if !is_native && !invocation.driver.is_wrapper {
+            return Ok(Vec::new());
+        }
+        let plan = dry_run(invocation)?;
+        Ok([plan.description(), vec![plan.nvcc()]].concat())
+    }
+
+    fn for_host(&self, flag: &[u8]) -> Vec<BString> {
+        forward(flag).words
+    }
+
+    fn steps(&self, invocation: &Invocation, config: &Config, spare_depfile: &[u8]) -> Steps {
+        let mut steps = crate::compiler::steps::with_depfile_flags(invocation, spare_depfile);
+        // An output folder moves the depfile and changes its target.
+        let moved = invocation.args.iter().any(|arg| matches!(arg.name, "-odir" | "--output-directory"));
+        let request = invocation.depfile.as_ref().filter(|_| !moved);
+        steps.rewrite_depfile = config.repair && request.is_some();
+        if let Some(front) = &invocation.front {
+            steps.compile = front.clone();
+            steps.list = request.is_none().then(|| invocation.list_command(spare_depfile));
+            return steps;
+        }
+        let rules_out_threads = |arg: &Arg| match arg.name {
+            "-t" | "--threads" | "-res-usage" | "--resource-usage" => true,
+            "-Xptxas" | "--ptxas-options" => arg.value.contains_str("-v"),
+            _ => false,
+        };
+        if config.prefix.is_empty() && !config.vector_report && !invocation.all_args().any(rules_out_threads) {
+            steps.threads = Some(("--threads", invocation.parallel_passes)).filter(|&(_, passes)| passes > 1);
+        }
+        if let Some(request) = request.filter(|_| invocation.needs_steps() || config.nvcc_depfile == NvccDepfile::Split)
+        {
+            // -M, because -E runs only the first architecture's pass.
+            let pass = if request.system_headers { "-M" } else { "-MM" };
+            let outputs = [b"-MT".as_slice(), &bstr::join(" ", &request.targets), b"-MF", &request.path].map(Vec::from);
+            steps.compile = invocation.command_with(|arg| !matches!(arg.role, Role::Dep(_)));
+            steps.list = Some(invocation.without_outputs().args([pass]).args(outputs));
+            steps.rewrite_depfile = true;
+        }
+        steps
+    }
+
+    /// `nvcc -E` runs only the first architecture's pass, so these come from its own plan.
+    fn preprocess(&self, invocation: &Invocation) -> Option<Vec<Command>> {
+        let plan = DryRun::of(invocation.command_with(|arg| !matches!(arg.role, Role::Dep(_)))).ok()?;
+        let program = find_program(&plan.host_compiler())?;
+        let host = Command { program, name: None, args: Vec::new(), ..invocation.command.clone() };
+        let pass = |words: &[BString]| {
+            let [_, args @ .., flag, _] = words else { return None };
+            (flag == "-o").then(|| host.clone().args(args))
+        };
+        plan.preprocessing().map(pass).collect()
+    }
+
+    fn fingerprint(&self, output: &std::path::Path) -> std::io::Result<crate::digest::Digest> {
+        let mut start = Vec::new();
+        std::io::Read::read_to_end(&mut std::io::Read::take(std::fs::File::open(output)?, 32 << 20), &mut start)?;
+        Ok(without_temporary_names(&start))
+    }
+
+    fn read_depfile(&self, text: &[u8]) -> Option<Vec<BString>> {
+        // nvcc escapes only blanks.
+        crate::depfile::parse(&text.replace("$", "$$"))
+    }
+}
+
+/// A digest of an output less the names of nvcc's temporary files, which have the process id in them,
+/// and a counter that depends on the depfile flags.
+pub fn without_temporary_names(output: &[u8]) -> crate::digest::Digest {
+    let pieces = output.split_str(TEMPORARY).enumerate().map(|(n, piece)| match n {
+        0 => piece,
+        _ => piece.get(18..).unwrap_or_default().trim_start_with(|character| character.is_ascii_digit()),
+    });
+    crate::digest::Hasher::new("output").add_all(pieces).finish()
+}
+
+/// For a program that speaks like nvcc.
+pub fn identify(compiler: &Command) -> Result<Option<Driver>, Declined> {
+    // First, as even its --version fails where nvcc has dropped the script's default architecture.
+    if kokkos_script::is_one(compiler) {
+        return Ok(Some(Driver { family: Family::KokkosScript, is_wrapper: true }));
+    }
+    if !ask(compiler.clone().args(["--version"]))?.stdout.contains_str("Cuda compilation tools") {
+        return Ok(None);
+    }
+    // The probe's host compiler need not exist, but nvcc names its own folder before it fails.
+    let report = ask(compiler.clone().args(["--dryrun", "-x", "cu", "-c", "/dev/null"]))?.stderr;
+    let home = lines_after(&report, "#$ _HERE_=").next();
+    let home = home.filter(|_| !is_script(as_path(&compiler.program)));
+    Ok(Some(Driver::behind(compiler, Family::Nvcc, home.map(|home| concat(&[home, b"/nvcc"])))))
+}
+
+fn dry_run(invocation: &Invocation) -> Result<DryRun, Declined> {
+    let flags = invocation.probe_flags().into_iter().filter(|arg| arg.name != HOST_OPTIONS && arg.name != FOREIGN);
+    DryRun::of_probe(Command { args: flags.flat_map(|arg| arg.words.clone()).collect(), ..invocation.command.clone() })
+}
+
+/// A script before nvcc may add `--keep`, or host flags that read or write files.
+fn check_added_flags(preprocess: &[Arg]) -> Result<(), Declined> {
+    use Role::*;
+    let has_effects = |arg: &&Arg| match arg.role {
+        Output => !arg.value.contains_str(TEMPORARY),
+        Decline(reason) => reason != Reason::Preprocess,
+        role => matches!(role, Dep(_) | MayRead | Reads | Side(_) | Profile),
+    };
+    let added = preprocess.iter().find(has_effects);
+    added.map_or(Ok(()), |arg| Err(Reason::Flag.with(format_args!("{}, added by a wrapper", arg.text()))))
+}

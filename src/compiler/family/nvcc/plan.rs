@@ -1,0 +1,96 @@
+//! What `nvcc --dryrun` says that it would run.
+
+use crate::bytes::{as_path, join, lines_after, split_path, split_shell_line, variable};
+use crate::compiler::ask::answer;
+use crate::process::Command;
+use crate::reason::{Declined, Reason};
+use bstr::{BString, ByteSlice};
+
+pub const TEMPORARY: &str = "tmpxft_";
+
+pub struct DryRun {
+    report: Vec<u8>,
+    commands: Vec<Vec<BString>>,
+}
+
+impl DryRun {
+    pub fn of(nvcc: Command) -> Result<Self, Declined> {
+        let report = answer(nvcc.args(["--dryrun"]))?.stderr;
+        let commands = lines_after(&report, "#$ ")
+            .filter_map(split_shell_line)
+            .filter(|words| words.len() > 1 && !words[0].contains(&b'='))
+            .collect();
+        let plan = Self { report, commands };
+        if plan.preprocessing().next().is_none() {
+            return Err(Reason::Compiler.with("nvcc --dryrun names no preprocessor"));
+        }
+        Ok(plan)
+    }
+
+    /// For an empty CUDA source.
+    pub fn of_probe(nvcc: Command) -> Result<Self, Declined> {
+        Self::of(nvcc.args(["-x", "cu", "-c", "/dev/null", "-o", "probe.o"]))
+    }
+
+    /// One run of the host compiler for each pass. There is at least one.
+    pub fn preprocessing(&self) -> impl Iterator<Item = &[BString]> {
+        self.commands.iter().map(Vec::as_slice).filter(|words| words.iter().any(|word| word == "-E"))
+    }
+
+    fn setting(&self, name: &str) -> &[u8] {
+        let values = lines_after(&self.report, "#$ ").filter_map(|line| line.strip_prefix(name.as_bytes()));
+        values.filter_map(|rest| rest.strip_prefix(b"=")).last().unwrap_or_default()
+    }
+
+    /// The nvcc that answered, which may be behind a script.
+    pub fn nvcc(&self) -> BString {
+        join(self.setting("_HERE_"), b"nvcc")
+    }
+
+    /// Where nvcc looks for a program before it goes by our PATH.
+    pub fn own_places(&self, name: &[u8]) -> Vec<BString> {
+        let path = self.setting("PATH");
+        let own = path.strip_suffix(variable("PATH").unwrap_or_default().as_slice()).unwrap_or(path);
+        let folders = own.split_str(":").filter(|folder| !folder.is_empty() && !name.contains(&b'/'));
+        folders.map(|folder| join(folder, name)).collect()
+    }
+
+    /// As a path if it lies in the toolkit, as in a conda environment.
+    pub fn host_compiler(&self) -> BString {
+        let name = &self.preprocessing().next().expect("checked when it was made")[0];
+        self.own_places(name).into_iter().find(|path| as_path(path).is_file()).unwrap_or_else(|| name.clone())
+    }
+
+    /// The commands, without temporary names.
+    pub fn description(&self) -> Vec<BString> {
+        let lasting = |words: &Vec<BString>| bstr::join(" ", words.iter().filter(|word| !word.contains_str(TEMPORARY)));
+        self.commands.iter().map(lasting).map(BString::from).collect()
+    }
+
+    /// The toolkit's programs and data.
+    pub fn files(&self) -> Vec<BString> {
+        let folders = || [self.setting("CICC_PATH")].into_iter().chain(self.setting("PATH").split_str(":"));
+        let find = |name: &[u8]| folders().map(|folder| join(folder, name)).find(|path| as_path(path).is_file());
+        let host = self.host_compiler();
+        let tools = self.commands.iter().map(|words| split_path(&words[0]).1);
+        let mut files: Vec<BString> =
+            tools.filter(|name| ![split_path(&host).1, b"rm"].contains(name)).filter_map(find).collect();
+        files.extend([self.nvcc(), join(self.setting("_HERE_"), b"nvcc.profile")]);
+        files.push(join(self.setting("NVVMIR_LIBRARY_DIR"), b"libdevice.10.bc"));
+        files.retain(|path| as_path(path).is_file());
+        files
+    }
+
+    /// How many architectures `--threads`, which came with 11.2, could compile side by side.
+    pub fn parallel_passes(&self) -> usize {
+        let number = |start: &str| {
+            let digits = self.commands.iter().flatten().find_map(|word| word.strip_prefix(start.as_bytes()))?;
+            digits.to_str().ok()?.parse::<u32>().ok()
+        };
+        if (number("-D__CUDACC_VER_MAJOR__="), number("-D__CUDACC_VER_MINOR__=")) < (Some(11), Some(2)) {
+            return 1;
+        }
+        let runs = |tool: &str| self.commands.iter().filter(|words| words[0].ends_with_str(tool)).count();
+        runs("cicc").max(runs("ptxas"))
+    }
+}

@@ -1,0 +1,69 @@
+//! Repairs of a command line on which nvcc would fail, or write a broken depfile.
+
+use super::flags::{self as nvcc_flags, FOREIGN, HOST_OPTIONS, forward};
+use super::quoting::host_words;
+use crate::bytes::concat;
+use crate::compiler::flags::{Dep, Role};
+use crate::compiler::{Arg, Invocation, gnu_flags};
+use bstr::ByteSlice;
+
+/// Wraps in `-Xcompiler` the host flags on which nvcc would fail. They count as target flags, so
+/// the probe shows whether the host compiler takes them; if not, the user's own command runs.
+pub fn forward_foreign_flags(invocation: &mut Invocation) {
+    let forwards_itself =
+        invocation.args.iter().any(|arg| arg.name.contains("forward-unknown") && !arg.name.ends_with("linker"));
+    let repair = |arg: Arg| {
+        if arg.name != FOREIGN {
+            return vec![arg];
+        }
+        let fatal_anyway = ["-O", "-Werror", "-std=", "--std"].iter().any(|start| arg.words[0].starts_with_str(start))
+            || arg.words.len() > 1
+            || arg.words[0].find_byteset(" ()").is_some();
+        let host = gnu_flags::split(&[], &arg.words).remove(0);
+        if matches!(host.role, Role::Decline(_)) || forwards_itself && !fatal_anyway {
+            return vec![arg];
+        }
+        // The device's front end needs the standard too.
+        let for_nvcc = nvcc_flags::without_gnu(&host.value).map(|standard| concat(&[b"-std=", &standard]));
+        let for_nvcc =
+            for_nvcc.map(|word| Arg { role: Role::Target, name: "-std", value: word.clone(), words: vec![word] });
+        let role = if matches!(host.role, Role::Dep(_)) { Role::Forwards } else { Role::Target };
+        for_nvcc.into_iter().chain(arg.words.iter().map(|word| Arg { role, ..forward(word) })).collect()
+    };
+    invocation.args = std::mem::take(&mut invocation.args).into_iter().flat_map(repair).collect();
+}
+
+/// The host compiler's depfile would list nvcc's temporary files and none of the headers. Its flags
+/// become arguments without words: they ask for a depfile, and are on no command line.
+pub fn take_over_host_depfile(invocation: &mut Invocation) {
+    let is_host = |arg: &Arg| arg.name == HOST_OPTIONS && arg.role == Role::Forwards;
+    let words: Option<Vec<_>> =
+        invocation.args.iter().filter(|arg| is_host(arg)).map(|arg| host_words(&arg.value)).collect();
+    let host_args = gnu_flags::split(&[], &words.unwrap_or_default().concat());
+    let (asking, others): (Vec<Arg>, Vec<Arg>) =
+        host_args.into_iter().partition(|arg| matches!(arg.role, Role::Dep(_)));
+    let is_request = |arg: &Arg| matches!(arg.role, Role::Dep(Dep::All | Dep::UserHeaders));
+    if asking.is_empty() || !asking.iter().chain(&invocation.args).any(is_request) {
+        return;
+    }
+    invocation.args.retain(|arg| !is_host(arg));
+    invocation.args.extend(others.iter().flat_map(|arg| &arg.words).map(|word| forward(word)));
+    invocation.args.extend(asking.into_iter().map(|arg| Arg { words: Vec::new(), ..arg }));
+}
+
+/// nvcc writes the last `-MT` as it stands, which is broken only where that is the output's own name.
+pub fn settle_depfile_target(invocation: &mut Invocation) {
+    let is_nvccs = |arg: &&mut Arg| arg.role == Role::Dep(Dep::Target) && !arg.words.is_empty();
+    for (index, arg) in invocation.args.iter_mut().rev().filter(is_nvccs).enumerate() {
+        if index > 0 {
+            arg.role = Role::Dep(Dep::Overridden);
+        } else if arg.value == invocation.output {
+            arg.role = Role::Dep(Dep::QuotedTarget);
+        }
+    }
+}
+
+pub fn needs_escapes(invocation: &Invocation) -> bool {
+    let is_path = |arg: &&Arg| matches!(arg.role, Role::Source | Role::Output | Role::Search(_) | Role::Dep(_));
+    invocation.args.iter().filter(is_path).any(|arg| arg.value.find_byteset(" #$").is_some())
+}

@@ -1,0 +1,32 @@
+//! Flags that some releases of a compiler refuse: replaced or left out where this one does, in links too.
+
+use super::{Driver, nvhpc};
+use crate::process::Command;
+use bstr::BString;
+
+pub use nvhpc::refuses;
+
+/// Rules out most commands before anybody asks which compiler this is.
+pub fn may_need_repair(words: &[BString]) -> bool {
+    words.iter().any(|word| nvhpc::REPAIRS.iter().any(|(flag, _)| word == flag))
+}
+
+impl Driver {
+    fn stand_in(self, word: &BString) -> Option<&'static [&'static str]> {
+        self.rules().habits().repairs.iter().find(|(flag, _)| word == flag).map(|(_, stand_in)| *stand_in)
+    }
+
+    pub fn has_repairs_for(self, words: &[BString]) -> bool {
+        words.iter().any(|word| self.stand_in(word).is_some())
+    }
+
+    /// `None` if the compiler takes `command` as it is.
+    pub fn repair(self, command: &Command, is_refused: impl Fn(&[u8]) -> bool) -> Option<Command> {
+        let repair = |word: &BString| match self.stand_in(word).filter(|_| is_refused(word)) {
+            Some(stand_in) => stand_in.iter().copied().map(BString::from).collect(),
+            None => vec![word.clone()],
+        };
+        let args: Vec<BString> = command.args.iter().flat_map(repair).collect();
+        (args != command.args).then(|| Command { args, ..command.clone() })
+    }
+}

@@ -1,0 +1,145 @@
+//! What sets a family apart: what it does as functions, and what it is like as data.
+
+use crate::compiler::response::ResponseFiles;
+use crate::compiler::{Arg, Driver, Invocation, Language, Steps, Toolchain, steps};
+use crate::config::Config;
+use crate::depfile::Layout;
+use crate::process::Command;
+use crate::reason::Declined;
+use bstr::BString;
+
+type Words = &'static [&'static str];
+
+pub struct Habits {
+    /// Those that change the outputs, besides the ones that every compiler reads.
+    pub variables: Words,
+    /// Flags that some of its releases refuse, each with what stands in for it.
+    pub repairs: &'static [(&'static str, Words)],
+    /// The flags that make it say which loops it vectorised.
+    pub vector_report: Words,
+    /// Whether it takes `-ffile-prefix-map`.
+    pub maps_prefixes: bool,
+    pub compiles_device_code: bool,
+    /// Its outputs can show any path, whatever the flags.
+    pub shows_every_path: bool,
+    /// `__PRETTY_FUNCTION__` and its kin may name a lambda or an unnamed type by its place.
+    pub names_types_by_place: bool,
+    /// Its debug information has a checksum of each file with code in it, and its coverage maps the lines.
+    pub records_file_contents: bool,
+    /// With a fixed seed it cannot tell old coverage counts from new, and deletes them.
+    pub deletes_seeded_counts: bool,
+    pub depfile_layout: Layout,
+    /// A preprocessor of its own names the depfile's target: without `./`, and under `-Wp,-MD` not
+    /// knowing the output's name.
+    pub preprocessor_names_target: bool,
+    /// `None` if it gets no PCH of ours.
+    pub our_pch: Option<PchHabits>,
+    pub pch_loading: PchLoading,
+}
+
+impl Habits {
+    /// What is safe to assume of a compiler that takes gcc's flags.
+    pub const USUAL: Self = Self {
+        variables: &[],
+        repairs: &[],
+        vector_report: &[],
+        maps_prefixes: true,
+        compiles_device_code: true,
+        shows_every_path: false,
+        names_types_by_place: true,
+        records_file_contents: false,
+        deletes_seeded_counts: true,
+        depfile_layout: Layout::Gcc,
+        preprocessor_names_target: false,
+        our_pch: None,
+        pch_loading: PchLoading::BesideHeader,
+    };
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum PchLoading {
+    /// It takes `NAME.gch` in place of the first header.
+    BesideHeader,
+    /// By `-include-pch`, which its driver makes of `-include NAME` if `NAME.pch` or `NAME.gch` exists.
+    /// Such a PCH holds its inputs' times, and is refused once they differ.
+    ByFlag,
+}
+
+/// How a compile with a PCH can differ from one without.
+#[derive(Clone, Copy, Default)]
+pub struct PchHabits {
+    pub build_flags: Words,
+    /// How diagnostics name the place that a forced header is included from.
+    pub forced_include_place: &'static str,
+    /// It refuses a PCH that ever saw the name of a macro that is defined only now. Otherwise it
+    /// compiles the wrong code.
+    pub checks_macros: bool,
+    /// It forgets `#pragma GCC diagnostic`, even between a push and its pop.
+    pub forgets_diagnostic_pragmas: bool,
+    /// Pragmas that it forgets and that preprocessed text does not show.
+    pub lost_pragmas: Words,
+    /// It stores absolute paths, whichever way they were spelled.
+    pub respells_paths: bool,
+    /// It emits what a PCH defines in the order stored, which can reorder static initialisers.
+    pub reorders_code: bool,
+    /// Its warnings end with their count, so those of two runs cannot be joined.
+    pub counts_warnings: bool,
+}
+
+/// The defaults are gcc's.
+pub trait Rules {
+    fn habits(&self) -> &'static Habits;
+
+    fn parse(&self, driver: Driver, command: Command) -> Result<Invocation, Declined> {
+        Invocation::parse_words(driver, command)
+    }
+
+    /// Expands response files and gives each argument its role.
+    fn split(&self, words: &[BString], files: &mut ResponseFiles) -> Result<Vec<Arg>, Declined>;
+
+    /// Where it is not what gcc would make of `-x` and the source's name.
+    fn language(&self, _args: &[Arg], _source: &[u8]) -> Option<Language> {
+        None
+    }
+
+    /// Applies the family's repairs and settings, and unpacks forwarded flags into `hidden`.
+    fn adjust(&self, _invocation: &mut Invocation, _config: &Config) -> Result<(), Declined> {
+        Ok(())
+    }
+
+    /// Asks the compiler what it would run for this invocation.
+    fn probe(&self, invocation: &Invocation) -> Result<Toolchain, Declined>;
+
+    /// Shows, as cheaply as can be, what may have changed since a probe though no file has: above all,
+    /// what a wrapper leads to. It is taken for every compile, so most compilers have nothing to show.
+    fn glance(&self, invocation: &Invocation) -> Result<Vec<BString>, Declined>;
+
+    /// The words that bring `flag` to the compiler of the host's code.
+    fn for_host(&self, flag: &[u8]) -> Vec<BString> {
+        vec![flag.into()]
+    }
+
+    /// The commands of a miss. `spare_depfile` is for a listing that the user did not ask for.
+    fn steps(&self, invocation: &Invocation, _config: &Config, spare_depfile: &[u8]) -> Steps {
+        steps::with_depfile_flags(invocation, spare_depfile)
+    }
+
+    /// Writes a depfile with every header, and compiles nothing.
+    fn list_command(&self, invocation: &Invocation, depfile: &[u8]) -> Command {
+        steps::listing(invocation, depfile)
+    }
+
+    /// One command per pass that prints the preprocessed source, and takes gcc's depfile flags.
+    fn preprocess(&self, invocation: &Invocation) -> Option<Vec<Command>> {
+        Some(vec![invocation.without_outputs().args(["-E"])])
+    }
+
+    fn fingerprint(&self, output: &std::path::Path) -> std::io::Result<crate::digest::Digest> {
+        crate::digest::Digest::of_reader(std::fs::File::open(output)?)
+    }
+
+    /// The files that a depfile of this compiler lists.
+    fn read_depfile(&self, text: &[u8]) -> Option<Vec<BString>> {
+        crate::depfile::parse(text)
+    }
+}

@@ -1,0 +1,42 @@
+//! This room's part in `crate::fuzz`.
+
+use super::nvcc_wrapper::{Line, without_pragma_ident};
+use super::response::split_words;
+use super::{Driver, Family, Invocation, Toolchain, may_compile};
+use crate::config::Config;
+use crate::process::Command;
+use bstr::ByteSlice;
+
+pub fn command_line(input: &[u8]) {
+    let words = crate::fuzz::words(input);
+    // These would be read from the disk.
+    if words.iter().any(|word| word.starts_with(b"@") || word.contains_str("optf") || word.contains_str("options-file"))
+    {
+        return;
+    }
+    if let Ok(line) = Line::parse(&words) {
+        let _ = (line.host_args(), line.nvcc_args(b"g++", || 12), without_pragma_ident(input));
+    }
+    let (command, config) = (Command::new("cc").args(&words), Config::default());
+    for family in [Family::Gcc, Family::Clang, Family::Nvcc, Family::Hipcc, Family::Intel, Family::Nvhpc] {
+        let Ok(mut invocation) = Invocation::parse(Driver { family, is_wrapper: false }, command.clone()) else {
+            continue;
+        };
+        assert_eq!(may_compile(&words), Ok(()), "a compile is taken for a link");
+        // Otherwise the compiler would be probed and preprocessed with other flags than it compiles with.
+        assert_eq!(invocation.command_with(|_| true), command, "a word is lost");
+        if invocation.adjust(&config).and_then(|()| invocation.check()).is_ok() {
+            let _ =
+                (invocation.key_args(|path| path.into()), invocation.side_outputs(), invocation.prefix_maps().count());
+            let _ = (invocation.reading(&Toolchain::default()), invocation.steps(&config, b"d").shown());
+            let _ = (invocation.automatic_pch_obstacle(), invocation.sees_more_than_tokens());
+            assert!(invocation.macro_flags().iter().all(|flag| flag.name().len() + flag.body().len() <= input.len()));
+        }
+    }
+}
+
+pub fn response_file(input: &[u8]) {
+    let Some(words) = split_words(input, b"'\"") else { return };
+    let quote = |word: &bstr::BString| [b"\"", &word.replace("\\", "\\\\").replace("\"", "\\\"")[..], b"\""].concat();
+    assert_eq!(split_words(&bstr::join("\n", words.iter().map(quote)), b"'\"").unwrap(), words);
+}

@@ -1,0 +1,88 @@
+//! Which parts of an invocation decide its toolchain, and what the toolchain adds to it.
+
+use super::Toolchain;
+use super::variables::INCLUDE_VARIABLES;
+use super::{Arg, Invocation, Language, Role};
+use crate::bytes::variable;
+use crate::digest::{Digest, Hasher};
+use crate::process::Command;
+use crate::reason::{Declined, Reason};
+use bstr::BString;
+
+impl Invocation {
+    pub fn probe_toolchain(&self) -> Result<Toolchain, Declined> {
+        let mut toolchain = self.driver.rules().probe(self)?;
+        toolchain.files.insert(0, self.command.program.clone());
+        toolchain.reorders_folders |= self.driver.is_wrapper;
+        Ok(toolchain)
+    }
+
+    /// A digest of everything that goes into `probe_toolchain`.
+    pub fn probe_key(&self, cwd: &[u8]) -> Result<Digest, Declined> {
+        let mut hasher = Hasher::new("toolchain");
+        hasher.add_all(self.driver.rules().glance(self)?);
+        hasher.add_all(self.probe_flags().into_iter().flat_map(|arg| &arg.words));
+        hasher.add(&self.command.program).add(self.language.name());
+        hasher.add_all(self.hidden.iter().filter(|arg| is_target_flag(arg)).flat_map(|arg| &arg.words));
+        let variables = self.variables();
+        let variables = variables.iter().filter(|(name, _)| !INCLUDE_VARIABLES.contains(&name.as_str()));
+        hasher.add_all(variables.flat_map(|(name, value)| [name.as_bytes(), value]));
+        hasher.add_all(["PATH", "LD_LIBRARY_PATH", "LD_PRELOAD"].map(|name| variable(name).unwrap_or_default()));
+        let mut paths = self.values(Role::TargetPath).chain([&self.command.program]);
+        if paths.any(|path| !path.starts_with(b"/")) {
+            hasher.add(cwd);
+        }
+        Ok(hasher.finish())
+    }
+
+    /// Takes in the flags that a wrapper adds, so that their files and effects count.
+    pub fn reveal(&mut self, toolchain: &Toolchain) -> Result<(), Declined> {
+        self.parallel_passes = toolchain.parallel_passes;
+        let added = toolchain.host.unwrap_or(self.driver.family).rules();
+        let added = added.split(&toolchain.added_flags, &mut Default::default())?;
+        if let Some(arg) = added.iter().find(|arg| matches!(arg.role, Role::Dep(_) | Role::Source)) {
+            return Err(Reason::Flag.with(format_args!("{}, added by {}", arg.text(), self.command.program)));
+        }
+        super::flags::refusal(added.iter())?;
+        self.hidden.extend(added);
+        Ok(())
+    }
+
+    /// The flags to probe with. A wrapper may react to any flag, so it sees all that are not about
+    /// this one source.
+    pub(super) fn probe_flags(&self) -> Vec<&Arg> {
+        let is_general =
+            |arg: &Arg| matches!(arg.role, Role::Plain | Role::Debug | Role::Opaque) && arg.name != "-frandom-seed=";
+        self.args.iter().filter(|arg| is_target_flag(arg) || self.driver.is_wrapper && is_general(arg)).collect()
+    }
+
+    /// The driver with `probe_flags` and `-x`.
+    pub(super) fn probe_command(&self) -> Command {
+        let language = match self.language {
+            Language::Cxx | Language::CxxHeader => "c++",
+            Language::Cuda => "cuda",
+            Language::Hip => "hip",
+            Language::AssemblerWithCpp => "assembler-with-cpp",
+            // Its compiler or assembler is that of one of the others, and C++ has all three.
+            Language::Unpreprocessed if self.source.ends_with(b".ii") => "c++",
+            _ => "c",
+        };
+        let flags = self.probe_flags().into_iter().flat_map(|arg| &arg.words);
+        Command { args: flags.cloned().collect(), ..self.command.clone() }.args(["-x", language])
+    }
+
+    /// Those of `seen`, the flags that reached the real compiler in a probe, that we did not pass.
+    pub(super) fn added_by_wrapper(&self, seen: Vec<Arg>) -> Vec<BString> {
+        let given = self.probe_flags();
+        let ours = |arg: &Arg| {
+            matches!(arg.role, Role::Action(_) | Role::Output | Role::Language | Role::Decline(Reason::Query))
+                || arg.value == "/dev/null"
+                || given.iter().any(|given| (given.name, &given.value) == (arg.name, &arg.value))
+        };
+        seen.into_iter().filter(|arg| self.driver.is_wrapper && !ours(arg)).flat_map(|arg| arg.words).collect()
+    }
+}
+
+fn is_target_flag(arg: &Arg) -> bool {
+    matches!(arg.role, Role::Target | Role::TargetPath)
+}

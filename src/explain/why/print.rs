@@ -1,0 +1,100 @@
+//! The answers as text.
+
+use super::History;
+use crate::explain::Build;
+use crate::explain::causes::{self, Group, describe, label};
+use crate::explain::text::{Base, DOUBTFUL, FAINT, GOOD, Paint, STRONG, ago, count, duration, printable};
+use crate::journal::{Event, Outcome, PchUse};
+use std::io::{Result, Write};
+
+pub struct Printer<'a> {
+    pub out: &'a mut dyn Write,
+    pub paint: Paint,
+    pub base: Base,
+    /// Every cause and source, and not only the costliest.
+    pub all: bool,
+}
+
+impl Printer<'_> {
+    pub fn build(&mut self, title: &str, build: &Build) -> Result<()> {
+        let title = self.paint.apply(STRONG, title);
+        let took = duration(build.end_ms() - build.start_ms());
+        writeln!(self.out, "{title} (ended {}, took {took}): {}", ago(build.end_ms()), build.summary())?;
+        let groups = causes::by_cause(build, &self.base);
+        let limit = self.limit(12);
+        for group in groups.iter().take(limit) {
+            let cost = self.paint.apply(DOUBTFUL, &group.cost());
+            writeln!(self.out, "\n{cost}: {}", printable(&group.text))?;
+            self.sources(group)?;
+        }
+        if let Some(rest) = groups.get(limit..).filter(|rest| !rest.is_empty()) {
+            let lost = duration(rest.iter().fold(0, |sum, group| group.lost_ms.saturating_add(sum)));
+            writeln!(self.out, "\n{}, {lost}: see --all", count(rest.len(), "more cause"))?;
+        }
+
+        let (used, saved) = (build.totals.pch_uses, duration(build.totals.saved_by_pch_ms));
+        let used = (used > 0).then(|| format!("used by {}, which saved {saved}", count(used, "compile")));
+        let unused = causes::without_pch(build);
+        let unused = unused.iter().map(|group| format!("not used by {}: {}", group.events.len(), group.text));
+        self.section("Precompiled headers", used.into_iter().chain(unused).collect())?;
+        let cmake = build.events.iter().rev().filter(|event| matches!(event.outcome, Outcome::Cmake(_)));
+        let cmake = cmake
+            .map(|event| format!("{}: {}", self.base.shorten(&event.source), describe(&event.outcome, &self.base)));
+        self.section("CMake", cmake.collect())?;
+        let others = causes::other_calls(build);
+        let others = others.iter().map(|group| format!("{}: {}", count(group.events.len(), "call"), group.text));
+        self.section("Not compiles, so never cached", others.collect())
+    }
+
+    pub fn histories(&mut self, histories: &[History]) -> Result<()> {
+        let limit = self.limit(5);
+        for history in histories.iter().take(limit) {
+            writeln!(self.out, "{}", self.paint.apply(STRONG, &self.base.shorten(&history.source)))?;
+            self.event(&history.latest)?;
+            history.miss.iter().filter(|miss| **miss != history.latest).try_for_each(|miss| self.event(miss))?;
+        }
+        match histories.len().saturating_sub(limit) {
+            0 => Ok(()),
+            more => writeln!(self.out, "{} of this name: see --all", count(more, "more source")),
+        }
+    }
+
+    fn event(&mut self, event: &Event) -> Result<()> {
+        let (style, time) = match event.outcome {
+            Outcome::Hit(_) => (GOOD, format!(", saved {}", duration(event.saved_ms))),
+            _ if event.wall_ms == 0 => (DOUBTFUL, String::new()),
+            _ => (DOUBTFUL, format!(", took {}", duration(event.wall_ms))),
+        };
+        let (label, when) = (self.paint.apply(style, label(&event.outcome)), ago(event.end_ms()));
+        writeln!(self.out, "  {label} ({when}{time}): {}", printable(&describe(&event.outcome, &self.base)))?;
+        match &event.pch {
+            Some(PchUse::Used(name)) => {
+                writeln!(self.out, "    PCH used: {}, which saved {}", printable(name), duration(event.saved_ms))
+            }
+            Some(PchUse::Unused(why)) => writeln!(self.out, "    no PCH: {}", printable(why)),
+            None => Ok(()),
+        }
+    }
+
+    fn sources(&mut self, group: &Group) -> Result<()> {
+        let sources = group.sources();
+        let mut names: Vec<String> = sources.iter().take(self.limit(3)).map(|path| self.base.shorten(path)).collect();
+        if names.len() < sources.len() {
+            names.push(format!("and {} more", sources.len() - names.len()));
+        }
+        names.iter().try_for_each(|name| writeln!(self.out, "    {}", self.paint.apply(FAINT, name)))
+    }
+
+    fn section(&mut self, title: &str, lines: Vec<String>) -> Result<()> {
+        if !lines.is_empty() {
+            writeln!(self.out, "\n{}", self.paint.apply(STRONG, title))?;
+        }
+        let limit = self.limit(5);
+        lines.iter().take(limit).try_for_each(|line| writeln!(self.out, "    {}", printable(line)))?;
+        if lines.len() > limit { writeln!(self.out, "    and {} more", lines.len() - limit) } else { Ok(()) }
+    }
+
+    fn limit(&self, usual: usize) -> usize {
+        if self.all { usize::MAX } else { usual }
+    }
+}

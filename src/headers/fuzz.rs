@@ -1,0 +1,43 @@
+//! This room's part in `crate::fuzz`.
+
+use super::files::{Files, Search};
+use super::lex::outline;
+use super::rewrite;
+use super::walk::Walker;
+use crate::inputs::directives::{self, Operand};
+use crate::inputs::text::normalize;
+use bstr::ByteSlice;
+
+/// The cache's scanner is quick, and must find all that this room's exact lexer finds.
+pub fn scanner_misses_no_include(input: &[u8]) {
+    let text = normalize(input.into());
+    let scanned = directives::scan(&text).includes;
+    for directive in outline(&text).directives.iter().filter(|directive| &*directive.name == b"include") {
+        let operand = match directive.operands.first().map(|token| &*token.text) {
+            Some([b'<', name @ .., b'>']) => Operand::Angled(name.into()),
+            Some([b'"', name @ .., b'"']) if !name.contains(&b'"') => Operand::Quoted(name.into()),
+            _ => continue,
+        };
+        assert!(scanned.iter().any(|include| include.operand == operand), "{operand:?} is missed");
+    }
+    // An automatic PCH must hold nothing that the source does not start with.
+    let exact = outline(&text).directives;
+    let leading = directives::leading_directives(input);
+    let named = leading.iter().filter(|(_, line)| line[1..].trim_ascii_start().starts_with(b"include"));
+    assert!(named.count() <= exact.iter().take_while(|directive| !directive.follows_code).count());
+    let _ = (directives::probes(&text, b"__has_include"), directives::definitions(&text, b"X"));
+    crate::inputs::fuzz::source(input);
+}
+
+pub fn source(input: &[u8]) {
+    // A header named by an absolute path would be read from the disk.
+    if input.replace("//", "").replace("/*", "").replace("*/", "").replace(" / ", "").contains(&b'/') {
+        return;
+    }
+    let mut files = Files::new(Search { folders: &[], beside_includer: false, stand_ins: true });
+    let source = files.add_text(b"a.cu", input);
+    let Ok(visit) = Walker::new(&mut files).walk(&source, 0) else { return };
+    let _ = rewrite::flatten(&files.all, &visit);
+    let headers = rewrite::separate(&files.all, &[visit]).unwrap();
+    assert_eq!(headers[0].text.find_iter("\n").count(), input.find_iter("\n").count(), "lines are renumbered");
+}

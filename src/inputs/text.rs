@@ -1,0 +1,73 @@
+//! The few lexical facts about C that every reader of sources here shares.
+
+use crate::bytes::without_bom;
+use bstr::ByteSlice;
+use memchr::memmem;
+
+/// Text with continued lines joined, and every way to write `#` or end a line made the usual one.
+pub fn normalize(mut text: Vec<u8>) -> Vec<u8> {
+    text.drain(..text.len() - without_bom(&text).len());
+    let is_rare = |at: usize| matches!(text[at..], [b'?', b'?', ..] | [b'%', b':', ..] | [b'\r', ..]);
+    if memchr::memchr3_iter(b'?', b'%', b'\r', &text).any(is_rare) {
+        for (rare, usual) in [("??=", "#"), ("??/", "\\"), ("%:", "#"), ("\r\n", "\n"), ("\r", "\n")] {
+            text = text.replace(rare, usual);
+        }
+    }
+    let (mut kept, mut copied) = (0, 0);
+    while let Some(backslash) = text[copied..].find_byte(b'\\').map(|offset| copied + offset) {
+        let blanks = text[backslash + 1..].iter().take_while(|byte| b" \t".contains(byte)).count();
+        let continues = text.get(backslash + 1 + blanks) == Some(&b'\n');
+        let end = backslash + usize::from(!continues);
+        text.copy_within(copied..end, kept);
+        kept += end - copied;
+        copied = if continues { backslash + blanks + 2 } else { end };
+    }
+    text.drain(kept..copied);
+    text
+}
+
+/// Where `name` stands as a whole identifier.
+pub fn occurrences<'a>(text: &'a [u8], name: &'a [u8]) -> impl Iterator<Item = usize> + 'a {
+    memmem::find_iter(text, name)
+        .filter(|&at| !text[..at].last().is_some_and(|&byte| is_word(byte)))
+        .filter(|&at| !text.get(at + name.len()).is_some_and(|&byte| is_word(byte)))
+}
+
+pub fn is_word(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'$' || !byte.is_ascii()
+}
+
+pub fn identifier(text: &[u8]) -> (&[u8], &[u8]) {
+    text.split_at(text.iter().take_while(|&&byte| is_word(byte)).count())
+}
+
+/// Past blanks and block comments, to the next token or the end of the line.
+pub fn skip_blanks(mut text: &[u8]) -> &[u8] {
+    loop {
+        match text {
+            [b' ' | b'\t' | b'\x0b' | b'\x0c' | 0, rest @ ..] => text = rest,
+            [b'/', b'*', rest @ ..] => text = rest.find("*/").map_or(b"", |end| &rest[end + 2..]),
+            _ => return text,
+        }
+    }
+}
+
+pub fn ends_line(text: &[u8]) -> bool {
+    matches!(text, [] | [b'\n', ..] | [b'/', b'/', ..])
+}
+
+pub fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split(|&byte| !is_word(byte)).filter(|word| !word.is_empty())
+}
+
+/// Of the literal that starts `text`. A quote that is not closed, as in `#error don't`, reaches to the end of its line.
+pub fn quoted_length(text: &[u8]) -> usize {
+    let mut at = 1;
+    while let Some(&byte) = text.get(at).filter(|&&byte| byte != b'\n') {
+        if byte == text[0] {
+            return at + 1;
+        }
+        at += if byte == b'\\' { 2 } else { 1 };
+    }
+    at.min(text.len())
+}
