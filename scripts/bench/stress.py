@@ -11,7 +11,6 @@ import resource
 import signal
 import subprocess
 import sys
-import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -24,6 +23,7 @@ from common import LAUNCHER, Workspace, print_table, workspace
 
 VARIANTS = 24
 TIMEOUT_SECONDS = 120
+FAULTS_PER_COMPILE = 0.3
 
 
 @dataclass(frozen=True)
@@ -35,13 +35,14 @@ class Result:
 
 
 class Stress:
-    def __init__(self, space: Workspace, seed: int) -> None:
+    def __init__(self, space: Workspace, seed: int, compiler: str, settings: dict[str, str]) -> None:
         self.space = space
         self.seed = seed
+        self.compiler = compiler
         self.cache = Path(space.env["SDFG_LAUNCH_DIR"])
         self.problems: list[str] = []
         self.counts: Counter[str] = Counter()
-        space.env.update({"SDFG_LAUNCH_MAX_SIZE": "48kB", "SDFG_LAUNCH_PCH": "off"})
+        space.env.update(settings)
         self.expected = {}
         folder = self.folder("bare")
         for variant in range(VARIANTS):
@@ -67,7 +68,7 @@ class Stress:
     def start(self, folder: Path, launcher: list[str], variant: int) -> subprocess.Popen[bytes]:
         for output in ("a.o", "a.d"):
             (folder / output).unlink(missing_ok=True)
-        command = [*launcher, "gcc", "-Wall", "-pipe", *(["-MD"] if variant // 2 % 2 else []), "-c", "a.c"]
+        command = [*launcher, self.compiler, "-Wall", "-pipe", *(["-MD"] if variant // 2 % 2 else []), "-c", "a.c"]
         return subprocess.Popen(
             command,
             cwd=folder,
@@ -121,29 +122,19 @@ class Stress:
     def crowd(
         self, compiles: int, processes: int, launcher: list[str], faults: Sequence[Callable[[random.Random], None]]
     ) -> None:
-        done = threading.Event()
-
-        def inject() -> None:
-            rng = random.Random(self.seed)
-            while faults and not done.wait(0.04):
-                fault = rng.choice(faults)
-                self.counts[fault.__name__] += 1
-                with suppress(OSError, IndexError):
-                    fault(rng)
-
         def work(n: int) -> None:
             rng = random.Random(f"{self.seed} {compiles} {n}")
             for _ in range(-(-compiles // processes)):
+                # It falls into the compiles of the other workers.
+                if faults and rng.random() < FAULTS_PER_COMPILE:
+                    fault = rng.choice(faults)
+                    with suppress(OSError, IndexError):
+                        fault(rng)
+                        self.counts[fault.__name__] += 1
                 self.compile(self.folder(f"worker{n}"), rng, launcher)
 
-        injector = threading.Thread(target=inject)
-        injector.start()
-        try:
-            with ThreadPoolExecutor(processes) as pool:
-                list(pool.map(work, range(processes)))
-        finally:
-            done.set()
-            injector.join()
+        with ThreadPoolExecutor(processes) as pool:
+            list(pool.map(work, range(processes)))
 
     def victim(self, rng: random.Random) -> Path:
         """As often the index, the journal or the stamps as an entry."""
@@ -167,9 +158,15 @@ class Stress:
         when = time.time() + rng.choice([-1, 1]) * 10 ** rng.uniform(1, 8)
         os.utime(self.victim(rng), (when, when))
 
-    def clean(self, rng: random.Random) -> None:
-        if rng.random() < 0.3:
-            subprocess.run([LAUNCHER, "clean", "--all"], env=self.space.env, capture_output=True, check=False)
+    def clean(self, _: random.Random) -> None:
+        subprocess.run([LAUNCHER, "clean", "--all"], env=self.space.env, capture_output=True, check=False)
+
+    def cache_faults(self) -> list[Callable[[random.Random], None]]:
+        return [self.truncate, self.flip, self.delete, self.jump_clock] * 4 + [self.clean]
+
+    def stats(self) -> dict[str, int]:
+        counts: dict[str, int] = json.loads(subprocess.check_output([LAUNCHER, "stats", "--json"], env=self.space.env))
+        return counts
 
     def check_healed(self) -> None:
         self.space.env["SDFG_LAUNCH_MAX_SIZE"] = "1G"
@@ -180,9 +177,16 @@ class Stress:
                 self.write(folder, variant)
                 if self.finish(folder, self.start(folder, [LAUNCHER], variant)) != self.expected[variant]:
                     self.problems.append(f"variant {variant} is wrong afterwards")
-        stats = json.loads(subprocess.check_output([LAUNCHER, "stats", "--json"], env=self.space.env))
+        stats = self.stats()
         if stats["hits"] != VARIANTS or stats["size_bytes"] == 0:
             self.problems.append(f"the cache did not heal: {stats}")
+
+    def check_pch_is_used(self) -> None:
+        self.space.env["SDFG_LAUNCH_RECACHE"] = "true"
+        folder = self.folder("healed")
+        self.write(folder, 2)
+        if self.finish(folder, self.start(folder, [LAUNCHER], 2)) != self.expected[2] or not self.stats()["pch_uses"]:
+            self.problems.append("no PCH is used afterwards")
 
 
 def is_running(group: int) -> bool:
@@ -216,9 +220,16 @@ def main() -> int:
     args = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with workspace() as space:
-        stress = Stress(space, args.seed)
-        faults = [stress.truncate, stress.flip, stress.delete, stress.jump_clock, stress.clean]
-        stress.crowd(args.compiles * 8 // 10, 64, [LAUNCHER], faults)
+        with_pch = Stress(space, args.seed, "g++", {"SDFG_LAUNCH_MAX_SIZE": "20MB", "SDFG_LAUNCH_PCH": "eager"})
+        # Otherwise nearly all would hit, and load no PCH.
+        space.env["SDFG_LAUNCH_RECACHE"] = "true"
+        with_pch.crowd(args.compiles // 10, 8, [LAUNCHER], with_pch.cache_faults())
+        del space.env["SDFG_LAUNCH_RECACHE"]
+        with_pch.check_healed()
+        with_pch.check_pch_is_used()
+    with workspace() as space:
+        stress = Stress(space, args.seed, "gcc", {"SDFG_LAUNCH_MAX_SIZE": "48kB", "SDFG_LAUNCH_PCH": "off"})
+        stress.crowd(args.compiles * 8 // 10, 64, [LAUNCHER], stress.cache_faults())
         stress.check_healed()
         with small_disk(space.path / "small") as mounted:
             if mounted:
@@ -228,9 +239,10 @@ def main() -> int:
                 stress.crowd(args.compiles // 10 + 1, 8, [LAUNCHER], [])
             else:
                 print("SKIPPED: a full and a read-only disk, which need the right to mount a tmpfs", file=sys.stderr)
-    print_table("Compiles by fault, and faults in the cache", ["Fault", "Count"], sorted(stress.counts.items()))
-    print(*stress.problems, f"{len(stress.problems)} problems", sep="\n")
-    return int(bool(stress.problems))
+    counts, problems = stress.counts + with_pch.counts, stress.problems + with_pch.problems
+    print_table("Compiles by fault, and faults in the cache", ["Fault", "Count"], sorted(counts.items()))
+    print(*problems, f"{len(problems)} problems", sep="\n")
+    return int(bool(problems))
 
 
 if __name__ == "__main__":
