@@ -20,11 +20,6 @@ const TARGETS: &[(&str, Check)] = &[
     ("stored-entry", store::fuzz::entry),
 ];
 
-/// One a line.
-pub fn words(input: &[u8]) -> Vec<bstr::BString> {
-    input.split(|&byte| byte == b'\n').map(Into::into).collect()
-}
-
 fn depfile_reads_back(input: &[u8]) {
     let Some(names) = depfile::parse(input) else { return };
     assert!(names.iter().all(|name| !name.is_empty()));

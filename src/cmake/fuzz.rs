@@ -5,7 +5,7 @@ use super::direct::makefile::Makefile;
 use bstr::ByteSlice;
 
 pub fn command_line(input: &[u8]) {
-    if let Request::Build(build) = arguments::parse(&crate::fuzz::words(input)) {
+    if let Request::Build(build) = arguments::parse(&Vec::from_iter(input.lines().map(Into::into))) {
         assert_ne!(build.jobs, Some(0));
     }
 }

@@ -8,7 +8,7 @@ use crate::process::Command;
 use bstr::ByteSlice;
 
 pub fn command_line(input: &[u8]) {
-    let words = crate::fuzz::words(input);
+    let words: Vec<bstr::BString> = input.lines().map(Into::into).collect();
     // These would be read from the disk.
     if words.iter().any(|word| word.starts_with(b"@") || word.contains_str("optf") || word.contains_str("options-file"))
     {

@@ -1,11 +1,10 @@
 //! A command line that compiles one source to one output, parsed.
 
-use super::Driver;
 use super::family::Habits;
 use super::flags::{self, Arg, Role};
 use super::language::language_of;
 use super::response::ResponseFiles;
-use super::{DepRequest, Language};
+use super::{DepRequest, Driver, Language};
 use crate::bytes::{concat, split_path};
 use crate::config::Config;
 use crate::process::Command;

@@ -1,8 +1,7 @@
 //! Which parts of an invocation decide its toolchain, and what the toolchain adds to it.
 
-use super::Toolchain;
 use super::variables::INCLUDE_VARIABLES;
-use super::{Arg, Invocation, Language, Role};
+use super::{Arg, Invocation, Language, Role, Toolchain};
 use crate::bytes::variable;
 use crate::digest::{Digest, Hasher};
 use crate::process::Command;

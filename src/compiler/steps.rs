@@ -1,7 +1,6 @@
 //! The commands that a miss runs, and how they reveal which files they read.
 
-use super::header_log;
-use super::{Invocation, Language, Role};
+use super::{Invocation, Language, Role, header_log};
 use crate::bytes::as_bytes;
 use crate::config::Config;
 use crate::process::{Command, Finished, SpareCores, Stderr};

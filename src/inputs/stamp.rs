@@ -4,7 +4,7 @@ use crate::bytes::as_path;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
 
 /// A younger file can change again without its times changing, on coarse file systems.
 const SETTLED_NANOS: i128 = 2 * SECOND;
@@ -64,7 +64,7 @@ impl Stamp {
     }
 
     pub fn is_settled(&self, now: Moment) -> bool {
-        self.changed + SETTLED_NANOS < now.0
+        self.changed + SETTLED_NANOS < now.wall
     }
 
     pub fn size(&self) -> u64 {
@@ -78,39 +78,54 @@ impl Stamp {
     pub fn changed_since(&self, moment: Moment) -> bool {
         // A file system that keeps whole seconds may have rounded the time down.
         let latest = self.changed + if self.changed % SECOND == 0 { SECOND } else { 0 };
-        // A time far ahead was stamped before the clock was set back.
-        latest >= moment.0 && self.changed < Moment::now().0 + 60 * SECOND
+        let (earliest, now) = moment.span_since();
+        // A time far ahead was stamped before an earlier jump of the clock.
+        latest >= earliest && self.changed < now + 60 * SECOND
     }
 }
 
 /// A time to compare with stamps.
 #[derive(Clone, Copy, Debug)]
-pub struct Moment(i128);
+pub struct Moment {
+    wall: i128,
+    /// Never jumps, and so shows when the wall clock does.
+    steady: Instant,
+}
 
 impl Moment {
     pub fn now() -> Self {
-        Self(SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as i128))
+        Self { wall: wall_clock(), steady: Instant::now() }
+    }
+
+    /// The lowest and the highest time that the wall clock may have shown since, if it jumped once.
+    fn span_since(self) -> (i128, i128) {
+        // In this order, and in the other in `now`, a delay between the two readings is not taken for a jump.
+        let (elapsed, now) = (self.steady.elapsed().as_nanos() as i128, wall_clock());
+        (self.wall.min(now - elapsed), now.max(self.wall + elapsed))
     }
 
     /// Returns once files that change are sure to be stamped after this moment: within a tick.
     pub fn wait_until_past(self) {
         for _ in 0..40 {
-            if Self::before_changes().0 >= self.0 {
+            if stamping_clock() >= self.wall {
                 return;
             }
             std::thread::sleep(std::time::Duration::from_micros(500));
         }
     }
+}
 
-    /// A moment that every later change of a file is stamped at or after. The kernel stamps files
-    /// from a clock that lags by up to one tick, so a file written just before may count too.
-    pub fn before_changes() -> Self {
-        #[cfg(target_os = "linux")]
-        {
-            let time = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
-            Self(i128::from(time.tv_sec) * SECOND + i128::from(time.tv_nsec))
-        }
-        #[cfg(not(target_os = "linux"))]
-        Self::now()
+fn wall_clock() -> i128 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as i128)
+}
+
+/// The kernel stamps files from a clock that lags by up to one tick.
+fn stamping_clock() -> i128 {
+    #[cfg(target_os = "linux")]
+    {
+        let time = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
+        i128::from(time.tv_sec) * SECOND + i128::from(time.tv_nsec)
     }
+    #[cfg(not(target_os = "linux"))]
+    wall_clock()
 }

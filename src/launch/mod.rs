@@ -35,8 +35,7 @@ pub use with_pch::BuildPch;
 
 use crate::cache::Cache;
 use crate::config::Config;
-use crate::journal::Cause;
-use crate::journal::{Event, Outcome};
+use crate::journal::{Cause, Event, Outcome};
 use crate::process::{die_if_interrupted, survive};
 use crate::reason::{Declined, Reason};
 use bstr::BString;

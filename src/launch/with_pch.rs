@@ -5,8 +5,7 @@ use super::plan::Plan;
 use crate::cache::Cache;
 use crate::compiler::Invocation;
 use crate::pch::{Compile, Directive, Prefix};
-use crate::process::Command;
-use crate::process::Job;
+use crate::process::{Command, Job};
 use bstr::BString;
 use std::borrow::Cow;
 

@@ -120,6 +120,23 @@ fn a_clock_that_jumps_back_does_not_stop_caching() {
 }
 
 #[test]
+fn an_edit_is_seen_though_the_clock_was_set_back_during_the_compile() {
+    let library = need!("/usr/lib/x86_64-linux-gnu/faketime/libfaketime.so.1");
+    let mut t = Sandbox::new();
+    // Files get the real time, so the launcher starts two days ahead and ends on time.
+    let offset = t.write("../offset", "+2d");
+    let late_edit = "case \"$*\" in *a.c*) echo +0d >../offset; echo 'int v = 2;' >v.h ;; esac";
+    let line = format!("{} -c a.c", t.script("cc", &format!("gcc \"$@\" || exit\n{late_edit}")));
+    t.write("a.c", "#include \"v.h\"\n");
+    t.write("v.h", "int v = 1;\n");
+    t.set("LD_PRELOAD", library);
+    t.set("FAKETIME_TIMESTAMP_FILE", offset);
+    ["NO_FAKE_STAT", "FAKETIME_NO_CACHE", "FAKETIME_DONT_FAKE_MONOTONIC"].iter().for_each(|name| t.set(name, "1"));
+    t.run(&format!("sdfg-launch {line}"));
+    t.last_step().uncached(Reason::InputChanged);
+}
+
+#[test]
 fn the_cache_is_private_unless_shared_and_planted_files_are_ignored() {
     const GROUP: u32 = 4200;
     if !rustix::process::geteuid().is_root() {

@@ -1,13 +1,11 @@
 //! clang, and the compilers made from it.
 
-use super::{PchHabits, PchLoading, offload};
+use super::{Habits, PchHabits, PchLoading, Rules, offload};
 use crate::bytes::{lines_after, split_path};
 use crate::compiler::ask::{command_words, plan_of};
-use crate::compiler::family::{Habits, Rules};
 use crate::compiler::flags::{Flag, Role, Takes};
-use crate::compiler::header_log;
 use crate::compiler::response::{ResponseFiles, split_words};
-use crate::compiler::{Arg, Invocation, Language, Steps, Toolchain, gnu_flags, steps};
+use crate::compiler::{Arg, Invocation, Language, Steps, Toolchain, gnu_flags, header_log, steps};
 use crate::config::Config;
 use crate::depfile::Layout;
 use crate::process::Command;

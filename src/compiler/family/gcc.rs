@@ -1,10 +1,10 @@
 //! gcc and g++.
 
-use super::PchHabits;
+use super::{Habits, PchHabits, Rules};
 use crate::bytes::{lines_after, split_shell_line};
-use crate::compiler::family::{Habits, Rules};
+use crate::compiler::ask::answer;
 use crate::compiler::response::ResponseFiles;
-use crate::compiler::{Arg, Invocation, Toolchain, gnu_flags};
+use crate::compiler::{Arg, Clock, Invocation, Role, Toolchain, gnu_flags};
 use crate::process::find_program;
 use crate::reason::Declined;
 use bstr::{BString, ByteSlice};
@@ -13,6 +13,7 @@ const HABITS: Habits = Habits {
     vector_report: &["-fopt-info-vec-optimized"],
     compiles_device_code: false,
     names_types_by_place: false,
+    clock_behind_wrapper: Clock::Epoch,
     preprocessor_names_target: true,
     our_pch: Some(PchHabits {
         build_flags: &[],
@@ -43,14 +44,14 @@ impl Rules for Gcc {
         let plan = toolchain.probe_gnu_style(&invocation.probe_command())?;
         toolchain.files.extend(real_driver(&plan));
         lines_after(&plan, "Reading specs from ").for_each(|path| toolchain.add_flag_file(path));
-        if toolchain.clock == crate::compiler::Clock::Text {
-            toolchain.clock = crate::compiler::Clock::Epoch;
+        if toolchain.clock == Clock::Text {
+            toolchain.clock = HABITS.clock_behind_wrapper;
         }
         // A new `as` or `specs` in one of these would be used.
         toolchain
             .watched
             .extend(lines_after(&plan, "COMPILER_PATH=").flat_map(|path| path.split_str(":")).map(BString::from));
-        toolchain.watched.extend(invocation.values(crate::compiler::Role::TargetPath).cloned());
+        toolchain.watched.extend(invocation.values(Role::TargetPath).cloned());
         let seen = lines_after(&plan, "COLLECT_GCC_OPTIONS=").next().and_then(split_shell_line).unwrap_or_default();
         toolchain.added_flags.extend(invocation.added_by_wrapper(gnu_flags::split(&[], &seen)));
         Ok(toolchain)
@@ -63,7 +64,7 @@ impl Rules for Gcc {
         }
         // Not -E, for which mpicxx leaves out its compiler flags. -Wp,-E keeps side files from being written.
         let command = invocation.probe_command().args(["-c", "-fsyntax-only", "-Wp,-E", "-w", "-v", "/dev/null"]);
-        Ok(vec![crate::compiler::ask::answer(command)?.stderr.into()])
+        Ok(vec![answer(command)?.stderr.into()])
     }
 }
 

@@ -1,8 +1,8 @@
 //! hipcc on the AMD platform: a script before clang that compiles C++ sources as HIP.
 
 use super::clang::{self, Clang};
+use super::{Habits, Rules};
 use crate::bytes::{as_bytes, as_path, join, variable};
-use crate::compiler::family::{Habits, Rules};
 use crate::compiler::flags::{Flag, Role, Takes};
 use crate::compiler::response::ResponseFiles;
 use crate::compiler::{Arg, Invocation, Language, Steps, Toolchain};

@@ -1,7 +1,7 @@
 //! Intel's icx and icpx: clang, with some flags of its own.
 
 use super::clang::{self, Clang};
-use crate::compiler::family::{Habits, Rules};
+use super::{Habits, Rules};
 use crate::compiler::flags::{Flag, Role, Takes};
 use crate::compiler::response::ResponseFiles;
 use crate::compiler::{Arg, Invocation, Toolchain};

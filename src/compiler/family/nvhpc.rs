@@ -1,10 +1,8 @@
 //! nvc and nvc++, of NVIDIA's HPC SDK.
 
-use crate::bytes::lines_after;
-use crate::bytes::{as_bytes, as_path, concat, join, split_path, variable};
-use crate::bytes::{paths_in, split_shell_line};
+use super::{Habits, Rules};
+use crate::bytes::{as_bytes, as_path, concat, join, lines_after, paths_in, split_path, split_shell_line, variable};
 use crate::compiler::ask::{answer, ask};
-use crate::compiler::family::{Habits, Rules};
 use crate::compiler::flags::{Flag, Role, Takes};
 use crate::compiler::response::ResponseFiles;
 use crate::compiler::{Arg, Invocation, Language, Steps, Toolchain, gnu_flags};

@@ -1,7 +1,7 @@
 //! What sets a family apart: what it does as functions, and what it is like as data.
 
 use crate::compiler::response::ResponseFiles;
-use crate::compiler::{Arg, Driver, Invocation, Language, Steps, Toolchain, steps};
+use crate::compiler::{Arg, Clock, Driver, Invocation, Language, Steps, Toolchain, steps};
 use crate::config::Config;
 use crate::depfile::Layout;
 use crate::process::Command;
@@ -28,6 +28,8 @@ pub struct Habits {
     pub records_file_contents: bool,
     /// With a fixed seed it cannot tell old coverage counts from new, and deletes them.
     pub deletes_seeded_counts: bool,
+    /// The test of the clock that is left behind a program that loads the time zone anyway.
+    pub clock_behind_wrapper: Clock,
     pub depfile_layout: Layout,
     /// A preprocessor of its own names the depfile's target: without `./`, and under `-Wp,-MD` not
     /// knowing the output's name.
@@ -49,6 +51,7 @@ impl Habits {
         names_types_by_place: true,
         records_file_contents: false,
         deletes_seeded_counts: true,
+        clock_behind_wrapper: Clock::Text,
         depfile_layout: Layout::Gcc,
         preprocessor_names_target: false,
         our_pch: None,

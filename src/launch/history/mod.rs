@@ -24,7 +24,7 @@ pub struct Seen {
     pub cwd: BString,
     /// Of the output, if it was stored.
     pub fingerprint: Option<Digest>,
-    /// The store's count of bytes written, at the time.
+    /// The store's count of bytes written, at the time. `save` fills it in.
     pub written: u64,
     pub pch: crate::pch::Experience,
     pub tokens: Option<Interest>,
@@ -47,7 +47,8 @@ impl History {
         cache.store.read(entry(plan)).unwrap_or_default()
     }
 
-    pub fn save(mut self, seen: Seen, plan: &Plan, cache: &Cache) -> std::io::Result<()> {
+    pub fn save(mut self, mut seen: Seen, plan: &Plan, cache: &Cache) -> std::io::Result<()> {
+        seen.written = cache.store.usage().map_or(0, |usage| usage.written);
         if seen.fingerprint.is_some() {
             let _ = ledger::note(&cache.store.folder, seen.key.entry().key, seen.written);
         }

@@ -5,7 +5,8 @@ use super::Backend;
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use std::io::{self, Read};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 

@@ -7,7 +7,7 @@ use crate::bytes::{as_path, variable};
 use crate::compiler::ask::answer;
 use crate::compiler::flags::{Role, Search};
 use crate::compiler::response::{ResponseFiles, split_words};
-use crate::compiler::{Arg, Clock, Driver, Family, Invocation, Language, Toolchain, gnu_flags};
+use crate::compiler::{Arg, Driver, Invocation, Language, Toolchain, gnu_flags};
 use crate::config::Config;
 use crate::process::Command;
 use crate::reason::{Declined, Reason};
@@ -100,6 +100,6 @@ pub fn probe(invocation: &Invocation, plan: &DryRun) -> Result<Toolchain, Declin
     // nvcc's own plan does not show what is behind such a host compiler.
     toolchain.volatile |= driver.is_wrapper;
     toolchain.host = Some(driver.family);
-    toolchain.clock = if driver.family == Family::Gcc { Clock::Epoch } else { Clock::Text };
+    toolchain.clock = driver.rules().habits().clock_behind_wrapper;
     Ok(toolchain)
 }

@@ -10,8 +10,7 @@ pub mod wrapper;
 
 pub(super) use kokkos_script::KokkosScript;
 
-use crate::bytes::lines_after;
-use crate::bytes::{as_path, concat};
+use crate::bytes::{as_path, concat, lines_after};
 use crate::compiler::ask::ask;
 use crate::compiler::family::{Habits, Rules};
 use crate::compiler::flags::{Dep, Role};
