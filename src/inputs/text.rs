@@ -26,6 +26,12 @@ pub fn normalize(mut text: Vec<u8>) -> Vec<u8> {
     text
 }
 
+/// Whether a line ends in `??/`, which continues it under some standards only. `normalize` always joins it.
+pub fn has_trigraph_splice(text: &[u8]) -> bool {
+    let ends_its_line = |at: usize| matches!(skip_blanks(&text[at + 3..]), [b'\n' | b'\r', ..]);
+    memmem::find_iter(text, "??/").any(ends_its_line)
+}
+
 /// Where `name` stands as a whole identifier.
 pub fn occurrences<'a>(text: &'a [u8], name: &'a [u8]) -> impl Iterator<Item = usize> + 'a {
     memmem::find_iter(text, name)

@@ -229,3 +229,13 @@ fn one_of_many_absent_names_is_seen_when_it_appears() {
         assert!(matches!(t.compile(line).miss(), Cause::HeaderAppeared { path, .. } if path.ends_with(name)), "{name}");
     }
 }
+
+#[test]
+fn an_include_after_a_trigraph_is_not_overlooked() {
+    let t = Sandbox::new();
+    t.write("a.c", "// Goes on only if trigraphs are on??/\n#include <v.h>\n");
+    for value in 1..3 {
+        t.write("system/v.h", format!("int v = {value};\n"));
+        t.compile("gcc -isystem system -MMD -c a.c").uncached(Reason::UnexplainedInput);
+    }
+}

@@ -23,7 +23,7 @@ pub fn leading_directives(source: &[u8]) -> Vec<(usize, &[u8])> {
         }
         match without_comment(rest) {
             Some([]) => {}
-            Some(directive @ [b'#', ..]) => directives.push((number, directive)),
+            Some(directive @ [b'#', ..]) if !directive.starts_with(b"##") => directives.push((number, directive)),
             _ => break,
         }
     }

@@ -7,7 +7,7 @@ use crate::inputs::assembler::has_assembler_input;
 use crate::inputs::directives::{self, Include, Operand};
 use crate::inputs::search::{Found, Searcher, Start};
 use crate::inputs::stamp::FileId;
-use crate::inputs::text::normalize;
+use crate::inputs::text::{has_trigraph_splice, normalize};
 use crate::inputs::{Fact, Moment, Stamp, Stamps};
 use crate::reason::{Declined, Reason};
 use bstr::{BString, ByteSlice};
@@ -237,6 +237,9 @@ impl<'a> Tracer<'a> {
         }
         self.check_unchanged(path, &stamp)?;
         let digest = self.stamps.digest_of_contents(&stamp, &bytes);
+        if has_trigraph_splice(&bytes) {
+            return Err(Reason::UnexplainedInput.with(format_args!("a line that ends in ??/ in {path}")));
+        }
         let text = normalize(bytes);
         let found = directives::scan(&text);
         if let Some(directive) = found.unsupported {
