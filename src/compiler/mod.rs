@@ -16,6 +16,7 @@ mod header_log;
 mod invocation;
 mod key_args;
 mod language;
+mod open_mpi;
 mod precompile;
 mod probe;
 mod reading;

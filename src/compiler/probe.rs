@@ -1,7 +1,7 @@
 //! Which parts of an invocation decide its toolchain, and what the toolchain adds to it.
 
 use super::variables::INCLUDE_VARIABLES;
-use super::{Arg, Invocation, Language, Role, Toolchain};
+use super::{Arg, Invocation, Language, Role, Toolchain, open_mpi};
 use crate::bytes::variable;
 use crate::digest::{Digest, Hasher};
 use crate::process::Command;
@@ -13,6 +13,7 @@ impl Invocation {
         let mut toolchain = self.driver.rules().probe(self)?;
         toolchain.files.insert(0, self.command.program.clone());
         toolchain.reorders_folders |= self.driver.is_wrapper;
+        open_mpi::complete_probe(self, &mut toolchain);
         Ok(toolchain)
     }
 

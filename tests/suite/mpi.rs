@@ -39,3 +39,32 @@ fn a_hit_runs_the_wrapper_once_and_sees_what_it_exports() {
         sandbox.compile(&line).miss();
     }
 }
+
+#[test]
+fn what_changes_behind_an_unchanged_open_mpi_line_is_seen() {
+    need!("mpicc");
+    let mut sandbox = Sandbox::new();
+    let line = "mpicc -c a.c";
+    sandbox.write("a.c", "#ifndef V\n#define V __clang_major__\n#endif\nint a = V;\n");
+    sandbox.set("OMPI_CC", sandbox.root.join("clang"));
+    for compiler in [need!("clang-14"), need!("clang-16")] {
+        sandbox.run(&format!("ln -sf {compiler} clang"));
+        sandbox.age();
+        sandbox.warm(line);
+    }
+    // A response file, and a wrapper that is no script.
+    sandbox.write(
+        "../wrapper.c",
+        "#include <unistd.h>\nint main(int n, char **args) { args[0] = \"./script\"; return execv(args[0], args); }\n",
+    );
+    sandbox.run("gcc ../wrapper.c -o wrapper");
+    sandbox.script("script", "exec gcc $(cat flags) \"$@\"");
+    for compiler in ["gcc @flags".into(), sandbox.root.join("script"), sandbox.root.join("wrapper")] {
+        sandbox.set("OMPI_CC", compiler);
+        sandbox.age();
+        for value in 1..3 {
+            sandbox.write("flags", format!("-DV={value}"));
+            sandbox.warm(line);
+        }
+    }
+}

@@ -5,7 +5,7 @@ use crate::bytes::{lines_after, split_path};
 use crate::compiler::ask::{command_words, plan_of};
 use crate::compiler::flags::{Flag, Role, Takes};
 use crate::compiler::response::{ResponseFiles, split_words};
-use crate::compiler::{Arg, Invocation, Language, Steps, Toolchain, gnu_flags, header_log, steps};
+use crate::compiler::{Arg, Invocation, Language, Steps, Toolchain, gnu_flags, header_log, open_mpi, steps};
 use crate::config::Config;
 use crate::depfile::Layout;
 use crate::process::Command;
@@ -104,7 +104,10 @@ impl Rules for Clang {
         if !invocation.driver.is_wrapper && !asks_the_gpu {
             return Ok(Vec::new());
         }
-        Ok(plan_of(&invocation.probe_command().args(["-Qunused-arguments"]))?.1)
+        match open_mpi::shown(invocation).filter(|_| !invocation.language.has_device_passes()) {
+            Some(compiler) => Ok(vec![compiler.shell_line()]),
+            None => Ok(plan_of(&invocation.probe_command().args(["-Qunused-arguments"]))?.1),
+        }
     }
 
     fn steps(&self, invocation: &Invocation, config: &Config, spare_depfile: &[u8]) -> Steps {

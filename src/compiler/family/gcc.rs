@@ -4,7 +4,7 @@ use super::{Habits, PchHabits, Rules};
 use crate::bytes::{lines_after, split_shell_line};
 use crate::compiler::ask::answer;
 use crate::compiler::response::ResponseFiles;
-use crate::compiler::{Arg, Clock, Invocation, Role, Toolchain, gnu_flags};
+use crate::compiler::{Arg, Clock, Invocation, Role, Toolchain, gnu_flags, open_mpi};
 use crate::process::find_program;
 use crate::reason::Declined;
 use bstr::{BString, ByteSlice};
@@ -61,6 +61,9 @@ impl Rules for Gcc {
     fn glance(&self, invocation: &Invocation) -> Result<Vec<BString>, Declined> {
         if !invocation.driver.is_wrapper {
             return Ok(Vec::new());
+        }
+        if let Some(compiler) = open_mpi::shown(invocation) {
+            return Ok(vec![compiler.shell_line()]);
         }
         // Not -E, for which mpicxx leaves out its compiler flags. -Wp,-E keeps side files from being written.
         let command = invocation.probe_command().args(["-c", "-fsyntax-only", "-Wp,-E", "-w", "-v", "/dev/null"]);
