@@ -12,7 +12,7 @@ from common import CCACHE, GOOGLETEST, LAUNCHER, SCCACHE, Workspace, print_table
 
 TOOLS = {"sdfg-launch": LAUNCHER, "ccache": CCACHE, "sccache": SCCACHE}
 SOURCE = GOOGLETEST / "googletest/samples/sample6_unittest.cc"
-HIT_ROUNDS = 200
+HIT_ROUNDS = 2000
 MISS_ROUNDS = 9
 
 
@@ -42,7 +42,7 @@ def hits(space: Workspace, compiler: str) -> list[object]:
     # sccache's hits run the preprocessor, so it gets fewer rounds.
     rounds = [[milliseconds(space, command) for command in commands[:2]] for _ in range(HIT_ROUNDS)]
     ours, ccache = (statistics.median(times) for times in zip(*rounds, strict=True))
-    sccache = statistics.median(milliseconds(space, commands[2]) for _ in range(10))
+    sccache = statistics.median(milliseconds(space, commands[2]) for _ in range(100))
     headers = len((space.path / "a.o.d").read_text().replace("\\\n", " ").split()) - 2
     times = [f"{time:.1f} ms" for time in (ours, ccache, sccache)]
     return [

@@ -98,6 +98,8 @@ def cold_build(space: Workspace, tool: str, source: Path, options: list[str], ta
     if tool == "sccache" and not (space.path / "sccache.socket").exists():
         # Two first compiles would start a server each, and one would outlive the build.
         space.run([SCCACHE, "--start-server"])
+    # What an earlier benchmark left must not count here.
+    reap()
     before = children_cpu()
     wall = space.run(["ninja", "-C", "build", "-j2", *targets]).wall
     if tool == "sccache":
@@ -109,12 +111,18 @@ def cold_build(space: Workspace, tool: str, source: Path, options: list[str], ta
     return Cost(wall, children_cpu() - before)
 
 
-def compare(title: str, tools: list[str], build: Callable[[Workspace, str], Cost]) -> None:
-    costs, uses = {}, 0
-    for tool in tools:
+def compare(title: str, tools: list[str], build: Callable[[Workspace, str], Cost], rounds: int = 1) -> None:
+    """The tools take turns, and each gets the median of its rounds."""
+    runs: dict[str, list[Cost]] = {tool: [] for tool in tools}
+    uses = 0
+    for tool in tools * rounds:
         with workspace() as space:
-            costs[tool] = build(space, tool)
-            uses += stats(space)["pch_uses"]
+            runs[tool].append(build(space, tool))
+            uses = max(uses, stats(space)["pch_uses"])
+    costs = {
+        tool: Cost(statistics.median(run.wall for run in own), statistics.median(run.cpu for run in own))
+        for tool, own in runs.items()
+    }
     bare = costs["bare"]
     rows = [
         [tool, f"{cost.wall:.1f} s", f"{cost.cpu:.1f} s", f"{bare.wall / cost.wall:.2f}×", f"{cost.cpu / bare.cpu:.3f}"]
@@ -150,7 +158,8 @@ def unshared(tools: list[str]) -> None:
     files |= {
         f"s{n}.cpp": f'#include "own{n}.h"\nTEST(Suite, Own{n}) {{ EXPECT_EQ(own{n}(), {n}); }}\n' for n in range(24)
     }
-    compare("Cold build of 24 sources that share no prefix", tools, generated(files))
+    # The differences here are smaller than those between two runs.
+    compare("Cold build of 24 sources that share no prefix", tools, generated(files), rounds=5)
 
 
 def suggested(title: str, option: str, wanted: str) -> Callable[[list[str]], None]:
