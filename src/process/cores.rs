@@ -6,6 +6,9 @@ use std::fs::File;
 use std::io::{Read, Write};
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 
+/// A core also looks idle while the build tool is between two jobs.
+const SECOND_LOOK: std::time::Duration = std::time::Duration::from_millis(25);
+
 /// Cores beyond the one that is ours anyway. Job tokens go back when this is dropped.
 #[derive(Default)]
 pub struct SpareCores {
@@ -16,7 +19,7 @@ pub struct SpareCores {
 }
 
 impl SpareCores {
-    /// At most `wanted`, and never waits.
+    /// At most `wanted`, and never waits for one to come free.
     pub fn borrow(wanted: usize) -> Self {
         let cores = crate::host::cores();
         if wanted == 0 || cores == 1 {
@@ -27,7 +30,11 @@ impl SpareCores {
             flags.fields_with(char::is_whitespace).filter_map(|word| word.strip_prefix(start.as_bytes())).last()
         };
         let jobs = option("-j").and_then(|jobs| jobs.to_str().ok()?.parse::<usize>().ok());
-        let busy = busy_threads().unwrap_or(cores);
+        let mut busy = busy_threads().unwrap_or(cores);
+        if busy < cores {
+            std::thread::sleep(SECOND_LOOK);
+            busy = busy.max(busy_threads().unwrap_or(cores));
+        }
         let jobserver = option("--jobserver-auth=").or_else(|| option("--jobserver-fds=")).and_then(open_jobserver);
         // Make closes the jobserver's pipe for ordinary recipes. Then its limit is all that we have.
         let Some(mut jobserver) = jobserver else {
