@@ -1,4 +1,4 @@
-//! A third of a hit is the start of the process, so the loader gets as little to do as possible.
+//! Every hit pays for the start of the process, so the loader gets as little to do as possible.
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import resource
 import subprocess
@@ -11,6 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 CACHE_HOME = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
@@ -48,6 +50,11 @@ class Workspace:
         if done.returncode != 0:
             raise RuntimeError(f"{command} failed:\n{(done.stdout + done.stderr).decode(errors='replace')[-4000:]}")
         return cost
+
+    def stats(self) -> dict[str, Any]:
+        """The launcher's statistics for this cache."""
+        stats: dict[str, Any] = json.loads(subprocess.check_output([LAUNCHER, "stats", "--json"], env=self.env))
+        return stats
 
 
 def children_cpu() -> float:

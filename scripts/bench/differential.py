@@ -52,7 +52,7 @@ def main() -> int:
             done = subprocess.run(verify, env=env, stdout=subprocess.PIPE, text=True, check=False)
             progress, _, summary = done.stdout.rpartition("\n\n")
             print(*(line for line in progress.splitlines() if ": the same" not in line), sep="\n", file=sys.stderr)
-            stats = json.loads(subprocess.check_output([LAUNCHER, "stats", "--json"], env=env))
+            stats = space.stats()
             verdicts = "; ".join(line.strip() for line in summary.splitlines())
             rows.append([" ".join([compiler, *debug]), stats["pch_uses"], verdicts])
             print(*rows[-1], file=sys.stderr, flush=True)

@@ -45,7 +45,7 @@ HISTORY: list[tuple[str, dict[str, str], str]] = [
 
 def hit_count(space: Workspace, tool: str) -> int:
     if tool == LAUNCHER:
-        return int(json.loads(subprocess.check_output([tool, "stats", "--json"], env=space.env))["hits"])
+        return int(space.stats()["hits"])
     counters = json.loads(subprocess.check_output([tool, "--print-stats", "--format=json"], env=space.env))
     return int(counters["direct_cache_hit"] + counters["preprocessed_cache_hit"])
 

@@ -40,9 +40,9 @@ def edit_loop(tools: list[str]) -> None:
                     source.write(f"int edit_{edit}() {{ return {edit}; }}\n")
                 for compiler, flags in setups:
                     line = [compiler, INCLUDE, *flags.split(), "-MD", "-c", str(folder / sample), "-o", "a.o"]
-                    uses = stats(space)["pch_uses"]
+                    uses = space.stats()["pch_uses"]
                     own_ms, wall = launch(space, line)
-                    if stats(space)["pch_uses"] > uses:
+                    if space.stats()["pch_uses"] > uses:
                         first_use.setdefault((compiler, flags, sample), edit + 1)
                         own[compiler, flags].append(own_ms)
                     if edit < 3:
@@ -76,11 +76,6 @@ def launch(space: Workspace, line: list[str]) -> tuple[float, float]:
     own = int(Path(f"/proc/{process.pid}/schedstat").read_text().split()[0]) / 1e6
     assert process.wait() == 0
     return own, wall
-
-
-def stats(space: Workspace) -> dict[str, int]:
-    counts: dict[str, int] = json.loads(subprocess.check_output([LAUNCHER, "stats", "--json"], env=space.env))
-    return counts
 
 
 def reap() -> None:
@@ -118,7 +113,7 @@ def compare(title: str, tools: list[str], build: Callable[[Workspace, str], Cost
     for tool in tools * rounds:
         with workspace() as space:
             runs[tool].append(build(space, tool))
-            uses = max(uses, stats(space)["pch_uses"])
+            uses = max(uses, space.stats()["pch_uses"])
     costs = {
         tool: Cost(statistics.median(run.wall for run in own), statistics.median(run.cpu for run in own))
         for tool, own in runs.items()

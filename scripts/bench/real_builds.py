@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 import argparse
-import json
 import shutil
 import subprocess
 import sys
@@ -79,7 +78,7 @@ def check(name: str, prepare: Callable[[Workspace], str]) -> tuple[list[object],
             got = build(space, [LAUNCHER, "run", "--"], script)
             different |= {path for path in bare.keys() | got.keys() if bare.get(path) != got.get(path)}
         print(*sorted(different), sep="\n", file=sys.stderr)
-        stats = json.loads(subprocess.check_output([LAUNCHER, "stats", "--json"], env=space.env))
+        stats = space.stats()
     reasons = ", ".join(f"{count} {reason}" for reason, count in stats["reasons"].items())
     return [name, len(bare), len(different), stats["hits"], stats["misses"], reasons], bool(different)
 

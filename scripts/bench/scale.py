@@ -5,10 +5,8 @@ from __future__ import annotations
 
 import argparse
 import hashlib
-import json
 import os
 import statistics
-import subprocess
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -51,7 +49,7 @@ def entries(count: int) -> None:
             index.unlink()
         started = time.monotonic()
         rows = [["Slowest miss while the index is rebuilt", f"+{slowest_overhead(large, 'a'):.0f} ms"]]
-        while json.loads(subprocess.check_output([LAUNCHER, "stats", "--json"], env=large.env))["entries"] < count:
+        while large.stats()["entries"] < count:
             pass
         rows.append(["Rebuilding the index", f"{time.monotonic() - started:.0f} s"])
         rounds = [(milliseconds(small, line), milliseconds(large, line)) for _ in range(200)]
@@ -89,7 +87,7 @@ def grow(name: str, arrange: Callable[[Path, int], list[str]], size: int) -> lis
         time.sleep(2.1)
         bare, miss = space.run(line).wall, space.run([LAUNCHER, *line]).wall
         hit = space.run(["/usr/bin/time", "-f%M", "-o", "memory", LAUNCHER, *line]).wall
-        assert json.loads(subprocess.check_output([LAUNCHER, "stats", "--json"], env=space.env))["hits"] == 1
+        assert space.stats()["hits"] == 1
         memory = int((space.path / "memory").read_text()) / 1000
         return [f"{size:,} {name}", *(f"{1000 * wall:.0f} ms" for wall in (bare, miss, hit)), f"{memory:.1f} MB"]
 

@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 import argparse
-import json
 import os
 import random
 import resource
@@ -164,10 +163,6 @@ class Stress:
     def cache_faults(self) -> list[Callable[[random.Random], None]]:
         return [self.truncate, self.flip, self.delete, self.jump_clock] * 4 + [self.clean]
 
-    def stats(self) -> dict[str, int]:
-        counts: dict[str, int] = json.loads(subprocess.check_output([LAUNCHER, "stats", "--json"], env=self.space.env))
-        return counts
-
     def check_healed(self) -> None:
         self.space.env["SDFG_LAUNCH_MAX_SIZE"] = "1G"
         folder = self.folder("healed")
@@ -177,7 +172,7 @@ class Stress:
                 self.write(folder, variant)
                 if self.finish(folder, self.start(folder, [LAUNCHER], variant)) != self.expected[variant]:
                     self.problems.append(f"variant {variant} is wrong afterwards")
-        stats = self.stats()
+        stats = self.space.stats()
         if stats["hits"] != VARIANTS or stats["size_bytes"] == 0:
             self.problems.append(f"the cache did not heal: {stats}")
 
@@ -185,7 +180,10 @@ class Stress:
         self.space.env["SDFG_LAUNCH_RECACHE"] = "true"
         folder = self.folder("healed")
         self.write(folder, 2)
-        if self.finish(folder, self.start(folder, [LAUNCHER], 2)) != self.expected[2] or not self.stats()["pch_uses"]:
+        if (
+            self.finish(folder, self.start(folder, [LAUNCHER], 2)) != self.expected[2]
+            or not self.space.stats()["pch_uses"]
+        ):
             self.problems.append("no PCH is used afterwards")
 
 

@@ -29,7 +29,11 @@ pub fn command_line(input: &[u8]) {
             let _ =
                 (invocation.key_args(|path| path.into()), invocation.side_outputs(), invocation.prefix_maps().count());
             let _ = (invocation.reading(&Toolchain::default()), invocation.steps(&config, b"d").shown());
-            let _ = (invocation.automatic_pch_obstacle(), invocation.sees_more_than_tokens());
+            let _ = (
+                invocation.automatic_pch_obstacle(),
+                invocation.sees_more_than_tokens(),
+                invocation.named_inputs(b"/"),
+            );
             assert!(invocation.macro_flags().iter().all(|flag| flag.name().len() + flag.body().len() <= input.len()));
         }
     }

@@ -11,8 +11,11 @@ use bstr::ByteSlice;
 /// The cache's scanner is quick, and must find all that this room's exact lexer finds.
 pub fn scanner_misses_no_include(input: &[u8]) {
     let text = normalize(input.into());
+    assert!(!text.contains(&b'\r'));
+    // Lines are joined only once, so a backslash that has come to end a line must outlast the lexer's joining.
+    let exact = outline(&text.replace("\\\n", "\\\\\n\n")).directives;
     let scanned = directives::scan(&text).includes;
-    for directive in outline(&text).directives.iter().filter(|directive| &*directive.name == b"include") {
+    for directive in exact.iter().filter(|directive| &*directive.name == b"include") {
         let operand = match directive.operands.first().map(|token| &*token.text) {
             Some([b'<', name @ .., b'>']) => Operand::Angled(name.into()),
             Some([b'"', name @ .., b'"']) if !name.contains(&b'"') => Operand::Quoted(name.into()),
@@ -21,7 +24,6 @@ pub fn scanner_misses_no_include(input: &[u8]) {
         assert!(scanned.iter().any(|include| include.operand == operand), "{operand:?} is missed");
     }
     // An automatic PCH must hold nothing that the source does not start with.
-    let exact = outline(&text).directives;
     let leading = directives::leading_directives(input);
     let named = leading.iter().filter(|(_, line)| line[1..].trim_ascii_start().starts_with(b"include"));
     assert!(named.count() <= exact.iter().take_while(|directive| !directive.follows_code).count());

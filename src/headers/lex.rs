@@ -1,6 +1,6 @@
 //! Finding the directives of a file, as NVRTC's preprocessor does.
 
-use crate::inputs::text::{is_word, quoted_length};
+use crate::inputs::text::{identifier, is_word, quoted_length};
 use bstr::ByteSlice;
 use std::ops::Range;
 use std::rc::Rc;
@@ -191,7 +191,7 @@ fn length(text: &[u8]) -> usize {
             1 + (1..text.len()).take_while(continues).count()
         }
         [first, ..] if is_word(*first) => {
-            let (name, rest) = text.split_at(text.iter().take_while(|&&byte| is_word(byte)).count());
+            let (name, rest) = identifier(text);
             name.len()
                 + match (name, rest) {
                     (b"R" | b"LR" | b"uR" | b"UR" | b"u8R", [b'"', ..]) => raw_length(rest).unwrap_or(0),

@@ -60,28 +60,26 @@ pub fn compile(
         pch: experience,
         tokens: previous.and_then(|seen| seen.tokens.clone()),
     };
-    let store_and_learn =
-        |served: &mut Served, seen: &mut Seen| match record::store(plan, key, cache, &compiled, &outputs) {
-            Err(declined) => served.outcome = Outcome::Uncached(declined),
-            Ok((manifest, inputs)) => {
-                seen.fingerprint = plan.invocation.fingerprint_output();
-                let was_edited = matches!(cause, Cause::SourceChanged | Cause::HeaderChanged(_) | Cause::Flags { .. });
-                let is_alike = |old: &Seen| old.fingerprint == seen.fingerprint && old.key.differs_only_in_text(key);
-                let to_no_effect = was_edited && previous.is_some_and(is_alike);
-                same_tokens.learn(&manifest, inputs, to_no_effect, &mut seen.tokens);
-                let automatic = prefix
-                    .ok()
-                    .filter(|prefix| !prefix.forced && plan.config.pch == PchMode::Auto && seen.pch.avoid.is_none());
-                let cpu_ms = compiled.finished.cpu.as_millis() as u64;
-                if let Some(due) =
-                    automatic.and_then(|prefix| pch.observe(&prefix, inputs, cpu_ms, compiled.pch_directives))
-                {
-                    detach(&BuildPch { called: plan.called.clone(), prefix: due });
-                }
-            }
-        };
     // The compiler has spoken, so from here on it must not run again.
-    survive(|| store_and_learn(&mut served, &mut seen));
+    survive(|| match record::store(plan, key, cache, &compiled, &outputs) {
+        Err(declined) => served.outcome = Outcome::Uncached(declined),
+        Ok((manifest, inputs)) => {
+            seen.fingerprint = plan.invocation.fingerprint_output();
+            let was_edited = matches!(cause, Cause::SourceChanged | Cause::HeaderChanged(_) | Cause::Flags { .. });
+            let is_alike = |old: &Seen| old.fingerprint == seen.fingerprint && old.key.differs_only_in_text(key);
+            let to_no_effect = was_edited && previous.is_some_and(is_alike);
+            same_tokens.learn(&manifest, inputs, to_no_effect, &mut seen.tokens);
+            let automatic = prefix
+                .ok()
+                .filter(|prefix| !prefix.forced && plan.config.pch == PchMode::Auto && seen.pch.avoid.is_none());
+            let cpu_ms = compiled.finished.cpu.as_millis() as u64;
+            if let Some(due) =
+                automatic.and_then(|prefix| pch.observe(&prefix, inputs, cpu_ms, compiled.pch_directives))
+            {
+                detach(&BuildPch { called: plan.called.clone(), prefix: due });
+            }
+        }
+    });
     survive(|| history.save(seen, plan, cache));
     Ok((served, compiled.finished.status))
 }

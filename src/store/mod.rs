@@ -146,3 +146,33 @@ impl Store {
         files.filter_map(|file| Entry::from_file_name(file.file_name().to_str()?))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use bstr::BString;
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn a_cut_or_changed_entry_is_not_read(payload: Vec<u8>, at: prop::sample::Index, flip in 1..=255u8, cut: bool) {
+            let folder = tempfile::tempdir().unwrap();
+            let store = Store::open(&Config { dir: folder.path().into(), ..Config::default() }).unwrap();
+            let record = Entry { kind: Kind::Note, key: Digest::of(&payload) };
+            store.write(record, &BString::from(payload.clone())).unwrap();
+            prop_assert_eq!(store.read::<BString>(record).unwrap(), &payload[..]);
+            // A well-sealed record of another shape, as another version might write.
+            let _ = store.read::<Vec<(BString, Digest)>>(record);
+            let bundle = Entry { kind: Kind::Bundle, key: store.write_bundle(&[Part::Bytes(&payload)]).unwrap() };
+            for path in [record, bundle].map(|entry| store.path(entry)) {
+                let mut bytes = std::fs::read(&path).unwrap();
+                let at = at.index(bytes.len());
+                if cut { bytes.truncate(at) } else { bytes[at] ^= flip }
+                std::fs::write(path, bytes).unwrap();
+            }
+            prop_assert!(store.read::<BString>(record).is_none() && store.open_bundle(bundle.key).is_err());
+        }
+    }
+}

@@ -5,7 +5,6 @@ use super::probe::{Probe, Purpose};
 use super::sighting::{Access, Sighting, State};
 use super::trace::Trace;
 use crate::bytes::{as_path, join, split_path};
-use crate::compiler::Clock;
 use crate::digest::Digest;
 use crate::inputs::Stamps;
 use anyhow::{Result, bail, ensure};
@@ -198,8 +197,10 @@ fn read_unless_program(path: &[u8]) -> io::Result<Vec<u8>> {
     file.read_to_end(&mut text).map(|_| text)
 }
 
+/// Also inside a longer word, since not all that a probe reads is C.
 fn reads_clock(text: &[u8]) -> bool {
-    !text.starts_with(b"\x7fELF") && Clock::Text.slips_past(text)
+    !text.starts_with(b"\x7fELF")
+        && ["__DATE__", "__TIME__", "__TIMESTAMP__"].iter().any(|name| text.contains_str(name))
 }
 
 /// What a program can see of itself, which leaves out its debug information. Of anything but a

@@ -104,7 +104,8 @@ impl Rules for Clang {
         if !invocation.driver.is_wrapper && !asks_the_gpu {
             return Ok(Vec::new());
         }
-        match open_mpi::shown(invocation).filter(|_| !invocation.language.has_device_passes()) {
+        let shown = if invocation.language.has_device_passes() { None } else { open_mpi::shown(invocation) };
+        match shown {
             Some(compiler) => Ok(vec![compiler.shell_line()]),
             None => Ok(plan_of(&invocation.probe_command().args(["-Qunused-arguments"]))?.1),
         }

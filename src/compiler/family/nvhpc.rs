@@ -108,7 +108,7 @@ impl Rules for Nvhpc {
             return Err(Reason::Compiler.with("before 21.7, -MD stops nvc++ after preprocessing"));
         }
         // With no flag it targets this machine's CPU, and the contents of -fast depend on it.
-        toolchain.description = [commands.concat(), host::processor()].concat();
+        toolchain.description = [commands.concat(), processor_model()].concat();
         let driver =
             commands.iter().find_map(|words| Some(concat(&[words[0].split_once_str("/bin/tools/")?.0, b"/bin"])));
         let home = as_path(&invocation.command.program).canonicalize()?;
@@ -174,6 +174,20 @@ fn stages(invocation: &Invocation) -> Result<Vec<Vec<BString>>, Declined> {
     let commands: Vec<Vec<BString>> =
         lines.filter_map(split_shell_line).map(lasting).filter(|words: &Vec<_>| words.len() > 1).collect();
     if commands.is_empty() { Err(Reason::Compiler.with("nvc++ -v shows no command")) } else { Ok(commands) }
+}
+
+/// Only what can choose the target, so that alike machines share results.
+fn processor_model() -> Vec<BString> {
+    #[rustfmt::skip]
+    const FIELDS: [&str; 12] = [
+        "vendor_id", "cpu family", "model", "stepping", "cache size", "flags",
+        "CPU implementer", "CPU variant", "CPU part", "Features", "cpu", "revision",
+    ];
+    let names_a_field = |line: &BString| {
+        let name = line.split_str(":").next().unwrap_or_default().trim_ascii();
+        FIELDS.iter().any(|field| name == field.as_bytes())
+    };
+    host::processor().into_iter().filter(names_a_field).collect()
 }
 
 /// Every place where the driver may read settings, whether or not a file is there.

@@ -7,7 +7,7 @@ pub use json::{build_json, event_json, histories_json};
 pub use print::Printer;
 
 use crate::bytes::tidy;
-use crate::explain::causes::{self};
+use crate::explain::causes;
 use crate::explain::text::Base;
 use crate::journal::{Event, Journal, Outcome};
 use std::collections::BTreeMap;

@@ -161,6 +161,7 @@ fn definition_head(line: &[u8]) -> Option<(&[u8], &[u8])> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::inputs::assembler::has_assembler_input;
     use crate::inputs::text::normalize;
     use proptest::prelude::*;
 
@@ -210,7 +211,7 @@ mod tests {
             spliced.insert_str(at.index(text.len() + 1), "\\\n");
             let text = text.as_bytes();
             prop_assert_eq!(normalize(spliced.into()), text);
-            let _ = (scan(text), probes(text, b"__has_include"), definitions(text, b"X"));
+            let _ = (scan(text), has_assembler_input(text), probes(text, b"__has_include"), definitions(text, b"X"));
         }
     }
 }
