@@ -73,7 +73,7 @@ pub fn quoted_length(text: &[u8]) -> usize {
         if byte == text[0] {
             return at + 1;
         }
-        at += if byte == b'\\' { 2 } else { 1 };
+        at += if byte == b'\\' && text.get(at + 1) != Some(&b'\n') { 2 } else { 1 };
     }
     at.min(text.len())
 }
