@@ -21,6 +21,8 @@ LAUNCHER = os.environ.get("LAUNCHER", str(REPOSITORY / "target/release/sdfg-laun
 CCACHE = str(TOOLS / "peers/bin/ccache")
 SCCACHE = str(TOOLS / "python/bin/sccache")
 NVCC = str(TOOLS / "cuda13/bin/nvcc")
+NEWEST_GCC = str(TOOLS / "gcc/bin/g++")
+NEWEST_CLANG = str(TOOLS / "clang/bin/clang++")
 GOOGLETEST = Path("/usr/src/googletest")
 
 Command = Sequence[str | Path]

@@ -5,11 +5,11 @@ from __future__ import annotations
 
 import argparse
 import shutil
-import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
+import debian
 from common import GOOGLETEST, LAUNCHER, REPOSITORY, Workspace, print_table, workspace
 
 
@@ -24,32 +24,9 @@ def autotools(space: Workspace) -> str:
     return "../binutils-*/libiberty/configure && make -j2"
 
 
-def meson(space: Workspace) -> str:
-    """FriBidi, from Debian's source package. apt is given a source list of its own."""
-    lists = space.path / "lists"
-    (lists / "partial").mkdir(parents=True)
-    describe = ["apt-get", "indextargets", "--format", "deb-src $(REPO_URI) $(RELEASE) main"]
-    main = subprocess.check_output([*describe, "Origin: Debian", "Label: Debian", "Component: main"], text=True)
-    (space.path / "sources.list").write_text(min(main.splitlines(), key=len) + "\n")
-    settings = {
-        "Etc::SourceList": space.path / "sources.list",
-        "Etc::SourceParts": "-",
-        "State::Lists": lists,
-        "Cache": lists,
-    }
-    apt = ["apt-get", "-qq", *(f"-oDir::{name}={value}" for name, value in settings.items())]
-    for action in (["update"], ["source", "--download-only", "fribidi"]):
-        subprocess.run([*apt, *action], cwd=space.path, check=True)
-    space.run(
-        [
-            "tar",
-            "xf",
-            next(space.path.glob("fribidi_*.orig.tar.*[z2]")),
-            "--strip-components=1",
-            "--one-top-level=source",
-        ]
-    )
-    return "meson setup -Ddocs=false . ../source && ninja -j2"
+def meson(_: Workspace) -> str:
+    """FriBidi, from Debian's source package."""
+    return f"meson setup -Ddocs=false . {debian.source('fribidi')} && ninja -j2"
 
 
 def many_flags(_: Workspace) -> str:
