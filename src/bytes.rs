@@ -1,4 +1,4 @@
-//! Arguments and paths are byte strings. These are the small operations on them that every room needs.
+//! Arguments and paths are byte strings. These are the small operations on them that every module needs.
 
 use bstr::{BStr, BString, ByteSlice};
 use std::ffi::OsStr;

@@ -1,4 +1,4 @@
-//! The cache folder as every room opens it: the store, and the table of stamps that lies in it.
+//! The cache folder as every module opens it: the store, and the table of stamps that lies in it.
 
 use crate::config::Config;
 use crate::inputs::Stamps;
@@ -6,6 +6,7 @@ use crate::journal::Journal;
 use crate::process::{Job, detach};
 use crate::store::{Store, Upkeep};
 use std::fs::File;
+use std::time::Duration;
 
 const STAMPS_FILE: &str = "stamps";
 
@@ -33,8 +34,14 @@ impl Cache {
     /// Call it after writing. What takes long goes on in the background.
     pub fn settle(&self) {
         if self.store.settle() == Upkeep::Unfinished {
-            detach(&FinishUpkeep);
+            self.detach(&FinishUpkeep);
         }
+    }
+
+    /// Starts `job` in the background, unless as many of its kind run as may. Returns whether it started.
+    pub fn detach<J: Job>(&self, job: &J) -> bool {
+        let take = |slot| self.store.folder.lock(&format!("job-{}-{slot}", J::NAME), Duration::ZERO);
+        (0..J::max_running()).find_map(take).is_some_and(|slot| detach(job, slot.0))
     }
 }
 

@@ -20,3 +20,18 @@ pub fn boot() -> Vec<u8> {
 pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
+
+/// The bytes that programs can still take, by the kernel's estimate and within our control group's limit.
+pub fn free_memory() -> Option<u64> {
+    let read = |path: &str| std::fs::read_to_string(path).ok();
+    let report = read("/proc/meminfo")?;
+    let available = report.lines().find_map(|line| line.strip_prefix("MemAvailable:")?.strip_suffix(" kB"))?;
+    let in_group = || {
+        let groups = read("/proc/self/cgroup")?;
+        let group = groups.lines().find_map(|line| line.strip_prefix("0::"))?;
+        let limit: u64 = read(&format!("/sys/fs/cgroup{group}/memory.max"))?.trim().parse().ok()?;
+        let usage = read(&format!("/sys/fs/cgroup{group}/memory.stat"))?;
+        Some(limit.saturating_sub(usage.lines().find_map(|line| line.strip_prefix("anon "))?.parse().ok()?))
+    };
+    Some((available.trim().parse::<u64>().ok()? << 10).min(in_group().unwrap_or(u64::MAX)))
+}

@@ -22,6 +22,8 @@ mod pch;
 mod process;
 pub mod reason;
 pub mod store;
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod trace;
 mod verify;
 
 /// Property tests run the same cases every time.

@@ -1,6 +1,6 @@
 //! The flags that settings add to a compile.
 
-use super::family::Habits;
+use super::family::Quirks;
 use super::response::ResponseFiles;
 use super::{Invocation, Language, Toolchain};
 use crate::bytes::concat;
@@ -17,7 +17,7 @@ impl Invocation {
 
     /// Makes the outputs name `folder` as `shown`. Of nvcc's, that is `__FILE__` and the host's debug information.
     pub fn map_prefix(&mut self, toolchain: &Toolchain, folder: &[u8], shown: &[u8]) -> Result<(), Declined> {
-        if !self.host_habits(toolchain).maps_prefixes || folder.contains(&b'=') {
+        if !self.host_quirks(toolchain).maps_prefixes || folder.contains(&b'=') {
             return Ok(());
         }
         self.add_for_host(&concat(&[b"-ffile-prefix-map=", folder, b"=", shown]))
@@ -26,16 +26,16 @@ impl Invocation {
     /// Asks which loops were vectorised.
     pub fn report_vectors(&mut self, toolchain: &Toolchain) -> Result<(), Declined> {
         let has_loops = matches!(self.language, Language::C | Language::Cxx | Language::Cuda | Language::Hip);
-        let mut flags = self.host_habits(toolchain).vector_report.iter().filter(|_| has_loops);
+        let mut flags = self.host_quirks(toolchain).vector_report.iter().filter(|_| has_loops);
         flags.try_for_each(|flag| self.add_for_host(flag.as_bytes()))
     }
 
-    fn host_habits(&self, toolchain: &Toolchain) -> &'static Habits {
-        toolchain.host.unwrap_or(self.driver.family).rules().habits()
+    fn host_quirks(&self, toolchain: &Toolchain) -> &'static Quirks {
+        toolchain.host.unwrap_or(self.driver.family).rules().quirks()
     }
 
     fn add_for_host(&mut self, flag: &[u8]) -> Result<(), Declined> {
-        if self.front.is_some() { Ok(()) } else { self.add(&self.driver.rules().for_host(flag)) }
+        if self.wrapper_script.is_some() { Ok(()) } else { self.add(&self.driver.rules().for_host(flag)) }
     }
 
     /// `header` is a name to search for, or an absolute path.

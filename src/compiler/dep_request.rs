@@ -41,14 +41,14 @@ impl Invocation {
         };
         let mut targets: Vec<BString> = with(&[Dep::Target, Dep::QuotedTarget]).map(spell).collect();
         if targets.is_empty() {
-            let target = if through_wp && self.habits().preprocessor_names_target {
+            let target = if through_wp && self.quirks().preprocessor_names_target {
                 self.default_output("o")
             } else {
                 self.output.clone()
             };
             targets.push(depfile::escape(&target));
         }
-        if self.habits().preprocessor_names_target {
+        if self.quirks().preprocessor_names_target {
             targets.iter_mut().for_each(|target| *target = without_leading_dots(target).into());
         }
         Ok(Some(DepRequest {
@@ -62,7 +62,7 @@ impl Invocation {
     /// Writes the depfile that the user asked for, if any, for a compile that read these files.
     pub fn write_depfile(&self, prerequisites: &[BString]) -> std::io::Result<()> {
         let Some(request) = &self.depfile else { return Ok(()) };
-        let layout = self.habits().depfile_layout;
+        let layout = self.quirks().depfile_layout;
         let text = depfile::render(&request.targets, prerequisites, request.phony, layout);
         // In place as compilers do, but cut afterwards: ext4 flushes a file that was truncated to nothing.
         let mut file =

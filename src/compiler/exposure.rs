@@ -22,7 +22,7 @@ impl Invocation {
             matches!(arg.role, Opaque | MayRead | Reads | Side(_) | Profile | RecordsCommand | IncludePch)
         };
         // Assembly quotes paths in comments.
-        if self.habits().shows_every_path
+        if self.quirks().shows_every_path
             || self.makes_pch()
             || self.has(Role::Action("s"))
             || self.all_args().any(shows_everything)
@@ -39,7 +39,7 @@ impl Invocation {
     pub fn asks_where_it_is(&self, preprocessed: &[u8]) -> bool {
         const BUILTINS: [&str; 4] = ["__builtin_FILE", "__builtin_COLUMN", "__builtin_source_location", "#pragma omp"];
         const NAMING: [&str; 4] = ["__PRETTY_FUNCTION__", "__FUNCSIG__", "__builtin_FUNC", "__builtin_dump_struct"];
-        let also = if self.habits().names_types_by_place { &NAMING } else { &[][..] };
+        let also = if self.quirks().names_types_by_place { &NAMING } else { &[][..] };
         BUILTINS.iter().chain(also).any(|name| preprocessed.contains_str(name))
     }
 
@@ -81,6 +81,6 @@ impl Invocation {
 
     /// Whether even a comment in a file with code in it changes the outputs.
     pub fn records_file_contents(&self) -> bool {
-        self.habits().records_file_contents && self.exposure() > Exposure::OnRequest
+        self.quirks().records_file_contents && self.exposure() > Exposure::OnRequest
     }
 }

@@ -1,4 +1,4 @@
-//! This room's part in `crate::fuzz`.
+//! This module's part in `crate::fuzz`.
 
 use super::nvcc_wrapper::{Line, without_pragma_ident};
 use super::response::split_words;

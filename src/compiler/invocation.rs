@@ -1,6 +1,6 @@
 //! A command line that compiles one source to one output, parsed.
 
-use super::family::Habits;
+use super::family::Quirks;
 use super::flags::{self, Arg, Role};
 use super::language::language_of;
 use super::response::ResponseFiles;
@@ -27,7 +27,7 @@ pub struct Invocation {
     pub output: BString,
     pub depfile: Option<DepRequest>,
     /// The call of a project's script that runs `command`, which then only describes the compile.
-    pub front: Option<Command>,
+    pub wrapper_script: Option<Command>,
     /// What else the outputs depend on, that no argument shows.
     pub(super) key_notes: Vec<BString>,
     /// From the toolchain.
@@ -74,7 +74,7 @@ impl Invocation {
             language,
             output: BString::default(),
             depfile: None,
-            front: None,
+            wrapper_script: None,
             key_notes: Vec::new(),
             parallel_passes: 1,
         };
@@ -93,7 +93,7 @@ impl Invocation {
         let found = self.find_depfile().map(|request| self.depfile = request);
         flags::refusal(self.all_args())?;
         self.check_variables()?;
-        if self.language.has_device_passes() && !self.habits().compiles_device_code {
+        if self.language.has_device_passes() && !self.quirks().compiles_device_code {
             return Err(Reason::Language.with(&self.source));
         }
         found
@@ -106,8 +106,8 @@ impl Invocation {
         self.key_notes.extend(real.map(|real| crate::bytes::as_bytes(&real).to_owned()));
     }
 
-    pub(super) fn habits(&self) -> &'static Habits {
-        self.driver.rules().habits()
+    pub(super) fn quirks(&self) -> &'static Quirks {
+        self.driver.rules().quirks()
     }
 
     pub fn all_args(&self) -> impl Iterator<Item = &Arg> + Clone {

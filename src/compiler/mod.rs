@@ -1,5 +1,5 @@
-//! The only room that knows a flag. A command line becomes an `Invocation`; most files here answer one
-//! question about it, by the roles of its arguments and the `Habits` of its family.
+//! The only module that knows a flag. A command line becomes an `Invocation`; most files here answer one
+//! question about it, by the roles of its arguments and the `Quirks` of its family.
 
 mod additions;
 mod ask;
@@ -17,6 +17,7 @@ mod invocation;
 mod key_args;
 mod language;
 mod open_mpi;
+mod pch_quirks;
 mod precompile;
 mod probe;
 mod reading;

@@ -25,7 +25,7 @@ pub fn shown(invocation: &Invocation) -> Option<Command> {
     is_plain.then_some(compiler)
 }
 
-/// Where `shown` stands in for a glance, the probe must watch what that leaves out.
+/// Where `shown` stands in for a per-call fingerprint, the probe must watch what that leaves out.
 pub fn complete_probe(invocation: &Invocation, toolchain: &mut Toolchain) {
     if let Some(compiler) = shown(invocation) {
         toolchain.volatile |= Driver::probe(&compiler).map_or(true, |driver| driver.is_wrapper);

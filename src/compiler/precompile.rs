@@ -1,6 +1,7 @@
 //! The commands that examine, build and load a precompiled header, for gcc and clang.
 
-use super::family::{PchHabits, PchLoading};
+use super::family::PchLoading;
+use super::pch_quirks::PchQuirks;
 use super::{Arg, Exposure, Invocation, Language, Role};
 use crate::bytes::{as_bytes, concat};
 use crate::process::{Command, Stderr};
@@ -29,11 +30,11 @@ impl MacroFlag {
 impl Invocation {
     /// Whether this is C++ for the host, from a compiler whose PCHs we know.
     pub fn is_host_cxx(&self) -> bool {
-        self.habits().our_pch.is_some() && self.language == Language::Cxx
+        self.quirks().our_pch.is_some() && self.language == Language::Cxx
     }
 
-    pub fn pch_habits(&self) -> PchHabits {
-        self.habits().our_pch.unwrap_or_default()
+    pub fn pch_quirks(&self) -> PchQuirks {
+        self.quirks().our_pch.unwrap_or_default()
     }
 
     /// Why no PCH of ours can stand in for a header here.
@@ -86,14 +87,14 @@ impl Invocation {
         self.header_command(macros)
             .args(["-c", "-MMD", "-MF"])
             .args([as_bytes(depfile), b"-o".as_bstr(), as_bytes(pch)])
-            .args(self.pch_habits().build_flags)
+            .args(self.pch_quirks().build_flags)
             .args(["-x", "c++-header"])
             .args([as_bytes(header)])
     }
 
     /// Compares the code for `header` with that for nothing after its `pch`.
     pub fn pch_reorders_code(&self, macros: &[MacroFlag], header: &Path, pch: &Path) -> std::io::Result<bool> {
-        if !self.pch_habits().reorders_code {
+        if !self.pch_quirks().reorders_code {
             return Ok(false);
         }
         let code = |inputs: &[&[u8]]| {
@@ -139,7 +140,7 @@ impl Invocation {
                 [if request.system_headers { "-MD" } else { "-MMD" }.into(), "-MF".into(), request.path.clone()];
             loading.add(&flags)?;
         }
-        if self.habits().pch_loading == PchLoading::ByFlag {
+        if self.quirks().pch_loading == PchLoading::ByFlag {
             loading.add(&["-include-pch".into(), as_bytes(pch).into()])?;
         } else {
             let stand_in = scratch.join("prefix.h");
@@ -162,7 +163,7 @@ impl Invocation {
             second.lines().next().is_some_and(|line| line.contains_str(&self.source) && line.contains_str(" In "));
         let wraps =
             self.args.iter().any(|arg| arg.text().starts_with(b"-fmessage-length=") && !arg.value.ends_with(b"=0"));
-        let joins = !self.pch_habits().counts_warnings && enters_function && !first.contains_str("cc1plus");
+        let joins = !self.pch_quirks().counts_warnings && enters_function && !first.contains_str("cc1plus");
         first.is_empty() || !wraps && (second.is_empty() || joins)
     }
 }

@@ -20,7 +20,7 @@ impl Invocation {
     /// A digest of everything that goes into `probe_toolchain`.
     pub fn probe_key(&self, cwd: &[u8]) -> Result<Digest, Declined> {
         let mut hasher = Hasher::new("toolchain");
-        hasher.add_all(self.driver.rules().glance(self)?);
+        hasher.add_all(self.driver.rules().per_call_fingerprint(self)?);
         hasher.add_all(self.probe_flags().into_iter().flat_map(|arg| &arg.words));
         hasher.add(&self.command.program).add(self.language.name());
         hasher.add_all(self.hidden.iter().filter(|arg| is_target_flag(arg)).flat_map(|arg| &arg.words));
@@ -36,7 +36,7 @@ impl Invocation {
     }
 
     /// Takes in the flags that a wrapper adds, so that their files and effects count.
-    pub fn reveal(&mut self, toolchain: &Toolchain) -> Result<(), Declined> {
+    pub fn add_wrapper_flags(&mut self, toolchain: &Toolchain) -> Result<(), Declined> {
         self.parallel_passes = toolchain.parallel_passes;
         let added = toolchain.host.unwrap_or(self.driver.family).rules();
         let added = added.split(&toolchain.added_flags, &mut Default::default())?;

@@ -1,4 +1,4 @@
-//! Where and how a compile looks for headers, in the terms of the `inputs` room.
+//! Where and how a compile looks for headers, in the terms of the `inputs` module.
 
 use super::flags::{Role, Search};
 use super::{Invocation, Language, Toolchain};

@@ -19,7 +19,7 @@ impl Invocation {
     pub fn removed_file(&self) -> Option<BString> {
         let seeded = self.all_args().any(|arg| arg.name == "-frandom-seed=");
         let removes =
-            self.habits().deletes_seeded_counts && seeded && self.has(Role::Side("gcno")) && !self.has(Role::Profile);
+            self.quirks().deletes_seeded_counts && seeded && self.has(Role::Side("gcno")) && !self.has(Role::Profile);
         removes.then(|| self.beside_output("gcda"))
     }
 
@@ -39,14 +39,14 @@ impl Invocation {
             }
         }
         paths.extend(self.implicit_pchs());
-        paths.extend(self.front.iter().map(|script| script.program.clone()));
+        paths.extend(self.wrapper_script.iter().map(|script| script.program.clone()));
         Ok(paths)
     }
 
     /// The files that would be loaded in place of the first forced header.
     fn implicit_pchs(&self) -> impl Iterator<Item = BString> {
         let forced = self.args.iter().find(|arg| arg.role == Role::Force && arg.words[0] != "-Xclang");
-        let forced = forced.filter(|_| self.habits().pch_loading == PchLoading::ByFlag && !self.makes_pch());
+        let forced = forced.filter(|_| self.quirks().pch_loading == PchLoading::ByFlag && !self.makes_pch());
         forced.into_iter().flat_map(|arg| [b".pch", b".gch"].map(|extension| concat(&[&arg.value, extension])))
     }
 
@@ -60,7 +60,7 @@ impl Invocation {
 
     /// Whether it makes or loads a PCH that holds its inputs' times.
     pub fn depends_on_times(&self) -> bool {
-        self.habits().pch_loading == PchLoading::ByFlag && (self.makes_pch() || self.has_own_pch())
+        self.quirks().pch_loading == PchLoading::ByFlag && (self.makes_pch() || self.has_own_pch())
     }
 
     /// Every file that gcc or clang might take for the profile in `place`.

@@ -58,7 +58,7 @@ impl Invocation {
 
     /// The variables that are set and can change the outputs.
     pub fn variables(&self) -> Vec<(String, BString)> {
-        let names = INCLUDE_VARIABLES.iter().chain(&OTHER_VARIABLES).chain(self.habits().variables);
+        let names = INCLUDE_VARIABLES.iter().chain(&OTHER_VARIABLES).chain(self.quirks().variables);
         // A valid date matters only to code that reads the clock, which is never cached.
         let bad_epoch = variable("SOURCE_DATE_EPOCH").is_some_and(|epoch| epoch.to_str_lossy().parse::<u32>().is_err());
         let names = names.copied().chain(bad_epoch.then_some("SOURCE_DATE_EPOCH"));

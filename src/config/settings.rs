@@ -27,6 +27,7 @@ pub struct Config {
     pub prefix: Vec<BString>,
     pub nvcc_depfile: NvccDepfile,
     pub nvcc_host_flags: Vec<BString>,
+    pub nvcc_steps: bool,
     pub vector_report: bool,
 }
 
@@ -34,6 +35,7 @@ pub struct Config {
 pub enum PchMode {
     Auto,
     Eager,
+    Broad,
     Off,
 }
 
@@ -71,6 +73,7 @@ impl Default for Config {
             prefix: Vec::new(),
             nvcc_depfile: NvccDepfile::Auto,
             nvcc_host_flags: Vec::new(),
+            nvcc_steps: true,
             vector_report: false,
         }
     }
@@ -112,7 +115,7 @@ pub static SETTINGS: &[Setting] = &[
     setting!(recache, Anywhere, switch, bool::to_string, "Compile even where there is a result, and store the new one"),
     setting!(read_only, Anywhere, switch, bool::to_string, "Use results, but store none"),
     setting!(repair, Anywhere, switch, bool::to_string, "Mend broken depfiles, and forward or translate refused flags"),
-    setting!(pch, Anywhere, pch_mode, show_variant, "Automatic precompiled headers: auto, eager or off"),
+    setting!(pch, Anywhere, pch_mode, show_variant, "Automatic precompiled headers: auto, eager, broad or off"),
     setting!(pch_header, Anywhere, header, |header: &Option<BString>| show_words(header), "A header to precompile and force into C++ sources: <name> or a path"),
     setting!(pch_sources, Anywhere, globs, |globs: &Vec<glob::Pattern>| show_words(globs.iter().map(glob::Pattern::as_str)), "Globs for the sources that get pch_header; all if empty"),
     setting!(relocate, Anywhere, relocate, show_relocate, "A checkout's root, or auto: make results independent of where it is"),
@@ -123,6 +126,7 @@ pub static SETTINGS: &[Setting] = &[
     setting!(prefix, NotInProjects, words, show_words, "A command to put before the compiler on a miss, such as distcc"),
     setting!(nvcc_depfile, Anywhere, nvcc_depfile, show_variant, "auto, or split to always get nvcc's depfile from a separate pass"),
     setting!(nvcc_host_flags, Anywhere, words, show_words, "Flags for nvcc's host compiler"),
+    setting!(nvcc_steps, Anywhere, switch, bool::to_string, "Run nvcc's steps side by side on a miss; off gives the whole compile to nvcc"),
     setting!(vector_report, Anywhere, switch, bool::to_string, "Ask every compiler which loops it vectorised"),
 ];
 

@@ -31,7 +31,12 @@ impl Value<'_> {
     pub fn pch_mode(&self) -> Result<PchMode> {
         match self.switch() {
             Ok(on) => Ok(if on { PchMode::Auto } else { PchMode::Off }),
-            Err(_) => self.choice(&[("auto", PchMode::Auto), ("eager", PchMode::Eager), ("off", PchMode::Off)]),
+            Err(_) => self.choice(&[
+                ("auto", PchMode::Auto),
+                ("eager", PchMode::Eager),
+                ("broad", PchMode::Broad),
+                ("off", PchMode::Off),
+            ]),
         }
     }
 

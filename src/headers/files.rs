@@ -28,7 +28,7 @@ pub struct File {
 
 /// A file as one `#include` reached it. One file can be reached by several paths.
 #[derive(Clone)]
-pub struct Found {
+pub struct OpenHeader {
     pub file: FileId,
     pub path: BString,
     /// The search folder where `#include_next` goes on.
@@ -66,17 +66,17 @@ impl<'a> Files<'a> {
     }
 
     /// The source becomes file 0, with `prologue` before its text.
-    pub fn open_source(&mut self, path: &[u8], prologue: &[u8]) -> Result<Found> {
+    pub fn open_source(&mut self, path: &[u8], prologue: &[u8]) -> Result<OpenHeader> {
         let file = self.load(path, split_path(path).1, prologue)?;
-        Ok(Found { file, path: path.into(), next_folder: 0 })
+        Ok(OpenHeader { file, path: path.into(), next_folder: 0 })
     }
 
     /// Text that is in no file.
-    pub fn add_text(&mut self, name: &[u8], text: &[u8]) -> Found {
-        Found { file: self.add(None, name, text.to_vec()), path: name.into(), next_folder: 0 }
+    pub fn add_text(&mut self, name: &[u8], text: &[u8]) -> OpenHeader {
+        OpenHeader { file: self.add(None, name, text.to_vec()), path: name.into(), next_folder: 0 }
     }
 
-    pub fn find(&mut self, wanted: &Wanted, includer: &Found) -> Result<Option<Found>> {
+    pub fn find(&mut self, wanted: &Wanted, includer: &OpenHeader) -> Result<Option<OpenHeader>> {
         let name = &wanted.name;
         if name.starts_with(b"/") {
             return self.try_path(name.clone(), split_path(name).1, 0);
@@ -98,7 +98,7 @@ impl<'a> Files<'a> {
         let Some(text) = stand_ins::find(name).filter(|_| self.search.stand_ins) else { return Ok(None) };
         let known = self.all.iter().position(|file| file.path.is_none() && file.name == *name);
         let file = known.unwrap_or_else(|| self.add(None, name, text.into()));
-        Ok(Some(Found { file, path: name.clone(), next_folder: usize::MAX }))
+        Ok(Some(OpenHeader { file, path: name.clone(), next_folder: usize::MAX }))
     }
 
     /// While these hold, every look-up would go as it did.
@@ -112,7 +112,7 @@ impl<'a> Files<'a> {
         self.facts.iter().cloned().chain(absent).collect()
     }
 
-    fn try_path(&mut self, path: BString, name: &[u8], next_folder: usize) -> Result<Option<Found>> {
+    fn try_path(&mut self, path: BString, name: &[u8], next_folder: usize) -> Result<Option<OpenHeader>> {
         let path = without_dots(&path);
         let file = match self.by_path.get(&path) {
             Some(&known) => known,
@@ -122,7 +122,7 @@ impl<'a> Files<'a> {
                 *self.by_path.entry(path.clone()).or_insert(file)
             }
         };
-        Ok(file.map(|file| Found { file, path, next_folder }))
+        Ok(file.map(|file| OpenHeader { file, path, next_folder }))
     }
 
     fn load(&mut self, path: &[u8], name: &[u8], prologue: &[u8]) -> Result<FileId> {

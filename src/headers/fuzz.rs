@@ -1,4 +1,4 @@
-//! This room's part in `crate::fuzz`.
+//! This module's part in `crate::fuzz`.
 
 use super::files::{Files, Search};
 use super::lex::outline;
@@ -8,7 +8,7 @@ use crate::inputs::directives::{self, Operand};
 use crate::inputs::text::normalize;
 use bstr::ByteSlice;
 
-/// The cache's scanner is quick, and must find all that this room's exact lexer finds.
+/// The cache's scanner is quick, and must find all that this module's exact lexer finds.
 pub fn scanner_misses_no_include(input: &[u8]) {
     let text = normalize(input.into());
     assert!(!text.contains(&b'\r'));

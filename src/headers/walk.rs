@@ -1,7 +1,7 @@
 //! Following the directives of a source for one architecture, to learn which includes are taken.
 
 use super::condition;
-use super::files::{FileId, Files, Found, Wanted};
+use super::files::{FileId, Files, OpenHeader, Wanted};
 use super::lex::{Directive, Token, spell};
 use super::macros::{MAX_NESTING, Macros, take_group};
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -41,7 +41,7 @@ pub struct Walker<'a, 'b> {
     seen: HashSet<FileId>,
     once: HashSet<FileId>,
     /// The directive being followed in each open file, outermost first.
-    places: Vec<(Found, usize)>,
+    places: Vec<(OpenHeader, usize)>,
 }
 
 impl<'a, 'b> Walker<'a, 'b> {
@@ -51,7 +51,7 @@ impl<'a, 'b> Walker<'a, 'b> {
 
     /// The first `prologue_lines` lines of the file are not the user's. An error names its place
     /// and the includes that led there.
-    pub fn walk(&mut self, start: &Found, prologue_lines: usize) -> Result<Visit> {
+    pub fn walk(&mut self, start: &OpenHeader, prologue_lines: usize) -> Result<Visit> {
         self.visit(start).map_err(|error| {
             let mut places = self.places.iter().enumerate().rev().map(|(depth, (found, line))| {
                 match line.checked_sub(if depth == 0 { prologue_lines } else { 0 }) {
@@ -65,7 +65,7 @@ impl<'a, 'b> Walker<'a, 'b> {
         })
     }
 
-    fn visit(&mut self, found: &Found) -> Result<Visit> {
+    fn visit(&mut self, found: &OpenHeader) -> Result<Visit> {
         ensure!(self.places.len() < MAX_NESTING, "includes are nested more than {MAX_NESTING} deep");
         let file = self.files.all[found.file].clone();
         self.macros.spend(50 + file.outline.directives.len() / 8)?;
@@ -106,7 +106,7 @@ impl<'a, 'b> Walker<'a, 'b> {
         Ok(visit)
     }
 
-    fn choose(&mut self, directive: &Directive, at: &Found, step: &mut Option<Step>) -> Result<Branch> {
+    fn choose(&mut self, directive: &Directive, at: &OpenHeader, step: &mut Option<Step>) -> Result<Branch> {
         let holds = match &*directive.name {
             b"else" => true,
             b"ifdef" => self.macros.is_defined(macro_name(directive)?),
@@ -132,7 +132,7 @@ impl<'a, 'b> Walker<'a, 'b> {
         Ok(if holds { Branch::Taken } else { Branch::Waiting })
     }
 
-    fn obey(&mut self, directive: &Directive, at: &Found) -> Result<Option<Step>> {
+    fn obey(&mut self, directive: &Directive, at: &OpenHeader) -> Result<Option<Step>> {
         self.macros.spend(1 + directive.operands.len())?;
         match &*directive.name {
             b"define" => self.macros.define(&directive.operands)?,
@@ -149,7 +149,7 @@ impl<'a, 'b> Walker<'a, 'b> {
         Ok(None)
     }
 
-    fn include(&mut self, directive: &Directive, at: &Found) -> Result<Step> {
+    fn include(&mut self, directive: &Directive, at: &OpenHeader) -> Result<Step> {
         let wanted = wanted(&directive.name, &self.expand(directive, at)?)?;
         let Some(found) = self.files.find(&wanted, at)? else {
             bail!("cannot find {}; NVRTC has no system headers, so name its folder with -I", wanted.name)
@@ -162,7 +162,7 @@ impl<'a, 'b> Walker<'a, 'b> {
         Ok(if is_new || visit.had_effect { Step::Entered(visit) } else { Step::Repeated(found.file) })
     }
 
-    fn expand(&mut self, directive: &Directive, at: &Found) -> Result<Vec<Token>> {
+    fn expand(&mut self, directive: &Directive, at: &OpenHeader) -> Result<Vec<Token>> {
         let mut tokens = self.macros.expand(&directive.operands)?;
         for token in &mut tokens {
             match &*token.text {

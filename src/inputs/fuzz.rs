@@ -1,4 +1,4 @@
-//! This room's part in `crate::fuzz`.
+//! This module's part in `crate::fuzz`.
 
 use super::assembler::has_assembler_input;
 use super::layout::{Spacing, layout};

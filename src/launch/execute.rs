@@ -6,7 +6,7 @@ use crate::bytes::{as_bytes, as_path};
 use crate::compiler::{Clock, ClockWatch, Steps};
 use crate::inputs::{Inputs, Listing, Stamp};
 use crate::journal::PchUse;
-use crate::pch::{Compile, Experience, Prefix};
+use crate::pch::{Compile, PchHistory, Prefix};
 use crate::process::Finished;
 use crate::reason::{Declined, Reason};
 use bstr::{BString, ByteSlice};
@@ -38,9 +38,9 @@ impl Execution<'_> {
         &self,
         pch: &Compile,
         prefix: &Result<Prefix, String>,
-        experience: &mut Experience,
+        pch_history: &mut PchHistory,
     ) -> io::Result<(Compiled, PchUse)> {
-        let why_not = match prefix.clone().and_then(|prefix| self.with_pch(pch, &prefix, experience)) {
+        let why_not = match prefix.clone().and_then(|prefix| self.with_pch(pch, &prefix, pch_history)) {
             Ok(done) => return Ok(done),
             Err(why_not) => why_not,
         };
@@ -48,7 +48,7 @@ impl Execution<'_> {
         let compiled = self.bare().inspect_err(|_| self.outputs.remove_written())?;
         let complains_of = |sign: &[u8]| compiled.finished.stderr.contains_str(sign);
         if compiled.finished.status.success() {
-            experience.note_bare_compile(&compiled.finished);
+            pch_history.note_bare_compile(&compiled.finished);
         } else if complains_of(as_bytes(self.scratch)) || complains_of(b"No space left") {
             // The failure may be ours: the listing goes to a folder that can fill up or be deleted.
             return Err(io::Error::other("the compiler could not write to the cache folder"));
@@ -60,14 +60,14 @@ impl Execution<'_> {
         &self,
         pch: &Compile,
         prefix: &Prefix,
-        experience: &mut Experience,
+        pch_history: &mut PchHistory,
     ) -> Result<(Compiled, PchUse), String> {
         let started = Instant::now();
-        let loaded = pch.run_with_pch(prefix, experience, self.scratch)?;
+        let loaded = pch.run_with_pch(prefix, pch_history, self.scratch)?;
         let bare_ms = started.elapsed().as_millis() as u64 + loaded.saved_ms;
         let read = self.read(Ok(loaded.listed.clone()));
         if let Ok((_, inputs)) = &read {
-            pch.confirm(&loaded, inputs, experience)?;
+            pch.confirm(&loaded, inputs, pch_history)?;
         }
         Ok((
             Compiled { finished: loaded.finished, read, bare_ms, pch_directives: loaded.length },

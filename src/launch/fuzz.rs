@@ -1,4 +1,4 @@
-//! This room's part in `crate::fuzz`.
+//! This module's part in `crate::fuzz`.
 
 use super::history::History;
 use super::manifest::{Manifest, Manifests};

@@ -13,7 +13,7 @@ use crate::cache::Cache;
 use crate::config::PchMode;
 use crate::inputs::Listing;
 use crate::journal::{Cause, Outcome};
-use crate::process::{detach, survive};
+use crate::process::survive;
 use crate::reason::Declined;
 use std::process::ExitStatus;
 
@@ -39,10 +39,10 @@ pub fn compile(
     let outputs = Outputs::before(plan);
     let pch_plan = PchPlan::new(plan, cache);
     let (pch, prefix) = (pch_plan.compile(), pch_plan.prefix());
-    let mut experience = previous.map(|seen| seen.pch.clone()).unwrap_or_default();
-    let trace = |listing: Listing| record::trace(plan, key, cache, listing);
+    let mut pch_history = previous.map(|seen| seen.pch.clone()).unwrap_or_default();
+    let trace = |listing: Listing| record::scan(plan, key, cache, listing);
     let execution = Execution { plan, steps: &steps, outputs: &outputs, scratch: scratch.path(), trace: &trace };
-    let (mut compiled, pch_use) = execution.run(&pch, &prefix, &mut experience)?;
+    let (mut compiled, pch_use) = execution.run(&pch, &prefix, &mut pch_history)?;
     compiled.finished.print();
     super::farm::drop_own_messages(&plan.config.prefix, &mut compiled.finished.stderr);
 
@@ -57,7 +57,7 @@ pub fn compile(
         cwd: plan.place.cwd.clone(),
         fingerprint: None,
         written: 0,
-        pch: experience,
+        pch: pch_history,
         tokens: previous.and_then(|seen| seen.tokens.clone()),
     };
     // The compiler has spoken, so from here on it must not run again.
@@ -76,7 +76,7 @@ pub fn compile(
             if let Some(due) =
                 automatic.and_then(|prefix| pch.observe(&prefix, inputs, cpu_ms, compiled.pch_directives))
             {
-                detach(&BuildPch { called: plan.called.clone(), prefix: due });
+                cache.detach(&BuildPch { called: plan.called.clone(), prefix: due });
             }
         }
     });

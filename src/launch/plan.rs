@@ -90,7 +90,7 @@ impl Plan {
 
         invocation.adjust(&config)?;
         let identity = identity::identify(&invocation, &place.cwd, cache)?;
-        let revealed = invocation.reveal(&identity.toolchain);
+        let revealed = invocation.add_wrapper_flags(&identity.toolchain);
         if config.relocate != Relocate::Off {
             place.anchors.iter().try_for_each(|anchor| invocation.map_prefix(&identity.toolchain, anchor, b"."))?;
         }

@@ -8,7 +8,7 @@ use super::plan::Plan;
 use crate::bytes::{as_bytes, as_path};
 use crate::cache::Cache;
 use crate::compiler::presentation;
-use crate::inputs::{self, Fact, Inputs, Listing, Stamp, Untraced};
+use crate::inputs::{self, Fact, Inputs, Listing, Stamp, Unscanned};
 use crate::process::{Finished, Stderr};
 use crate::reason::{Declined, Reason};
 use crate::store::Part;
@@ -49,7 +49,7 @@ pub fn store<'a>(
 }
 
 /// The facts of a compile or preprocessor run that has just ended, if its key still describes it.
-pub fn trace(plan: &Plan, key: &Key, cache: &Cache, listing: Listing) -> Result<Inputs, Declined> {
+pub fn scan(plan: &Plan, key: &Key, cache: &Cache, listing: Listing) -> Result<Inputs, Declined> {
     let invocation = &plan.invocation;
     let named = invocation.named_inputs(&plan.place.cwd)?;
     let was_touched = |path: &&BString| Stamp::of(as_path(path)).is_some_and(|stamp| stamp.changed_since(plan.started));
@@ -57,14 +57,14 @@ pub fn trace(plan: &Plan, key: &Key, cache: &Cache, listing: Listing) -> Result<
         return Err(Reason::InputChanged.with(path));
     }
     let reading = inputs::Reading { named, ..invocation.reading(&plan.identity.toolchain) };
-    let mut inputs = match inputs::trace(&reading, listing, &cache.stamps, plan.started) {
+    let mut inputs = match inputs::scan(&reading, listing, &cache.stamps, plan.started) {
         Ok(inputs) => inputs,
-        Err(Untraced::Declined(declined)) => return Err(declined),
-        Err(Untraced::NeedsCompleteListing) => {
+        Err(Unscanned::Declined(declined)) => return Err(declined),
+        Err(Unscanned::NeedsCompleteListing) => {
             let scratch = cache.store.folder.scratch()?;
             let depfile = scratch.path().join("listing");
             invocation.list_command(as_bytes(&depfile)).capture(Stderr::NoTerminal)?;
-            return trace(
+            return scan(
                 plan,
                 key,
                 cache,

@@ -23,7 +23,7 @@ impl Runs {
         let steps = invocation.steps(config, b"");
         if steps.rewrite_depfile {
             Self::Steps(Box::new((invocation, steps)))
-        } else if invocation.needs_steps() || invocation.front.is_some() {
+        } else if invocation.needs_steps() || invocation.wrapper_script.is_some() {
             Self::Command(called.clone())
         } else {
             Self::Command(with_prefix(config, invocation.command))

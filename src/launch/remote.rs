@@ -8,7 +8,7 @@ use super::plan::Plan;
 use crate::cache::Cache;
 use crate::config::Config;
 use crate::journal::Via;
-use crate::process::{Job, detach};
+use crate::process::Job;
 use crate::store::{Entry, Kind, PendingUpload, Remote, Store};
 use anyhow::{Context, Result};
 use bstr::BString;
@@ -57,13 +57,17 @@ pub fn share(manifest: &Manifest, plan: &Plan, key: &Key, cache: &Cache) {
         anchors: plan.place.anchors.clone(),
     };
     match PendingUpload::announce(&cache.store.folder) {
-        Ok(pending) => detach(&job(pending)),
+        Ok(pending) => _ = cache.detach(&job(pending)),
         Err(error) => log::warn!("cannot start an upload: {error}"),
     }
 }
 
 impl Job for Upload {
     const NAME: &str = "upload";
+
+    fn max_running() -> usize {
+        16
+    }
 
     /// The bundle goes first, so that no reader finds a manifest without it.
     fn run(self) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Hits after changes that do not reach the compiler: an unused macro, a comment, an unused `-D`.
 //!
 //! Those take a preprocessor run, which a cold build and an ordinary edit should not pay for. So a
-//! source becomes of interest only once a miss has given the same output as the compile before, and
+//! source is watched only once a miss has given the same output as the compile before, and
 //! is then preprocessed only while the code in its files stands as it did in a stored compile.
 
 use super::hit::{self, Hit};
@@ -16,7 +16,7 @@ use crate::compiler::{ClockWatch, Exposure};
 use crate::digest::{Digest, Hasher};
 use crate::inputs::{Fact, Inputs, LineMarker, Listing, Spacing, check_all, layout_digest};
 use crate::journal::Via;
-use crate::process::{Command, Job, Stderr, detach};
+use crate::process::{Command, Job, Stderr};
 use crate::store::{Entry, Kind};
 use anyhow::Context;
 use bstr::{BString, ByteSlice};
@@ -26,7 +26,7 @@ const MAX_LAYOUTS: usize = 16;
 
 /// Kept for a source that has had such a miss.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Interest {
+pub struct TokenHistory {
     /// What its latest compile read.
     files: Vec<BString>,
     /// How the code stood in its latest compiles.
@@ -44,8 +44,8 @@ pub struct SameTokens<'a> {
 
 impl<'a> SameTokens<'a> {
     /// Preprocesses if that may lead to a hit.
-    pub fn new(plan: &'a Plan, key: &'a Key, cache: &'a Cache, interest: Option<&Interest>) -> Self {
-        let preprocessed = !plan.config.recache && interest.is_some_and(|interest| interest.may_hit(cache));
+    pub fn new(plan: &'a Plan, key: &'a Key, cache: &'a Cache, history: Option<&TokenHistory>) -> Self {
+        let preprocessed = !plan.config.recache && history.is_some_and(|history| history.may_hit(cache));
         Self { plan, key, cache, preprocessed, tokens: preprocessed.then(|| Tokens::of(plan, key, cache)).flatten() }
     }
 
@@ -54,15 +54,15 @@ impl<'a> SameTokens<'a> {
     }
 
     /// After the compile has been stored. `to_no_effect` says that an edit left its output as it was.
-    pub fn learn(self, manifest: &Manifest, inputs: &Inputs, to_no_effect: bool, interest: &mut Option<Interest>) {
+    pub fn learn(self, manifest: &Manifest, inputs: &Inputs, to_no_effect: bool, history: &mut Option<TokenHistory>) {
         let Self { plan, key, cache, .. } = self;
-        if !to_no_effect && interest.is_none() || plan.invocation.sees_more_than_tokens() {
+        if !to_no_effect && history.is_none() || plan.invocation.sees_more_than_tokens() {
             return;
         }
-        interest.get_or_insert_default().note(inputs, cache);
+        history.get_or_insert_default().note(inputs, cache);
         if !self.preprocessed && !to_no_effect {
             // An ordinary edit, whose author is waiting.
-            detach(&LearnTokens(plan.called.clone()));
+            cache.detach(&LearnTokens(plan.called.clone()));
         } else if let Some(tokens) = if self.preprocessed { self.tokens } else { Tokens::of(plan, key, cache) } {
             let _ = tokens.save(manifest, plan, cache);
         }
@@ -75,7 +75,7 @@ struct Tokens {
     inputs: Inputs,
 }
 
-impl Interest {
+impl TokenHistory {
     fn may_hit(&self, cache: &Cache) -> bool {
         self.layout(cache).is_some_and(|layout| self.layouts.contains(&layout))
     }
@@ -112,7 +112,7 @@ impl Tokens {
             hasher.add(without_gaps(&finished.stdout)).add(&finished.stderr);
             listed.extend(crate::depfile::parse(&std::fs::read(as_path(&depfile)).ok()?)?);
         }
-        let inputs = record::trace(plan, key, cache, Listing { files: &listed, complete: true })
+        let inputs = record::scan(plan, key, cache, Listing { files: &listed, complete: true })
             .ok()
             .filter(|inputs| !inputs.found_gch)?;
         let spacing = if needs_columns { Spacing::Columns } else { Spacing::Lines };

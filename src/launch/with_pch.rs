@@ -1,4 +1,4 @@
-//! Joins a plan to the `pch` room: in the foreground for a miss, in the background for a build.
+//! Joins a plan to the `pch` module: in the foreground for a miss, in the background for a build.
 
 use super::call::Call;
 use super::plan::Plan;

@@ -1,12 +1,12 @@
-//! Builds the PCH for as much of a prefix as is safe, and bars the rest.
+//! Builds the PCH for as much of a prefix as is safe, and rejects the rest.
 
-use super::catalogue::{Bar, Catalogue, Details, Pch, plain};
+use super::catalogue::{Catalogue, Details, Pch, RejectedPrefix, plain};
 use super::examine::{self, Flaw, Hazards};
 use super::{Compile, Prefix};
 use crate::bytes::{as_bytes, concat, join, split_path};
 use crate::compiler::{ClockWatch, MacroFlag, presentation};
 use crate::inputs::text::occurrences;
-use crate::inputs::{self, Inputs, Listing, Moment, Reading, Untraced, check_all};
+use crate::inputs::{self, Inputs, Listing, Moment, Reading, Unscanned, check_all};
 use crate::process::{Finished, Stderr};
 use crate::store::Lock;
 use anyhow::{Context, Result, bail, ensure};
@@ -36,7 +36,7 @@ impl Compile<'_> {
         let mut prefix = prefix.clone();
         loop {
             let catalogue = Catalogue::load(self.store);
-            prefix = self.unbarred(&prefix, &catalogue).0;
+            prefix = self.before_rejection(&prefix, &catalogue).0;
             if prefix.directives.is_empty()
                 || self.find(&prefix, &catalogue).is_ok_and(|found| found.length == prefix.directives.len())
             {
@@ -54,7 +54,10 @@ impl Compile<'_> {
             let reason = format!("`{}` {}", prefix.directives[flaw.directive].text, flaw.reason);
             log::debug!("no PCH: {reason}");
             let details = Details { facts: inputs.facts, ..Details::default() }.save(self.store)?;
-            Catalogue::bar(self.store, Bar { chain: prefix.chains(self.family())[flaw.directive], details, reason });
+            Catalogue::reject(
+                self.store,
+                RejectedPrefix { chain: prefix.chains(self.family())[flaw.directive], details, reason },
+            );
             prefix = prefix.cut(flaw.directive);
         }
     }
@@ -83,10 +86,10 @@ impl Compile<'_> {
             .context("its first headers do not preprocess")?;
         listed.retain(|path| !path.ends_with_str(PROBE_HEADER));
         let reading = Reading { source: header, ..self.invocation.reading(self.toolchain) };
-        let mut inputs = match inputs::trace(&reading, Listing { files: &listed, complete: true }, self.stamps, started)
+        let mut inputs = match inputs::scan(&reading, Listing { files: &listed, complete: true }, self.stamps, started)
         {
             Ok(inputs) if !inputs.found_gch => inputs,
-            Err(Untraced::Declined(declined)) => bail!("one of its first headers {declined}"),
+            Err(Unscanned::Declined(declined)) => bail!("one of its first headers {declined}"),
             _ => bail!("it has a PCH of its own"),
         };
         inputs.facts.retain_mut(|fact| !fact.paths_mut()[0].starts_with(as_bytes(scratch)));
@@ -94,7 +97,7 @@ impl Compile<'_> {
         let mut texts = vec![(concat(&[PROBE_HEADER.as_bytes(), b"\""]), "__BASE_FILE__")];
         let respelled_from = prefix.directives.iter().position(|directive| directive.respelled);
         texts.extend(respelled_from.map(|_| (concat(&[b"\"", &self.respelled_folder()]), "__FILE__")));
-        let all_respelled = self.invocation.pch_habits().respells_paths
+        let all_respelled = self.invocation.pch_quirks().respells_paths
             && listed.iter().any(|path| !path.starts_with(b"/") || path.contains_str("/./"));
         let asks_for_path = |directive, code: &[u8]| {
             (all_respelled || respelled_from.is_some_and(|first| first <= directive))
@@ -103,7 +106,7 @@ impl Compile<'_> {
         let hazards = Hazards {
             texts,
             asks_for_path: &asks_for_path,
-            forgets_diagnostic_pragmas: self.invocation.pch_habits().forgets_diagnostic_pragmas,
+            forgets_diagnostic_pragmas: self.invocation.pch_quirks().forgets_diagnostic_pragmas,
         };
         let last = |reason: &str| Flaw { directive: prefix.directives.len() - 1, reason: reason.into() };
         let mentions_clock = inputs.files.iter().any(|file| self.toolchain.clock.slips_past(&file.text));
@@ -116,7 +119,7 @@ impl Compile<'_> {
     }
 
     fn forgets_macro_warnings(&self, inputs: &Inputs) -> bool {
-        let pragmas = self.invocation.pch_habits().lost_pragmas;
+        let pragmas = self.invocation.pch_quirks().lost_pragmas;
         inputs.files.iter().any(|file| pragmas.iter().any(|pragma| file.text.contains_str(pragma)))
     }
 
@@ -214,7 +217,7 @@ impl Compile<'_> {
             build_ms: finished.cpu.as_millis() as u64,
             uses: 0,
             saved_ms: 0,
-            doubts: 0,
+            fallbacks: 0,
             wasted: 0,
         };
         Catalogue::add(self.store, pch);

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
 const MAX_PCHS: usize = 256;
-const MAX_BARS: usize = 256;
+const MAX_REJECTED: usize = 256;
 /// Two versions of a prefix's headers stay, for switching between two branches.
 const MAX_VERSIONS: usize = 2;
 
@@ -33,7 +33,7 @@ pub struct Pch {
     pub uses: u64,
     pub saved_ms: u64,
     /// Compiles that had to run again without it.
-    pub doubts: u64,
+    pub fallbacks: u64,
     /// How many earlier versions in a row went out of date before they had paid for themselves.
     pub wasted: u32,
 }
@@ -51,7 +51,7 @@ pub struct Details {
 
 /// No PCH may hold this chain, while the facts in its `Details` hold.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Bar {
+pub struct RejectedPrefix {
     pub chain: Digest,
     pub details: Digest,
     pub reason: String,
@@ -61,7 +61,7 @@ pub struct Bar {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Catalogue {
     pub pchs: Vec<Pch>,
-    pub bars: Vec<Bar>,
+    pub rejected: Vec<RejectedPrefix>,
 }
 
 pub fn plain(key: Digest) -> Entry {
@@ -132,11 +132,11 @@ impl Catalogue {
         });
     }
 
-    pub fn bar(store: &Store, bar: Bar) {
+    pub fn reject(store: &Store, rejection: RejectedPrefix) {
         update_note(store, Self::key(), Duration::from_secs(5), |catalogue: &mut Self| {
-            catalogue.bars.retain(|old| old.chain != bar.chain);
-            catalogue.bars.insert(0, bar);
-            catalogue.bars.truncate(MAX_BARS);
+            catalogue.rejected.retain(|old| old.chain != rejection.chain);
+            catalogue.rejected.insert(0, rejection);
+            catalogue.rejected.truncate(MAX_REJECTED);
         });
     }
 }

@@ -46,7 +46,7 @@ impl Compile<'_> {
         }
         let catalogue = Catalogue::load(self.store);
         let chains = prefix.chains(self.family());
-        let allowed = self.unbarred(prefix, &catalogue).0.directives.len();
+        let allowed = self.before_rejection(prefix, &catalogue).0.directives.len();
         let source =
             [Digest::of(&crate::bytes::join(self.cwd, &self.invocation.source)), inputs.files[0].digest].map(short);
         let is_idle = self.build_lock(prefix).is_some();

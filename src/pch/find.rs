@@ -11,7 +11,7 @@ use crate::store::Entry;
 const MAX_TESTED_MACROS: usize = 64;
 
 /// A PCH that fits a compile.
-pub(super) struct Found {
+pub(super) struct Match {
     pub pch: Pch,
     pub details: Details,
     /// How many directives it holds.
@@ -19,28 +19,28 @@ pub(super) struct Found {
 }
 
 impl Compile<'_> {
-    /// The part of `prefix` before its first bar, and the reason for that bar.
-    pub(super) fn unbarred(&self, prefix: &Prefix, catalogue: &Catalogue) -> (Prefix, Option<String>) {
-        let barred = prefix.chains(self.family()).into_iter().enumerate().find_map(|(directive, chain)| {
-            let bar = catalogue.bars.iter().find(|bar| bar.chain == chain)?;
-            self.valid_details(bar.details).map(|_| (directive, bar.reason.clone()))
+    /// The part of `prefix` before its first rejected directive, and why that was rejected.
+    pub(super) fn before_rejection(&self, prefix: &Prefix, catalogue: &Catalogue) -> (Prefix, Option<String>) {
+        let rejected = prefix.chains(self.family()).into_iter().enumerate().find_map(|(directive, chain)| {
+            let rejection = catalogue.rejected.iter().find(|rejection| rejection.chain == chain)?;
+            self.valid_details(rejection.details).map(|_| (directive, rejection.reason.clone()))
         });
-        barred.map_or((prefix.clone(), None), |(directive, reason)| (prefix.cut(directive), Some(reason)))
+        rejected.map_or((prefix.clone(), None), |(directive, reason)| (prefix.cut(directive), Some(reason)))
     }
 
     /// The PCH that holds most of `prefix`, or why there is none.
-    pub(super) fn find(&self, prefix: &Prefix, catalogue: &Catalogue) -> Result<Found, String> {
+    pub(super) fn find(&self, prefix: &Prefix, catalogue: &Catalogue) -> Result<Match, String> {
         let mut why_not = None;
         for (last, chain) in prefix.chains(self.family()).into_iter().enumerate().rev() {
             for pch in catalogue.pchs.iter().filter(|pch| pch.chain == chain) {
                 match self.check(pch, &prefix.cut(last + 1)) {
-                    Ok(details) => return Ok(Found { pch: pch.clone(), details, length: last + 1 }),
+                    Ok(details) => return Ok(Match { pch: pch.clone(), details, length: last + 1 }),
                     Err(reason) => drop(why_not.get_or_insert(reason.to_owned())),
                 }
             }
         }
         Err(why_not
-            .or_else(|| self.unbarred(prefix, catalogue).1)
+            .or_else(|| self.before_rejection(prefix, catalogue).1)
             .unwrap_or_else(|| "its first headers have no PCH yet".into()))
     }
 
@@ -79,7 +79,7 @@ impl Compile<'_> {
             return true;
         }
         let untested: Vec<_> = others.iter().map(MacroFlag::name).filter(|name| tested(name).is_none()).collect();
-        !untested.is_empty() && !self.invocation.pch_habits().checks_macros && self.test_macros(pch, prefix, &untested)
+        !untested.is_empty() && !self.invocation.pch_quirks().checks_macros && self.test_macros(pch, prefix, &untested)
     }
 
     /// Whether the prefix reads any of `names`. Remembers the answer for each.

@@ -1,4 +1,4 @@
-//! This room's part in `crate::fuzz`.
+//! This module's part in `crate::fuzz`.
 
 use super::examine::{Hazards, find_flaw};
 use super::{Directive, Prefix};

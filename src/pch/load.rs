@@ -1,8 +1,8 @@
 //! Compiles with a PCH, and makes the warnings and the depfile those of the bare compiler.
 
 use super::catalogue::{Catalogue, Pch, plain};
-use super::find::Found;
-use super::{Compile, Experience, Prefix};
+use super::find::Match;
+use super::{Compile, PchHistory, Prefix};
 use crate::bytes::{as_bytes, as_path, concat, split_path};
 use crate::compiler::{ClockWatch, MacroFlag, presentation};
 use crate::config::PchMode;
@@ -25,7 +25,12 @@ pub struct Loaded {
 
 impl Compile<'_> {
     /// On `Err`, which says why, nothing was printed and the compile must run without a PCH.
-    pub fn run_with_pch(&self, prefix: &Prefix, experience: &mut Experience, scratch: &Path) -> Result<Loaded, String> {
+    pub fn run_with_pch(
+        &self,
+        prefix: &Prefix,
+        pch_history: &mut PchHistory,
+        scratch: &Path,
+    ) -> Result<Loaded, String> {
         let mut found = self.find(prefix, &Catalogue::load(self.store));
         let builds_now = (prefix.forced || self.config.pch == PchMode::Eager) && !self.config.read_only;
         if builds_now && !found.as_ref().is_ok_and(|found| found.length == prefix.directives.len()) {
@@ -35,33 +40,33 @@ impl Compile<'_> {
             };
         }
         let found = found?;
-        if experience.avoid == Some(found.pch.file) {
+        if pch_history.avoid == Some(found.pch.file) {
             return Err("with the PCH it had to be compiled again last time, as when it warns about a header".into());
         }
         let mut loaded =
-            self.load(prefix, &found, scratch).map_err(|setback| self.learn_from(setback, &found.pch, experience))?;
+            self.load(prefix, &found, scratch).map_err(|setback| self.learn_from(setback, &found.pch, pch_history))?;
         let cpu_ms = loaded.finished.cpu.as_millis() as u64;
         let typical = found.pch.saved_ms.checked_div(found.pch.uses).unwrap_or(found.pch.build_ms / 2);
         loaded.saved_ms =
-            experience.bare_cpu_ms.map_or(typical, |bare| bare.saturating_sub(cpu_ms)).min(found.pch.build_ms);
+            pch_history.bare_cpu_ms.map_or(typical, |bare| bare.saturating_sub(cpu_ms)).min(found.pch.build_ms);
         self.amend(&found.pch, |pch| (pch.uses, pch.saved_ms) = (pch.uses + 1, pch.saved_ms + loaded.saved_ms));
         Ok(loaded)
     }
 
     /// The last check of a compile with a PCH, once its inputs are traced. A bare gcc skips a copy of
     /// a `#pragma once` header only if their times agree too, but under a PCH it always does.
-    pub fn confirm(&self, loaded: &Loaded, inputs: &Inputs, experience: &mut Experience) -> Result<(), String> {
+    pub fn confirm(&self, loaded: &Loaded, inputs: &Inputs, pch_history: &mut PchHistory) -> Result<(), String> {
         let Some(Fact::Twins { paths: [one, other], .. }) =
             inputs.facts.iter().find(|fact| matches!(fact, Fact::Twins { same_time: false, .. }))
         else {
             return Ok(());
         };
-        experience.avoid = Some(loaded.file);
+        pch_history.avoid = Some(loaded.file);
         Err(format!("a PCH could take {one} and {other} for one file"))
     }
 
-    fn load(&self, prefix: &Prefix, Found { pch, details, length }: &Found, scratch: &Path) -> Result<Loaded, Setback> {
-        if pch.doubts >= 3 && pch.doubts > pch.uses {
+    fn load(&self, prefix: &Prefix, Match { pch, details, length }: &Match, scratch: &Path) -> Result<Loaded, Setback> {
+        if pch.fallbacks >= 3 && pch.fallbacks > pch.uses {
             return Err(Setback::Other("most compiles with this PCH had to run again without it".into()));
         }
         if !details.warnings.is_empty() && details.presentation != presentation() {
@@ -102,7 +107,7 @@ impl Compile<'_> {
     /// The PCH's warnings, with include chains that end in the source.
     fn replay(&self, warnings: &[u8], header: &[u8], prefix: &Prefix) -> Vec<u8> {
         let place = |line: usize| match prefix.forced {
-            true => self.invocation.pch_habits().forced_include_place.into(),
+            true => self.invocation.pch_quirks().forced_include_place.into(),
             false => concat(&[&self.invocation.source, format!(":{line}").as_bytes()]),
         };
         // From the last, so that line 1 is not taken for the start of line 12.
@@ -119,7 +124,7 @@ impl Compile<'_> {
         let spelled: foldhash::HashSet<&BString> = merged.iter().collect();
         let mut rest: Vec<_> =
             listed.into_iter().filter(|path| !spelled.contains(path) && !ours.contains(&as_path(path))).collect();
-        if self.invocation.pch_habits().respells_paths && !rest.is_empty() {
+        if self.invocation.pch_quirks().respells_paths && !rest.is_empty() {
             let known: foldhash::HashSet<_> = merged.iter().map(|path| Stamp::identity_of(path)).collect();
             rest.retain(|path| !known.contains(&Stamp::identity_of(path)));
         }
@@ -127,20 +132,20 @@ impl Compile<'_> {
         merged
     }
 
-    fn learn_from(&self, setback: Setback, pch: &Pch, experience: &mut Experience) -> String {
+    fn learn_from(&self, setback: Setback, pch: &Pch, pch_history: &mut PchHistory) -> String {
         match setback {
             Setback::Other(reason) => reason,
             Setback::Declined(prefix) => {
                 let others = self.other_macros(pch).unwrap_or_default();
                 let names: Vec<_> = others.iter().map(MacroFlag::name).collect();
                 if names.is_empty() || !self.test_macros(pch, &prefix, &names) {
-                    self.amend(pch, |pch| pch.doubts += 1);
+                    self.amend(pch, |pch| pch.fallbacks += 1);
                 }
                 "the compiler declined the PCH".into()
             }
             Setback::Doubt => {
-                experience.avoid = Some(pch.file);
-                self.amend(pch, |pch| pch.doubts += 1);
+                pch_history.avoid = Some(pch.file);
+                self.amend(pch, |pch| pch.fallbacks += 1);
                 "with the PCH it warned about a header or read the clock, so it was compiled again without".into()
             }
         }

@@ -43,7 +43,7 @@ pub struct Compile<'a> {
 
 /// What the last compiles of one source say about using a PCH for it.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Experience {
+pub struct PchHistory {
     /// The CPU time of its latest compile without one.
     pub bare_cpu_ms: Option<u64>,
     /// With this PCH it printed something about a header, and had to be compiled again.
@@ -51,7 +51,7 @@ pub struct Experience {
     printed: bool,
 }
 
-impl Experience {
+impl PchHistory {
     pub fn note_bare_compile(&mut self, finished: &crate::process::Finished) {
         self.bare_cpu_ms = Some(finished.cpu.as_millis() as u64);
         // The warning that the PCH was avoided for has been mended.

@@ -25,7 +25,7 @@ pub struct Folder {
 }
 
 /// Held until dropped, or until the process dies.
-pub struct Lock(#[expect(dead_code, reason = "closing the file unlocks it")] File);
+pub struct Lock(pub File);
 
 impl Folder {
     pub(super) fn open(dir: PathBuf, shared: bool) -> io::Result<Self> {

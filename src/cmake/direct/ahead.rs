@@ -31,7 +31,7 @@ type Words = Vec<BString>;
 
 /// The last first build of a source folder.
 #[derive(Default, Serialize, Deserialize)]
-struct Precedent {
+struct LastBuild {
     tree: BString,
     settings: Vec<(BString, BString)>,
     compiles: Vec<Words>,
@@ -78,7 +78,7 @@ fn source_of(compile: &Words) -> Option<&BString> {
     compile.iter().skip_while(|word| *word != "-c").nth(1)
 }
 
-impl Precedent {
+impl LastBuild {
     /// The compiles for other settings. `None` for the same ones, which is a project built again.
     fn guess(&self, tree: &[u8], settings: &[(BString, BString)]) -> Option<Vec<Words>> {
         let mut changes: Vec<(&[u8], &[u8])> = Vec::new();
@@ -117,8 +117,8 @@ fn substitute(text: &[u8], changes: &[(&[u8], &[u8])]) -> BString {
 
 /// At the start of a configure. Uses the cores that CMake leaves idle.
 pub(in crate::cmake) fn start(shim: &Shim, source: &Path, tree: &Path, definitions: &[(BString, BString)]) {
-    let precedent = shim.cache.store.read::<Precedent>(entry(source)).filter(|precedent| precedent.was_guessed);
-    let compiles = precedent.and_then(|precedent| precedent.guess(as_bytes(tree), definitions)).unwrap_or_default();
+    let last_build = shim.cache.store.read::<LastBuild>(entry(source)).filter(|last_build| last_build.was_guessed);
+    let compiles = last_build.and_then(|last_build| last_build.guess(as_bytes(tree), definitions)).unwrap_or_default();
     let idle_cores = if shim.config.read_only || shim.config.recache { 0 } else { crate::host::cores() - 1 };
     for compile in compiles.into_iter().take(idle_cores) {
         // Not detached, as the build will wait for it.
@@ -153,12 +153,12 @@ impl Job for CompileAhead {
 
 /// How a direct build compares with the one before it.
 #[derive(Default)]
-pub(super) struct Lesson {
+pub(super) struct Prediction {
     pub may_be_ahead: bool,
-    new: Option<(Entry, Precedent)>,
+    new: Option<(Entry, LastBuild)>,
 }
 
-impl Lesson {
+impl Prediction {
     /// At the start of the build, from the top of the tree.
     pub fn new(shim: &Shim, entries: &CacheEntries, plan: &Plan) -> Self {
         let lines = plan.steps.iter().filter(|step| step.compiles).flat_map(|step| &step.commands);
@@ -171,7 +171,7 @@ impl Lesson {
         compiles
             .sort_by_key(|compile| source_of(compile).is_some_and(|source| as_path(source).starts_with(as_path(home))));
         let (entry, settings) = (entry(as_path(home)), entries.settings());
-        let old = shim.cache.store.read::<Precedent>(entry).unwrap_or_default();
+        let old = shim.cache.store.read::<LastBuild>(entry).unwrap_or_default();
         // Targets are in the order of their names, which may have changed.
         let was_guessed = old.guess(tree, &settings).is_some_and(|guess| {
             guess.len() == compiles.len() && guess.iter().all(|compile| compiles.contains(compile))
@@ -185,16 +185,16 @@ impl Lesson {
         let is_worthwhile = was_guessed && !names.is_empty() && old.wall >= WORTH_PRECOMPILING;
         if is_worthwhile && shim.config.pch == PchMode::Auto && reaches_launcher(&compiles[0]) {
             // The launcher would wait for a third sight of these. Two builds from one generator are as good a sign.
-            BuildPch::of_headers(&compiles[0], names).inspect(process::detach);
+            BuildPch::of_headers(&compiles[0], names).inspect(|job| _ = shim.cache.detach(job));
         }
-        let new = Precedent { tree: tree.into(), settings, compiles, was_guessed, headers, wall: Duration::ZERO };
+        let new = LastBuild { tree: tree.into(), settings, compiles, was_guessed, headers, wall: Duration::ZERO };
         Self { may_be_ahead: old.was_guessed, new: Some((entry, new)) }
     }
 
     /// Once the build has succeeded.
     pub fn keep(self, shim: &Shim, wall: Duration) {
-        if let Some((entry, precedent)) = self.new {
-            let _ = shim.cache.store.write(entry, &Precedent { wall, ..precedent });
+        if let Some((entry, last_build)) = self.new {
+            let _ = shim.cache.store.write(entry, &LastBuild { wall, ..last_build });
         }
     }
 }

@@ -42,8 +42,8 @@ pub fn run(shim: &Shim, tree: &Path, jobs: Option<usize>) -> Result<Done> {
     let plan = plan::read(tree)?;
     let started_in = std::env::current_dir()?;
     std::env::set_current_dir(tree)?;
-    let (started, lesson) = (Instant::now(), ahead::Lesson::new(shim, &entries, &plan));
-    let (may_be_ahead, folder) = (lesson.may_be_ahead, &shim.cache.store.folder);
+    let (started, prediction) = (Instant::now(), ahead::Prediction::new(shim, &entries, &plan));
+    let (may_be_ahead, folder) = (prediction.may_be_ahead, &shim.cache.store.folder);
     let progress = schedule::run(&plan.steps, jobs, |step| {
         step.commands.iter().filter(|_| may_be_ahead && step.compiles).for_each(|line| ahead::wait_for(folder, line));
     });
@@ -55,7 +55,7 @@ pub fn run(shim: &Shim, tree: &Path, jobs: Option<usize>) -> Result<Done> {
         }
         bail!("\"{}\" failed", plan.steps[failed].message);
     }
-    lesson.keep(shim, started.elapsed());
+    prediction.keep(shim, started.elapsed());
     print(&plan, &progress);
     let commands: usize = plan.steps.iter().map(|step| step.commands.len()).sum();
     let sentence = format!("built directly: {commands} commands, up to {jobs} at a time");

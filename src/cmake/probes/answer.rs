@@ -3,11 +3,11 @@
 use super::probe::{Probe, Purpose};
 use super::recording::Recording;
 use super::tally::Tally;
-use super::trace;
 use crate::cache::Cache;
 use crate::cmake::Shim;
 use crate::digest::Hasher;
 use crate::store::{Entry, Kind};
+use crate::trace::run as trace;
 use bstr::BString;
 use std::io;
 use std::time::{Duration, Instant};

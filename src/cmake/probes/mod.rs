@@ -7,19 +7,17 @@
 //! and nothing here depends on what they do with a probe's result.
 
 mod answer;
-mod calls;
 mod environment;
 mod probe;
 mod python;
 mod recording;
-mod sighting;
 mod tally;
-mod trace;
-mod tracee;
 
 use super::Shim;
 use crate::bytes::split_path;
 use crate::process::Command;
+use crate::trace::run::Launch;
+use crate::trace::tracee::{Stop, Tracee, next_stop, trace_me};
 use answer::{Answer, Answerer};
 use bstr::BString;
 use probe::Probe;
@@ -30,8 +28,6 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::os::unix::process::CommandExt;
 use std::process::ExitStatus;
 use tally::Tally;
-use trace::Launch;
-use tracee::{Stop, Tracee, next_stop, trace_me};
 
 /// Runs CMake to its end. After an error, it has not run at all.
 pub fn supervise(cmake: &Command, shim: &Shim) -> io::Result<(ExitStatus, Tally)> {
@@ -97,7 +93,10 @@ fn handle(tracee: Tracee, asks_python: impl Fn(&[BString]) -> bool, answerer: &m
     let [stdout, stderr] = [outputs[0].metadata()?, outputs[1].metadata()?];
     let can_be_shared =
         |status: &std::fs::Metadata| status.file_type().is_fifo() || status.file_type().is_char_device();
-    if !can_be_shared(&stdout) || !can_be_shared(&stderr) || tracee.registers()?.architecture != tracee::ARCHITECTURE {
+    if !can_be_shared(&stdout)
+        || !can_be_shared(&stderr)
+        || tracee.registers()?.architecture != crate::trace::tracee::ARCHITECTURE
+    {
         return Ok(Next::Release);
     }
     let merged = (stdout.dev(), stdout.ino()) == (stderr.dev(), stderr.ino());

@@ -1,9 +1,9 @@
 //! Which of CMake's children are probes, and the key that names one in any build folder.
 
-use super::trace::Launch;
 use crate::bytes::{as_bytes, as_path, join, split_path};
 use crate::digest::{Digest, Hasher};
 use crate::host;
+use crate::trace::run::Launch;
 use bstr::{BString, ByteSlice};
 use std::collections::BTreeMap;
 use std::io;

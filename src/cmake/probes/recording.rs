@@ -2,11 +2,11 @@
 
 use super::environment;
 use super::probe::{Probe, Purpose};
-use super::sighting::{Access, Sighting, State};
-use super::trace::Trace;
 use crate::bytes::{as_path, join, split_path};
 use crate::digest::Digest;
 use crate::inputs::Stamps;
+use crate::trace::run::Trace;
+use crate::trace::sighting::{Access, Sighting, State};
 use anyhow::{Result, bail, ensure};
 use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};

@@ -1,6 +1,6 @@
 //! clang, and the compilers made from it.
 
-use super::{Habits, PchHabits, PchLoading, Rules, offload};
+use super::{PchLoading, Quirks, Rules, offload};
 use crate::bytes::{lines_after, split_path};
 use crate::compiler::ask::{command_words, plan_of};
 use crate::compiler::flags::{Flag, Role, Takes};
@@ -32,31 +32,21 @@ const FRONT_END_FLAGS: &[Flag] = &[
     Flag("-fopenmp", Takes::Nothing, Role::Plain), Flag("-fcolor-diagnostics", Takes::Nothing, Role::Plain),
 ];
 
-pub const HABITS: Habits = Habits {
+pub const QUIRKS: Quirks = Quirks {
     vector_report: &["-Rpass=loop-vectorize"],
     records_file_contents: true,
     deletes_seeded_counts: false,
     depfile_layout: Layout::Clang,
-    our_pch: Some(PchHabits {
-        // Our own facts judge its inputs, by content.
-        build_flags: &["-Xclang", "-fno-pch-timestamp"],
-        forced_include_place: "<built-in>:1",
-        checks_macros: false,
-        forgets_diagnostic_pragmas: false,
-        lost_pragmas: &["clang deprecated(", "clang restrict_expansion(", "clang final("],
-        respells_paths: true,
-        reorders_code: true,
-        counts_warnings: true,
-    }),
+    our_pch: Some(crate::compiler::pch_quirks::CLANG),
     pch_loading: PchLoading::ByFlag,
-    ..Habits::USUAL
+    ..Quirks::USUAL
 };
 
 pub struct Clang;
 
 impl Rules for Clang {
-    fn habits(&self) -> &'static Habits {
-        &HABITS
+    fn quirks(&self) -> &'static Quirks {
+        &QUIRKS
     }
 
     fn split(&self, words: &[BString], files: &mut ResponseFiles) -> Result<Vec<Arg>, Declined> {
@@ -99,7 +89,7 @@ impl Rules for Clang {
     }
 
     /// The driver turns variables into flags, so its plan shows everything.
-    fn glance(&self, invocation: &Invocation) -> Result<Vec<BString>, Declined> {
+    fn per_call_fingerprint(&self, invocation: &Invocation) -> Result<Vec<BString>, Declined> {
         let asks_the_gpu = invocation.args.iter().any(|arg| arg.name.ends_with("-arch=") && arg.value == "native");
         if !invocation.driver.is_wrapper && !asks_the_gpu {
             return Ok(Vec::new());

@@ -1,6 +1,6 @@
 //! gcc and g++.
 
-use super::{Habits, PchHabits, Rules};
+use super::{Quirks, Rules};
 use crate::bytes::{lines_after, split_shell_line};
 use crate::compiler::ask::answer;
 use crate::compiler::response::ResponseFiles;
@@ -9,30 +9,21 @@ use crate::process::find_program;
 use crate::reason::Declined;
 use bstr::{BString, ByteSlice};
 
-const HABITS: Habits = Habits {
+const QUIRKS: Quirks = Quirks {
     vector_report: &["-fopt-info-vec-optimized"],
     compiles_device_code: false,
     names_types_by_place: false,
     clock_behind_wrapper: Clock::Epoch,
     preprocessor_names_target: true,
-    our_pch: Some(PchHabits {
-        build_flags: &[],
-        forced_include_place: "<command-line>",
-        checks_macros: true,
-        forgets_diagnostic_pragmas: true,
-        lost_pragmas: &[],
-        respells_paths: false,
-        reorders_code: false,
-        counts_warnings: false,
-    }),
-    ..Habits::USUAL
+    our_pch: Some(crate::compiler::pch_quirks::GCC),
+    ..Quirks::USUAL
 };
 
 pub struct Gcc;
 
 impl Rules for Gcc {
-    fn habits(&self) -> &'static Habits {
-        &HABITS
+    fn quirks(&self) -> &'static Quirks {
+        &QUIRKS
     }
 
     fn split(&self, words: &[BString], files: &mut ResponseFiles) -> Result<Vec<Arg>, Declined> {
@@ -45,7 +36,7 @@ impl Rules for Gcc {
         toolchain.files.extend(real_driver(&plan));
         lines_after(&plan, "Reading specs from ").for_each(|path| toolchain.add_flag_file(path));
         if toolchain.clock == Clock::Text {
-            toolchain.clock = HABITS.clock_behind_wrapper;
+            toolchain.clock = QUIRKS.clock_behind_wrapper;
         }
         // A new `as` or `specs` in one of these would be used.
         toolchain
@@ -58,7 +49,7 @@ impl Rules for Gcc {
     }
 
     /// `-###` would not show the folders that a wrapper gives to the preprocessor through variables.
-    fn glance(&self, invocation: &Invocation) -> Result<Vec<BString>, Declined> {
+    fn per_call_fingerprint(&self, invocation: &Invocation) -> Result<Vec<BString>, Declined> {
         if !invocation.driver.is_wrapper {
             return Ok(Vec::new());
         }

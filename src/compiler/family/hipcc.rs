@@ -1,7 +1,7 @@
 //! hipcc on the AMD platform: a script before clang that compiles C++ sources as HIP.
 
 use super::clang::{self, Clang};
-use super::{Habits, Rules};
+use super::{Quirks, Rules};
 use crate::bytes::{as_bytes, as_path, join, variable};
 use crate::compiler::flags::{Flag, Role, Takes};
 use crate::compiler::response::ResponseFiles;
@@ -29,13 +29,13 @@ const VARIABLES: &[&str] = &[
     "ROCM_PATH", "HSA_PATH", "DEVICE_LIB_PATH", "CUDA_PATH",
 ];
 
-const HABITS: Habits = Habits { variables: VARIABLES, our_pch: None, ..clang::HABITS };
+const QUIRKS: Quirks = Quirks { variables: VARIABLES, our_pch: None, ..clang::QUIRKS };
 
 pub struct Hipcc;
 
 impl Rules for Hipcc {
-    fn habits(&self) -> &'static Habits {
-        &HABITS
+    fn quirks(&self) -> &'static Quirks {
+        &QUIRKS
     }
 
     fn split(&self, words: &[BString], files: &mut ResponseFiles) -> Result<Vec<Arg>, Declined> {
@@ -75,7 +75,7 @@ impl Rules for Hipcc {
 
     /// A look costs a quarter of a second. hipcc itself goes by its variables and its files, unless
     /// it must ask which GPUs are plugged in.
-    fn glance(&self, invocation: &Invocation) -> Result<Vec<BString>, Declined> {
+    fn per_call_fingerprint(&self, invocation: &Invocation) -> Result<Vec<BString>, Declined> {
         let is_target = |arg: &&Arg| matches!(arg.name, "--offload-arch=" | "--amdgpu-target=");
         let mut targets = invocation.args.iter().filter(is_target).peekable();
         let named = targets.peek().is_some() || variable("HCC_AMDGPU_TARGET").is_some();
@@ -85,7 +85,7 @@ impl Rules for Hipcc {
         if named && targets.all(|arg| arg.value != "native") && is_hipcc_itself() {
             return Ok(Vec::new());
         }
-        Clang.glance(invocation)
+        Clang.per_call_fingerprint(invocation)
     }
 
     fn steps(&self, invocation: &Invocation, config: &Config, spare_depfile: &[u8]) -> Steps {

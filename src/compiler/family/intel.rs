@@ -1,7 +1,7 @@
 //! Intel's icx and icpx: clang, with some flags of its own.
 
 use super::clang::{self, Clang};
-use super::{Habits, Rules};
+use super::{Quirks, Rules};
 use crate::compiler::flags::{Flag, Role, Takes};
 use crate::compiler::response::ResponseFiles;
 use crate::compiler::{Arg, Invocation, Toolchain};
@@ -23,13 +23,13 @@ const FLAGS: &[Flag] = &[
     Flag("-qopt-report", Joined, Decline(Reason::Flag)),
 ];
 
-const HABITS: Habits = Habits { vector_report: &["-qopt-report"], ..clang::HABITS };
+const QUIRKS: Quirks = Quirks { vector_report: &["-qopt-report"], ..clang::QUIRKS };
 
 pub struct Intel;
 
 impl Rules for Intel {
-    fn habits(&self) -> &'static Habits {
-        &HABITS
+    fn quirks(&self) -> &'static Quirks {
+        &QUIRKS
     }
 
     fn split(&self, words: &[BString], files: &mut ResponseFiles) -> Result<Vec<Arg>, Declined> {
@@ -43,8 +43,8 @@ impl Rules for Intel {
         Clang.probe(invocation)
     }
 
-    fn glance(&self, invocation: &Invocation) -> Result<Vec<BString>, Declined> {
-        Clang.glance(invocation)
+    fn per_call_fingerprint(&self, invocation: &Invocation) -> Result<Vec<BString>, Declined> {
+        Clang.per_call_fingerprint(invocation)
     }
 
     fn list_command(&self, invocation: &Invocation, depfile: &[u8]) -> Command {

@@ -11,8 +11,8 @@ mod repairs;
 mod rules;
 
 pub use repairs::{may_need_repair, refuses};
-pub(super) use rules::{Habits, Rules};
-pub use rules::{PchHabits, PchLoading};
+pub use rules::PchLoading;
+pub(super) use rules::{Quirks, Rules};
 
 use super::ask::ask;
 use crate::bytes::as_path;
@@ -50,7 +50,7 @@ impl Family {
 pub struct Driver {
     pub family: Family,
     /// A script or a program such as `mpicxx`. What is behind it can change while it stays the
-    /// same, so every compile takes a glance at that.
+    /// same, so every compile asks it again.
     pub is_wrapper: bool,
 }
 

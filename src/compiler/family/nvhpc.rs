@@ -1,6 +1,6 @@
 //! nvc and nvc++, of NVIDIA's HPC SDK.
 
-use super::{Habits, Rules};
+use super::{Quirks, Rules};
 use crate::bytes::{as_bytes, as_path, concat, join, lines_after, paths_in, split_path, split_shell_line, variable};
 use crate::compiler::ask::{answer, ask};
 use crate::compiler::flags::{Flag, Role, Takes};
@@ -47,19 +47,19 @@ pub const REPAIRS: &[(&str, &[&str])] = &[
     ("-Wno-unknown-pragmas", &[]), ("-Wno-psabi", &[]), ("-Wno-ignored-attributes", &[]),
 ];
 
-const HABITS: Habits = Habits {
+const QUIRKS: Quirks = Quirks {
     variables: &["NVLOCALRC", "NVHPC_CUDA_HOME", "NVCOMPILER_CUDA_HOME"],
     repairs: REPAIRS,
     vector_report: &["-Minfo=vect"],
     maps_prefixes: false,
-    ..Habits::USUAL
+    ..Quirks::USUAL
 };
 
 pub struct Nvhpc;
 
 impl Rules for Nvhpc {
-    fn habits(&self) -> &'static Habits {
-        &HABITS
+    fn quirks(&self) -> &'static Quirks {
+        &QUIRKS
     }
 
     fn split(&self, words: &[BString], files: &mut ResponseFiles) -> Result<Vec<Arg>, Declined> {
@@ -120,7 +120,7 @@ impl Rules for Nvhpc {
     }
 
     /// What a wrapper adds shows only in the flags of the stages, which are not documented.
-    fn glance(&self, invocation: &Invocation) -> Result<Vec<BString>, Declined> {
+    fn per_call_fingerprint(&self, invocation: &Invocation) -> Result<Vec<BString>, Declined> {
         if invocation.driver.is_wrapper {
             return Err(Reason::Compiler.with(format_args!("nvc++ behind {}", invocation.command.program)));
         }

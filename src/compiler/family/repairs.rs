@@ -13,7 +13,7 @@ pub fn may_need_repair(words: &[BString]) -> bool {
 
 impl Driver {
     fn stand_in(self, word: &BString) -> Option<&'static [&'static str]> {
-        self.rules().habits().repairs.iter().find(|(flag, _)| word == flag).map(|(_, stand_in)| *stand_in)
+        self.rules().quirks().repairs.iter().find(|(flag, _)| word == flag).map(|(_, stand_in)| *stand_in)
     }
 
     pub fn has_repairs_for(self, words: &[BString]) -> bool {

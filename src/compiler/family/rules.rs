@@ -1,5 +1,6 @@
 //! What sets a family apart: what it does as functions, and what it is like as data.
 
+use crate::compiler::pch_quirks::PchQuirks;
 use crate::compiler::response::ResponseFiles;
 use crate::compiler::{Arg, Clock, Driver, Invocation, Language, Steps, Toolchain, steps};
 use crate::config::Config;
@@ -10,7 +11,7 @@ use bstr::BString;
 
 type Words = &'static [&'static str];
 
-pub struct Habits {
+pub struct Quirks {
     /// Those that change the outputs, besides the ones that every compiler reads.
     pub variables: Words,
     /// Flags that some of its releases refuse, each with what stands in for it.
@@ -35,11 +36,11 @@ pub struct Habits {
     /// knowing the output's name.
     pub preprocessor_names_target: bool,
     /// `None` if it gets no PCH of ours.
-    pub our_pch: Option<PchHabits>,
+    pub our_pch: Option<PchQuirks>,
     pub pch_loading: PchLoading,
 }
 
-impl Habits {
+impl Quirks {
     /// What is safe to assume of a compiler that takes gcc's flags.
     pub const USUAL: Self = Self {
         variables: &[],
@@ -68,30 +69,9 @@ pub enum PchLoading {
     ByFlag,
 }
 
-/// How a compile with a PCH can differ from one without.
-#[derive(Clone, Copy, Default)]
-pub struct PchHabits {
-    pub build_flags: Words,
-    /// How diagnostics name the place that a forced header is included from.
-    pub forced_include_place: &'static str,
-    /// It refuses a PCH that ever saw the name of a macro that is defined only now. Otherwise it
-    /// compiles the wrong code.
-    pub checks_macros: bool,
-    /// It forgets `#pragma GCC diagnostic`, even between a push and its pop.
-    pub forgets_diagnostic_pragmas: bool,
-    /// Pragmas that it forgets and that preprocessed text does not show.
-    pub lost_pragmas: Words,
-    /// It stores absolute paths, whichever way they were spelled.
-    pub respells_paths: bool,
-    /// It emits what a PCH defines in the order stored, which can reorder static initialisers.
-    pub reorders_code: bool,
-    /// Its warnings end with their count, so those of two runs cannot be joined.
-    pub counts_warnings: bool,
-}
-
 /// The defaults are gcc's.
 pub trait Rules {
-    fn habits(&self) -> &'static Habits;
+    fn quirks(&self) -> &'static Quirks;
 
     fn parse(&self, driver: Driver, command: Command) -> Result<Invocation, Declined> {
         Invocation::parse_words(driver, command)
@@ -115,7 +95,7 @@ pub trait Rules {
 
     /// Shows, as cheaply as can be, what may have changed since a probe though no file has: above all,
     /// what a wrapper leads to. It is taken for every compile, so most compilers have nothing to show.
-    fn glance(&self, invocation: &Invocation) -> Result<Vec<BString>, Declined>;
+    fn per_call_fingerprint(&self, invocation: &Invocation) -> Result<Vec<BString>, Declined>;
 
     /// The words that bring `flag` to the compiler of the host's code.
     fn for_host(&self, flag: &[u8]) -> Vec<BString> {

@@ -8,7 +8,7 @@ use crate::digest::{Digest, Hasher};
 use crate::launch::key::Key;
 use crate::launch::manifest::{Manifest, Manifests};
 use crate::launch::plan::Plan;
-use crate::launch::same_tokens::Interest;
+use crate::launch::same_tokens::TokenHistory;
 use crate::store::{Entry, Kind};
 use bstr::BString;
 use serde::{Deserialize, Serialize};
@@ -26,8 +26,8 @@ pub struct Seen {
     pub fingerprint: Option<Digest>,
     /// The store's count of bytes written, at the time. `save` fills it in.
     pub written: u64,
-    pub pch: crate::pch::Experience,
-    pub tokens: Option<Interest>,
+    pub pch: crate::pch::PchHistory,
+    pub tokens: Option<TokenHistory>,
 }
 
 /// Newest first.

@@ -100,6 +100,6 @@ pub fn probe(invocation: &Invocation, plan: &DryRun) -> Result<Toolchain, Declin
     // nvcc's own plan does not show what is behind such a host compiler.
     toolchain.volatile |= driver.is_wrapper;
     toolchain.host = Some(driver.family);
-    toolchain.clock = driver.rules().habits().clock_behind_wrapper;
+    toolchain.clock = driver.rules().quirks().clock_behind_wrapper;
     Ok(toolchain)
 }

@@ -3,7 +3,7 @@
 
 use crate::bytes::as_path;
 use crate::compiler::ask::ask;
-use crate::compiler::family::{Habits, Rules};
+use crate::compiler::family::{Quirks, Rules};
 use crate::compiler::flags::{Dep, Role};
 use crate::compiler::response::ResponseFiles;
 use crate::compiler::{Arg, Driver, Family, Invocation, Toolchain};
@@ -22,8 +22,8 @@ pub fn is_one(compiler: &Command) -> bool {
 }
 
 impl Rules for KokkosScript {
-    fn habits(&self) -> &'static Habits {
-        &Habits::USUAL
+    fn quirks(&self) -> &'static Quirks {
+        &Quirks::USUAL
     }
 
     fn parse(&self, _driver: Driver, script: Command) -> Result<Invocation, Declined> {
@@ -50,7 +50,7 @@ impl Rules for KokkosScript {
         }
         // It prints warnings of its own, about flags that it then leaves out.
         invocation.key_notes.extend(script.args.iter().cloned().chain([shown.stdout.into(), shown.stderr.into()]));
-        invocation.front = Some(script);
+        invocation.wrapper_script = Some(script);
         Ok(invocation)
     }
 
@@ -62,7 +62,7 @@ impl Rules for KokkosScript {
         Err(Reason::Compiler.with("a script is read as the nvcc that it runs"))
     }
 
-    fn glance(&self, _invocation: &Invocation) -> Result<Vec<BString>, Declined> {
+    fn per_call_fingerprint(&self, _invocation: &Invocation) -> Result<Vec<BString>, Declined> {
         Ok(Vec::new())
     }
 }

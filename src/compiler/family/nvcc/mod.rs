@@ -12,7 +12,7 @@ pub(super) use kokkos_script::KokkosScript;
 
 use crate::bytes::{as_path, concat, lines_after};
 use crate::compiler::ask::ask;
-use crate::compiler::family::{Habits, Rules};
+use crate::compiler::family::{Quirks, Rules};
 use crate::compiler::flags::{Dep, Role};
 use crate::compiler::response::ResponseFiles;
 use crate::compiler::{Arg, Driver, Family, Invocation, Language, Steps, Toolchain, gnu_flags};
@@ -30,18 +30,18 @@ const VARIABLES: &[&str] = &[
     "NVCC_WRAPPER_SHOW_COMMANDS_BEING_RUN",
 ];
 
-const HABITS: Habits = Habits {
+const QUIRKS: Quirks = Quirks {
     variables: VARIABLES,
     // It hashes the source's absolute path into symbol names.
     shows_every_path: true,
-    ..Habits::USUAL
+    ..Quirks::USUAL
 };
 
 pub struct Nvcc;
 
 impl Rules for Nvcc {
-    fn habits(&self) -> &'static Habits {
-        &HABITS
+    fn quirks(&self) -> &'static Quirks {
+        &QUIRKS
     }
 
     fn split(&self, words: &[BString], files: &mut ResponseFiles) -> Result<Vec<Arg>, Declined> {
@@ -55,7 +55,7 @@ impl Rules for Nvcc {
 
     fn adjust(&self, invocation: &mut Invocation, config: &Config) -> Result<(), Declined> {
         // Behind a project's script the command is not ours to change.
-        let is_ours = invocation.front.is_none();
+        let is_ours = invocation.wrapper_script.is_none();
         let original = invocation.args.clone();
         if config.repair && is_ours {
             repairs::forward_foreign_flags(invocation);
@@ -103,7 +103,7 @@ impl Rules for Nvcc {
         Ok(toolchain)
     }
 
-    fn glance(&self, invocation: &Invocation) -> Result<Vec<BString>, Declined> {
+    fn per_call_fingerprint(&self, invocation: &Invocation) -> Result<Vec<BString>, Declined> {
         // `-arch=native` depends on the GPUs that are plugged in.
         let is_native = invocation.values(Role::Target).any(|value| value == "native");
         if !is_native && !invocation.driver.is_wrapper {
@@ -123,8 +123,8 @@ impl Rules for Nvcc {
         let moved = invocation.args.iter().any(|arg| matches!(arg.name, "-odir" | "--output-directory"));
         let request = invocation.depfile.as_ref().filter(|_| !moved);
         steps.rewrite_depfile = config.repair && request.is_some();
-        if let Some(front) = &invocation.front {
-            steps.compile = front.clone();
+        if let Some(script) = &invocation.wrapper_script {
+            steps.compile = script.clone();
             steps.list = request.is_none().then(|| invocation.list_command(spare_depfile));
             return steps;
         }

@@ -1,7 +1,7 @@
 //! Look-ups that a directive does not spell out: `#include MACRO`, and `__has_include` with its wrappers.
 
-use super::Untraced;
-use super::follow::Tracer;
+use super::Unscanned;
+use super::follow::Scanner;
 use crate::bytes::{as_bytes, as_path, split_path};
 use crate::inputs::Fact;
 use crate::inputs::directives::{self, Operand, Probe};
@@ -11,7 +11,7 @@ use crate::reason::{Declined, Reason};
 use bstr::{BString, ByteSlice};
 use foldhash::{HashMap, HashSet};
 
-impl Tracer<'_> {
+impl Scanner<'_> {
     fn texts(&self) -> impl Iterator<Item = &[u8]> {
         self.inputs.files.iter().map(|file| file.text.as_slice()).chain([self.reading.macros.as_slice()])
     }
@@ -44,7 +44,7 @@ impl Tracer<'_> {
         words(name).any(|word| self.texts().any(|text| !directives::definitions(text, word).is_empty()))
     }
 
-    pub fn follow_macros(&mut self) -> Result<(), Untraced> {
+    pub fn follow_macros(&mut self) -> Result<(), Unscanned> {
         let mut expansions = HashMap::default();
         let mut opaque_folders = HashSet::default();
         for (include, site) in self.computed.clone() {
@@ -58,7 +58,7 @@ impl Tracer<'_> {
             }
         }
         if !opaque_folders.is_empty() && !self.complete && !self.inputs.found_gch {
-            return Err(Untraced::NeedsCompleteListing);
+            return Err(Unscanned::NeedsCompleteListing);
         }
         for folder in opaque_folders {
             self.include_whatever_was_listed(&folder)?;

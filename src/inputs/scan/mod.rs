@@ -11,7 +11,7 @@ use super::{Fact, Moment, SearchPath, Stamp, Stamps};
 use crate::digest::Digest;
 use crate::reason::Declined;
 use bstr::BString;
-use follow::Tracer;
+use follow::Scanner;
 
 /// What the command line says about a compile's inputs.
 #[derive(Clone, Debug, Default)]
@@ -65,31 +65,31 @@ pub struct Inputs {
     pub found_gch: bool,
 }
 
-pub enum Untraced {
+pub enum Unscanned {
     /// A macro names a header, and only a complete listing can show which.
     NeedsCompleteListing,
     Declined(Declined),
 }
 
-impl From<Declined> for Untraced {
+impl From<Declined> for Unscanned {
     fn from(declined: Declined) -> Self {
         Self::Declined(declined)
     }
 }
 
-pub fn trace(reading: &Reading, listing: Listing, stamps: &Stamps, started: Moment) -> Result<Inputs, Untraced> {
-    let mut tracer = Tracer::new(reading, listing, stamps, started)?;
-    tracer.follow_source()?;
+pub fn scan(reading: &Reading, listing: Listing, stamps: &Stamps, started: Moment) -> Result<Inputs, Unscanned> {
+    let mut scanner = Scanner::new(reading, listing, stamps, started)?;
+    scanner.follow_source()?;
     // Macros and wrappers of __has_include may be defined in files that only they lead to.
     loop {
-        let known = tracer.visited.len();
-        tracer.follow_macros()?;
-        tracer.drain()?;
-        if tracer.visited.len() == known {
+        let known = scanner.visited.len();
+        scanner.follow_macros()?;
+        scanner.drain()?;
+        if scanner.visited.len() == known {
             break;
         }
     }
-    tracer.follow_probes()?;
-    tracer.take_unreached()?;
-    tracer.finish()
+    scanner.follow_probes()?;
+    scanner.take_unreached()?;
+    scanner.finish()
 }

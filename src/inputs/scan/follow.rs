@@ -1,6 +1,6 @@
 //! Follows the includes that name their header, and gathers the facts.
 
-use super::{Inputs, Listing, Reading, SourceFile, Untraced};
+use super::{Inputs, Listing, Reading, SourceFile, Unscanned};
 use crate::bytes::{as_path, concat, split_path};
 use crate::digest::Digest;
 use crate::inputs::assembler::has_assembler_input;
@@ -18,7 +18,7 @@ use std::os::unix::fs::OpenOptionsExt;
 /// A larger file is no source text that a person wrote, and is not worth holding in memory.
 const MAX_FILE_BYTES: u64 = 512 << 20;
 
-pub(super) struct Tracer<'a> {
+pub(super) struct Scanner<'a> {
     pub reading: &'a Reading,
     pub complete: bool,
     stamps: &'a Stamps,
@@ -57,7 +57,7 @@ impl Site {
     }
 }
 
-impl<'a> Tracer<'a> {
+impl<'a> Scanner<'a> {
     pub fn new(
         reading: &'a Reading,
         listing: Listing<'a>,
@@ -276,7 +276,7 @@ impl<'a> Tracer<'a> {
         unreached.into_iter().try_for_each(|found| self.reach(found))
     }
 
-    pub fn finish(mut self) -> Result<Inputs, Untraced> {
+    pub fn finish(mut self) -> Result<Inputs, Unscanned> {
         if has_assembler_input(&self.reading.macros) {
             return Err(Reason::AssemblerInput.with("a macro on the command line").into());
         }
