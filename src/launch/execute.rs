@@ -2,11 +2,11 @@
 
 use super::farm::with_prefix;
 use super::plan::Plan;
+use super::with_pch::{PchCompile, PchKind, PchMiss};
 use crate::bytes::{as_bytes, as_path};
 use crate::compiler::{Clock, ClockWatch, Steps};
 use crate::inputs::{Inputs, Listing, Stamp};
 use crate::journal::PchUse;
-use crate::pch::{Compile, PchHistory, Prefix};
 use crate::process::Finished;
 use crate::reason::{Declined, Reason};
 use bstr::{BString, ByteSlice};
@@ -21,8 +21,7 @@ pub struct Compiled {
     pub read: Result<(Vec<BString>, Inputs), Declined>,
     /// What the bare compiler took, or would have.
     pub bare_ms: u64,
-    /// How many of the source's directives came from a PCH.
-    pub pch_directives: usize,
+    pub pch_kind: PchKind,
 }
 
 pub struct Execution<'a> {
@@ -30,49 +29,30 @@ pub struct Execution<'a> {
     pub steps: &'a Steps,
     pub outputs: &'a Outputs,
     pub scratch: &'a Path,
-    pub trace: &'a dyn Fn(Listing) -> Result<Inputs, Declined>,
+    pub trace: &'a dyn Fn(Listing, &[BString]) -> Result<Inputs, Declined>,
 }
 
 impl Execution<'_> {
-    pub fn run(
-        &self,
-        pch: &Compile,
-        prefix: &Result<Prefix, String>,
-        pch_history: &mut PchHistory,
-    ) -> io::Result<(Compiled, PchUse)> {
-        let why_not = match prefix.clone().and_then(|prefix| self.with_pch(pch, &prefix, pch_history)) {
-            Ok(done) => return Ok(done),
+    pub fn run(&self, pch: &mut PchMiss) -> io::Result<(Compiled, PchUse)> {
+        let scan = |files: &[BString], forced: &[BString]| {
+            (self.trace)(Listing { files, complete: self.steps.complete }, forced)
+        };
+        let why_not = match pch.compile(self.scratch, &scan) {
+            Ok(PchCompile { finished, read, kind, name, bare_ms }) => {
+                return Ok((Compiled { finished, read, bare_ms, pch_kind: kind }, PchUse::Used(name)));
+            }
             Err(why_not) => why_not,
         };
         self.outputs.remove_written();
         let compiled = self.bare().inspect_err(|_| self.outputs.remove_written())?;
         let complains_of = |sign: &[u8]| compiled.finished.stderr.contains_str(sign);
-        if compiled.finished.status.success() {
-            pch_history.note_bare_compile(&compiled.finished);
-        } else if complains_of(as_bytes(self.scratch)) || complains_of(b"No space left") {
+        if !compiled.finished.status.success()
+            && (complains_of(as_bytes(self.scratch)) || complains_of(b"No space left"))
+        {
             // The failure may be ours: the listing goes to a folder that can fill up or be deleted.
             return Err(io::Error::other("the compiler could not write to the cache folder"));
         }
         Ok((compiled, PchUse::Unused(why_not)))
-    }
-
-    fn with_pch(
-        &self,
-        pch: &Compile,
-        prefix: &Prefix,
-        pch_history: &mut PchHistory,
-    ) -> Result<(Compiled, PchUse), String> {
-        let started = Instant::now();
-        let loaded = pch.run_with_pch(prefix, pch_history, self.scratch)?;
-        let bare_ms = started.elapsed().as_millis() as u64 + loaded.saved_ms;
-        let read = self.read(Ok(loaded.listed.clone()));
-        if let Ok((_, inputs)) = &read {
-            pch.confirm(&loaded, inputs, pch_history)?;
-        }
-        Ok((
-            Compiled { finished: loaded.finished, read, bare_ms, pch_directives: loaded.length },
-            PchUse::Used(loaded.name),
-        ))
     }
 
     fn bare(&self) -> io::Result<Compiled> {
@@ -89,12 +69,12 @@ impl Execution<'_> {
             listed = Err(Reason::Clock.into());
         }
         let bare_ms = started.elapsed().as_millis() as u64;
-        Ok(Compiled { finished, read: self.read(listed), bare_ms, pch_directives: 0 })
+        Ok(Compiled { finished, read: self.read(listed), bare_ms, pch_kind: PchKind::NONE })
     }
 
     fn read(&self, listed: Result<Vec<BString>, Declined>) -> Result<(Vec<BString>, Inputs), Declined> {
         let listed = listed?;
-        let inputs = (self.trace)(Listing { files: &listed, complete: self.steps.complete })?;
+        let inputs = (self.trace)(Listing { files: &listed, complete: self.steps.complete }, &[])?;
         Ok((listed, inputs))
     }
 }

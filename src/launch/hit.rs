@@ -73,7 +73,7 @@ pub fn check_facts(manifest: &Manifest, plan: &Plan, cache: &Cache) -> Result<()
 }
 
 pub fn check_conditions(manifest: &Manifest, plan: &Plan) -> Result<(), Cause> {
-    if manifest.made_with_auto_pch && !crate::pch::automatic_is_allowed(&plan.config) {
+    if !manifest.pch_kind.may_be_served(&plan.config) {
         Err(Cause::MadeWithPch)
     } else if manifest.presentation.is_some_and(|stored| stored != presentation()) {
         Err(Cause::Presentation)

@@ -19,7 +19,7 @@ pub struct Manifest {
     pub side_outputs: Vec<bool>,
     /// What the bare compiler takes.
     pub compile_ms: u64,
-    pub made_with_auto_pch: bool,
+    pub pch_kind: super::with_pch::PchKind,
     /// The terminal and locale, if anything was printed.
     pub presentation: Option<Digest>,
     /// Where it was made.
@@ -79,7 +79,7 @@ impl Manifest {
         let covers_place = self.reach == Reach::AnyCheckout || self.anchors == old.anchors;
         covers_place
             && self.presentation == old.presentation
-            && self.made_with_auto_pch <= old.made_with_auto_pch
+            && (self.pch_kind == old.pch_kind || self.pch_kind == super::with_pch::PchKind::NONE)
             && self.facts == old.facts
     }
 

@@ -7,12 +7,11 @@ use super::plan::Plan;
 use super::record;
 use super::same_tokens::SameTokens;
 use super::served::Served;
-use super::with_pch::{BuildPch, PchPlan};
+use super::with_pch::PchMiss;
 use crate::bytes::as_bytes;
 use crate::cache::Cache;
-use crate::config::PchMode;
 use crate::inputs::Listing;
-use crate::journal::{Cause, Outcome};
+use crate::journal::{Cause, Outcome, PchUse};
 use crate::process::survive;
 use crate::reason::Declined;
 use std::process::ExitStatus;
@@ -37,16 +36,15 @@ pub fn compile(
     // Passes that print side by side must run again in order, which is worse than no threads.
     steps.threads.take_if(|_| previous.is_some_and(|seen| seen.printed_or_failed(plan, cache)));
     let outputs = Outputs::before(plan);
-    let pch_plan = PchPlan::new(plan, cache);
-    let (pch, prefix) = (pch_plan.compile(), pch_plan.prefix());
-    let mut pch_history = previous.map(|seen| seen.pch.clone()).unwrap_or_default();
-    let trace = |listing: Listing| record::scan(plan, key, cache, listing);
+    let mut pch = PchMiss::new(plan, cache);
+    let trace =
+        |listing: Listing, forced: &[bstr::BString]| record::scan_with_forced(plan, key, cache, listing, forced);
     let execution = Execution { plan, steps: &steps, outputs: &outputs, scratch: scratch.path(), trace: &trace };
-    let (mut compiled, pch_use) = execution.run(&pch, &prefix, &mut pch_history)?;
+    let (mut compiled, pch_use) = execution.run(&mut pch)?;
     compiled.finished.print();
     super::farm::drop_own_messages(&plan.config.prefix, &mut compiled.finished.stderr);
 
-    let bare_ms = if compiled.pch_directives > 0 { compiled.bare_ms } else { 0 };
+    let bare_ms = if matches!(pch_use, PchUse::Used(_)) { compiled.bare_ms } else { 0 };
     let mut served = Served { outcome: Outcome::Miss(cause.clone()), bare_ms, pch: Some(pch_use) };
     if plan.config.read_only {
         return Ok((served, compiled.finished.status));
@@ -57,7 +55,7 @@ pub fn compile(
         cwd: plan.place.cwd.clone(),
         fingerprint: None,
         written: 0,
-        pch: pch_history,
+        unused: Default::default(),
         tokens: previous.and_then(|seen| seen.tokens.clone()),
     };
     // The compiler has spoken, so from here on it must not run again.
@@ -69,17 +67,10 @@ pub fn compile(
             let is_alike = |old: &Seen| old.fingerprint == seen.fingerprint && old.key.differs_only_in_text(key);
             let to_no_effect = was_edited && previous.is_some_and(is_alike);
             same_tokens.learn(&manifest, inputs, to_no_effect, &mut seen.tokens);
-            let automatic = prefix
-                .ok()
-                .filter(|prefix| !prefix.forced && plan.config.pch == PchMode::Auto && seen.pch.avoid.is_none());
-            let cpu_ms = compiled.finished.cpu.as_millis() as u64;
-            if let Some(due) =
-                automatic.and_then(|prefix| pch.observe(&prefix, inputs, cpu_ms, compiled.pch_directives))
-            {
-                cache.detach(&BuildPch { called: plan.called.clone(), prefix: due });
-            }
         }
     });
+    let stored = compiled.read.as_ref().ok().filter(|_| matches!(served.outcome, Outcome::Miss(_)));
+    survive(|| pch.learn(&compiled.finished, stored.map(|(_, inputs)| inputs)));
     survive(|| history.save(seen, plan, cache));
     Ok((served, compiled.finished.status))
 }

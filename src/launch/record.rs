@@ -36,7 +36,7 @@ pub fn store<'a>(
             .write_bundle(&files.chain([Part::Bytes(stdout), Part::Bytes(stderr)]).collect::<Vec<_>>())?,
         side_outputs: written[1..].to_vec(),
         compile_ms: compiled.bare_ms,
-        made_with_auto_pch: compiled.pch_directives > 0 && plan.forced_header.is_none(),
+        pch_kind: compiled.pch_kind,
         presentation: printed.then(presentation),
         anchors: plan.place.anchors.clone(),
         reach: checkouts::reach(plan, inputs, printed),
@@ -50,13 +50,25 @@ pub fn store<'a>(
 
 /// The facts of a compile or preprocessor run that has just ended, if its key still describes it.
 pub fn scan(plan: &Plan, key: &Key, cache: &Cache, listing: Listing) -> Result<Inputs, Declined> {
+    scan_with_forced(plan, key, cache, listing, &[])
+}
+
+/// `forced` are headers that a PCH put before the command line's own.
+pub fn scan_with_forced(
+    plan: &Plan,
+    key: &Key,
+    cache: &Cache,
+    listing: Listing,
+    forced: &[BString],
+) -> Result<Inputs, Declined> {
     let invocation = &plan.invocation;
     let named = invocation.named_inputs(&plan.place.cwd)?;
     let was_touched = |path: &&BString| Stamp::of(as_path(path)).is_some_and(|stamp| stamp.changed_since(plan.started));
     if let Some(path) = named.iter().chain(&invocation.response_files).find(was_touched) {
         return Err(Reason::InputChanged.with(path));
     }
-    let reading = inputs::Reading { named, ..invocation.reading(&plan.identity.toolchain) };
+    let mut reading = inputs::Reading { named, ..invocation.reading(&plan.identity.toolchain) };
+    reading.forced.splice(..0, forced.iter().cloned());
     let mut inputs = match inputs::scan(&reading, listing, &cache.stamps, plan.started) {
         Ok(inputs) => inputs,
         Err(Unscanned::Declined(declined)) => return Err(declined),

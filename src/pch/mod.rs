@@ -52,6 +52,19 @@ pub struct PchHistory {
 }
 
 impl PchHistory {
+    fn entry(compile: &Compile) -> crate::store::Entry {
+        let Invocation { source, output, .. } = compile.invocation;
+        catalogue::note(Hasher::new("pch history").add(compile.cwd).add(source).add(output).finish())
+    }
+
+    pub fn load(compile: &Compile) -> Self {
+        compile.store.read(Self::entry(compile)).unwrap_or_default()
+    }
+
+    pub fn save(&self, compile: &Compile) {
+        let _ = compile.store.write(Self::entry(compile), self);
+    }
+
     pub fn note_bare_compile(&mut self, finished: &crate::process::Finished) {
         self.bare_cpu_ms = Some(finished.cpu.as_millis() as u64);
         // The warning that the PCH was avoided for has been mended.

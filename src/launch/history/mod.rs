@@ -26,7 +26,8 @@ pub struct Seen {
     pub fingerprint: Option<Digest>,
     /// The store's count of bytes written, at the time. `save` fills it in.
     pub written: u64,
-    pub pch: crate::pch::PchHistory,
+    /// Keeps the stored layout.
+    pub unused: (Option<u64>, Option<Digest>, bool),
     pub tokens: Option<TokenHistory>,
 }
 
