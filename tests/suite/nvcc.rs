@@ -10,6 +10,8 @@ use bstr::ByteSlice;
 use sdfg_launch::journal::{Cause, Outcome, Via};
 use sdfg_launch::reason::Reason;
 
+/// CUDA 13.5, beside 12.6 and 13.2.
+pub const NEWEST: &str = "nvcc/nvidia/cu13/bin/nvcc";
 pub const TWO_GPUS: &str = "-gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90";
 
 /// Each pass reads a header that no other does.

@@ -181,3 +181,14 @@ fn a_projects_own_script_is_cached_by_what_it_would_run() {
     }
     assert!(sandbox.read("a.d").contains("v.h"));
 }
+
+#[test]
+fn a_flag_stays_with_its_value_in_the_next_word() {
+    let sandbox = with_wrapper(&need!("cuda13/bin/nvcc"));
+    sandbox.write("main.cpp", "int main() {}\n");
+    sandbox.write("unused.cpp", "extern \"C\" void pulled_in() {}\n");
+    sandbox.run("sh -c 'g++ -c main.cpp unused.cpp && ar rc libunused.a unused.o'");
+    sandbox.run("nvcc_wrapper -arch=sm_80 main.o -z now -u pulled_in -e _start libunused.a -o program");
+    let shown = sandbox.run("readelf --dynamic --syms program");
+    assert!(shown.contains("BIND_NOW") && shown.contains("pulled_in"), "{shown}");
+}

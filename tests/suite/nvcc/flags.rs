@@ -1,6 +1,6 @@
 //! Host flags on their way through nvcc.
 
-use super::launch;
+use super::{NEWEST, launch};
 use crate::need;
 use crate::sandbox::Sandbox;
 use sdfg_launch::reason::Reason;
@@ -21,8 +21,8 @@ const AWKWARD: [&str; 13] = [
     "-Ia b,c#d",
 ];
 
-fn both_releases(story: impl Fn(&str, Sandbox)) {
-    for nvcc in [need!("cuda12/bin/nvcc"), need!("cuda13/bin/nvcc")] {
+fn each_release(story: impl Fn(&str, Sandbox)) {
+    for nvcc in [need!("cuda12/bin/nvcc"), need!("cuda13/bin/nvcc"), need!(NEWEST)] {
         let sandbox = Sandbox::new();
         sandbox.write("a.cpp", "int a;\n");
         story(&nvcc, sandbox);
@@ -36,7 +36,7 @@ fn logging_host(sandbox: &Sandbox) -> String {
 
 #[test]
 fn awkward_host_flags_arrive_intact() {
-    both_releases(|nvcc, mut sandbox| {
+    each_release(|nvcc, mut sandbox| {
         let host = logging_host(&sandbox);
         sandbox.set("SDFG_LAUNCH_NVCC_HOST_FLAGS", shlex::try_join(AWKWARD).unwrap());
         let line = format!("{nvcc} -ccbin {host} -c a.cpp");
@@ -49,7 +49,7 @@ fn awkward_host_flags_arrive_intact() {
 
 #[test]
 fn a_projects_flags_lose_their_warnings_and_a_repeated_pic() {
-    both_releases(|nvcc, mut sandbox| {
+    each_release(|nvcc, mut sandbox| {
         sandbox.set("SDFG_LAUNCH_NVCC_HOST_FLAGS", "-std=c++14 -fPIC -Wall -Wextra -O3 -march=native -pedantic -fPIC");
         let shown = |flags| sandbox.run(&format!("sdfg-launch --dry-run {nvcc} {flags}-c a.cpp"));
         let rest = "-Xcompiler -O3 -Xcompiler -march=native\n";
@@ -60,7 +60,7 @@ fn a_projects_flags_lose_their_warnings_and_a_repeated_pic() {
 
 #[test]
 fn refused_host_flags_are_forwarded_unless_repair_is_off() {
-    both_releases(|nvcc, mut sandbox| {
+    each_release(|nvcc, mut sandbox| {
         sandbox.write(
             "a.cpp",
             "#include \"v.h\"\n#if defined __STRICT_ANSI__ || !defined __OPTIMIZE_SIZE__\n#error\n#endif\n",
@@ -83,8 +83,8 @@ fn refused_host_flags_are_forwarded_unless_repair_is_off() {
 
 #[test]
 fn a_flag_that_nothing_takes_fails_as_it_does_bare() {
-    both_releases(|nvcc, sandbox| {
-        for flag in ["-fno-such-flag", "-Wsuch-warning", "--nonsense", "/showIncludes", "-march=none", "-std=gnu++23"] {
+    each_release(|nvcc, sandbox| {
+        for flag in ["-fno-such-flag", "-Wsuch-warning", "--nonsense", "/showIncludes", "-march=none", "-std=gnu++99"] {
             let line = format!("{nvcc} {flag} -c a.cpp");
             assert_eq!(sandbox.fails(&format!("sdfg-launch {line}")), sandbox.fails(&line));
         }
@@ -93,7 +93,7 @@ fn a_flag_that_nothing_takes_fails_as_it_does_bare() {
 
 #[test]
 fn what_nvccs_shell_would_expand_is_not_cached() {
-    both_releases(|nvcc, mut sandbox| {
+    each_release(|nvcc, mut sandbox| {
         sandbox.write("a.cpp", "int a = V;\n");
         sandbox.set("NUMBER", "1");
         for flag in ["'-DV=$NUMBER'", r"'-DV=\$NUMBER'", "-Xcompiler '-DV=\"$NUMBER\"'"] {
@@ -104,7 +104,7 @@ fn what_nvccs_shell_would_expand_is_not_cached() {
 
 #[test]
 fn options_files_and_lists_are_read_as_nvcc_reads_them() {
-    both_releases(|nvcc, sandbox| {
+    each_release(|nvcc, sandbox| {
         sandbox.write("a.cpp", "#include <v.h>\nconst char *a = S; int b = V;\n");
         sandbox.write("later/v.h", "#define V 1\n");
         sandbox.write("inner", "-I\"fi rst,later\"\r\n");
@@ -128,4 +128,37 @@ fn the_gpu_of_this_machine_is_asked_for_every_time() {
     let sandbox = Sandbox::new();
     sandbox.write("a.cpp", "int a;\n");
     sandbox.warm(&format!("{nvcc} -arch=native -c a.cpp"));
+}
+
+#[test]
+fn a_flag_of_a_newer_nvcc_is_not_taken_from_it() {
+    let (older, newest) = (need!("cuda13/bin/nvcc"), need!(NEWEST));
+    let sandbox = Sandbox::new();
+    sandbox.write("a.cu", "__global__ void k(int *x, long long v) { *x = v; }\n");
+    let line = format!("{newest} -Wconversion -Werror all-warnings -ptx a.cu");
+    assert_eq!(sandbox.fails(&format!("sdfg-launch {line}")), sandbox.fails(&line));
+    let repaired = sandbox.run(&format!("sdfg-launch --dry-run {older} -Wconversion -c a.cu"));
+    assert!(repaired.contains("-Xcompiler -Wconversion"), "{repaired}");
+}
+
+#[test]
+fn device_lto_and_known_lists_for_ptxas_are_cached() {
+    each_release(|nvcc, sandbox| {
+        let lto = "--generate-code=arch=compute_80,code=[compute_80,lto_80] -rdc=true";
+        sandbox.warm(&format!("{nvcc} {lto} --ptxas-options=--warn-on-local-memory-usage,--warn-on-spills -c a.cpp"));
+    });
+}
+
+#[test]
+fn a_project_file_cannot_name_a_program_for_the_host_compiler() {
+    let nvcc = need!("cuda13/bin/nvcc");
+    let mut sandbox = Sandbox::new();
+    sandbox.write("a.cpp", "int a;\n");
+    sandbox.write("sdfg-launch.toml", "nvcc_host_flags = '-O2 --prefix=./tools/'");
+    let line = format!("sdfg-launch --dry-run {nvcc} -c a.cpp");
+    let refused = sandbox.observe(&line);
+    assert_eq!(refused.stdout, format!("{nvcc} -c a.cpp\n"));
+    assert!(refused.stderr.contains("may not put --prefix=./tools/ in nvcc_host_flags"), "{}", refused.stderr);
+    sandbox.set("SDFG_LAUNCH_NVCC_HOST_FLAGS", "--prefix=./mine/");
+    assert!(sandbox.run(&line).contains("-Xcompiler --prefix=./mine/"));
 }

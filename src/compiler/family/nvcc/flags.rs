@@ -1,6 +1,7 @@
 //! nvcc's command line.
 
 use super::quoting::{from_options_file, quote_host_word};
+use super::tool_flags;
 use crate::compiler::flags::{self, Arg, Dep, Flag, Role, Search, Takes};
 use crate::compiler::gnu_flags;
 use crate::compiler::response::{ResponseFiles, split_words};
@@ -18,6 +19,7 @@ pub const HOST_OPTIONS: &str = "-Xcompiler";
 macro_rules! table {
     ($($takes:ident $role:expr => $($spelling:literal)*;)*) => { &[$($(Flag($spelling, $takes, $role),)*)*] };
 }
+pub(super) use table;
 
 #[rustfmt::skip]
 const FLAGS: &[Flag] = table! {
@@ -140,18 +142,13 @@ pub fn without_gnu(standard: &[u8]) -> Option<BString> {
 }
 
 fn refine(mut arg: Arg) -> Arg {
-    let names_a_file = ["/", "-o", "file", "keep", "time"].iter().any(|sign| arg.value.contains_str(sign));
     match (arg.name, arg.role) {
         ("--compiler-options" | "-Xcompiler", _) => arg.name = HOST_OPTIONS,
-        ("--ptxas-options" | "-Xptxas" | "-Xcudafe" | "-Xfatbin" | "-Xcicc", _)
-            if names_a_file && !arg.value.contains_str("--opt-level") =>
-        {
-            arg.role = UNKNOWN
-        }
         // These reach no shell, or are judged item by item.
         ("-Xlinker" | "--linker-options", _) | (_, Role::Dep(_) | Role::Search(_) | Force | Define | Undefine) => {}
         // nvcc pastes values into shell commands, where these would read the environment or run something.
         _ if arg.value.find_byteset("$`").is_some() => arg.role = UNKNOWN,
+        (name, _) if tool_flags::are_known(name, &arg.value) == Some(false) => arg.role = UNKNOWN,
         _ => {}
     }
     arg

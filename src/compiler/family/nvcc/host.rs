@@ -8,36 +8,11 @@ use crate::compiler::ask::answer;
 use crate::compiler::flags::{Role, Search};
 use crate::compiler::response::{ResponseFiles, split_words};
 use crate::compiler::{Arg, Driver, Invocation, Language, Toolchain, gnu_flags};
-use crate::config::Config;
 use crate::process::Command;
 use crate::reason::{Declined, Reason};
-use bstr::{BString, ByteSlice};
+use bstr::BString;
 
 const FLAG_VARIABLES: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
-
-/// `nvcc_host_flags`, which may be a project's C++ flags as they are.
-pub fn configured_flags(invocation: &Invocation, config: &Config) -> Vec<BString> {
-    let mut has_pic = invocation.hidden.iter().any(|arg| arg.words == ["-fPIC"]);
-    let mut wanted = |arg: &Arg| {
-        // On the code that nvcc generates, warnings are noise.
-        let is_warning = matches!(arg.name, "-W" | "-w" | "-pedantic" | "--pedantic") && !arg.value.starts_with(b"l,")
-            || arg.role == Role::ChecksFolders;
-        // A project's file can set this, and must not name a program to run.
-        let loads_code = arg.role == Role::TargetPath
-            || ["-fplugin", "-fpass-plugin", "-wrapper", "-Xclang", "@"]
-                .iter()
-                .any(|start| arg.words[0].starts_with_str(start));
-        let repeats_pic = arg.words == ["-fPIC"] && std::mem::replace(&mut has_pic, true);
-        // nvcc must parse the library's headers under the standard that they were preprocessed for.
-        let sets_standard = matches!(arg.name, "-std=" | "--std");
-        !is_warning && !loads_code && !repeats_pic && !sets_standard && !matches!(arg.role, Role::Source | Role::Dep(_))
-    };
-    gnu_flags::split(&[], &config.nvcc_host_flags)
-        .into_iter()
-        .filter(|arg| wanted(arg))
-        .flat_map(|arg| arg.words)
-        .collect()
-}
 
 /// What else reaches nvcc or its host compiler: flags from variables, the items of lists, and host flags.
 pub fn unpack(invocation: &Invocation) -> Result<Vec<Arg>, Declined> {
@@ -87,6 +62,7 @@ pub fn probe(invocation: &Invocation, plan: &DryRun) -> Result<Toolchain, Declin
     let (source, language) = if invocation.language == Language::C { ("probe.c", "c") } else { ("probe.cpp", "c++") };
     let command = Command { program, name: None, args: Vec::new(), ..invocation.command.clone() };
     if !repairs.is_empty() {
+        gnu_flags::split(&[], &repairs).iter().try_for_each(|repaired| check_refused(invocation, repaired))?;
         // Compiled, as gcc judges some flags only then. With side files it would leave some behind.
         let harmless = gnu_flags::split(&[], &repairs).into_iter().filter(|arg| !matches!(arg.role, Role::Side(_)));
         let check = ["-fsyntax-only", "-w", "-x", language, "/dev/null"];
@@ -102,4 +78,13 @@ pub fn probe(invocation: &Invocation, plan: &DryRun) -> Result<Toolchain, Declin
     toolchain.host = Some(driver.family);
     toolchain.clock = driver.rules().quirks().clock_behind_wrapper;
     Ok(toolchain)
+}
+
+/// A flag that our table lacks may be one of this release's own, and is then not ours to repair.
+fn check_refused(invocation: &Invocation, repaired: &Arg) -> Result<(), Declined> {
+    let nvcc = invocation.command_with(|arg| arg.role == Role::TargetPath);
+    match DryRun::of(nvcc.args(DryRun::PROBE).args(&repaired.words)) {
+        Ok(_) => Err(Reason::Flag.with(repaired.text())),
+        Err(_) => Ok(()),
+    }
 }

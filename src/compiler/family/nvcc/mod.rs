@@ -1,11 +1,13 @@
 //! nvcc, which preprocesses once for the host and once per architecture, through a host compiler.
 
+mod configured;
 mod flags;
 mod host;
 mod kokkos_script;
 mod plan;
 mod quoting;
 mod repairs;
+mod tool_flags;
 pub mod wrapper;
 
 pub(super) use kokkos_script::KokkosScript;
@@ -67,7 +69,7 @@ impl Rules for Nvcc {
         repairs::settle_depfile_target(invocation);
         invocation.hidden = host::unpack(invocation)?;
         let extra: Vec<_> =
-            host::configured_flags(invocation, config).iter().flat_map(|flag| forward(flag).words).collect();
+            configured::host_flags(invocation, config)?.iter().flat_map(|flag| forward(flag).words).collect();
         if !extra.is_empty() && is_ours {
             invocation.add(&extra)?;
             invocation.hidden = host::unpack(invocation)?;

@@ -14,8 +14,12 @@ pub struct DryRun {
 }
 
 impl DryRun {
+    /// What stands in for the source and the output.
+    pub const PROBE: [&str; 6] = ["-x", "cu", "-c", "/dev/null", "-o", "probe.o"];
+
     pub fn of(nvcc: Command) -> Result<Self, Declined> {
-        let report = answer(nvcc.args(["--dryrun"]))?.stderr;
+        // It goes first, where no flag can take it for its value.
+        let report = answer(Command { args: [vec!["--dryrun".into()], nvcc.args].concat(), ..nvcc })?.stderr;
         let commands = lines_after(&report, "#$ ")
             .filter_map(split_shell_line)
             .filter(|words| words.len() > 1 && !words[0].contains(&b'='))
@@ -27,9 +31,10 @@ impl DryRun {
         Ok(plan)
     }
 
-    /// For an empty CUDA source.
+    /// For an empty CUDA source. `nvcc` has only the target flags, of which `code=lto_80` needs one more.
     pub fn of_probe(nvcc: Command) -> Result<Self, Declined> {
-        Self::of(nvcc.args(["-x", "cu", "-c", "/dev/null", "-o", "probe.o"]))
+        let probe = nvcc.args(Self::PROBE);
+        Self::of(probe.clone()).or_else(|declined| Self::of(probe.args(["-rdc=true"])).map_err(|_| declined))
     }
 
     /// One run of the host compiler for each pass. There is at least one.

@@ -2,10 +2,11 @@
 
 mod link;
 
-use super::flags::{self as nvcc_flags, forward, without_gnu};
+use super::flags::{self as nvcc_flags, forward, table, without_gnu};
 use super::quoting::{host_words, quote_macro, quote_path};
 use crate::bytes::concat;
-use crate::compiler::flags::{self, Arg, Dep, Role, Search};
+use crate::compiler::flags::Takes::Separate;
+use crate::compiler::flags::{self, Arg, Dep, Flag, Role, Search};
 use crate::compiler::gnu_flags;
 use crate::compiler::response::ResponseFiles;
 use anyhow::{Result, anyhow};
@@ -23,6 +24,14 @@ const MEANT_FOR_THE_HOST: [&str; 6] = ["-v", "-e", "-time", "-frandom-seed", "-V
 /// Both compilers have these, though gcc's table knows them only by how they start.
 #[rustfmt::skip]
 const SHARED: [&str; 5] = ["-m64", "-Wreorder", "-Wno-deprecated-declarations", "-ftemplate-depth", "-ftemplate-backtrace-limit"];
+
+/// The flags of gcc and clang whose value is the next word, and which the cache has no need to know.
+#[rustfmt::skip]
+const WITH_VALUE: &[Flag] = table! {
+    Separate Role::Plain => "-z" "-u" "-e" "-T" "-Tbss" "-Tdata" "-Ttext" "-h" "-rpath" "--entry" "--force-link" "--for-linker"
+        "-Xpreprocessor" "-Xclang" "-mllvm" "-iprefix" "-iwithprefix" "-iwithprefixbefore" "-imultilib" "-include-pch"
+        "-aux-info" "-dumpbase" "-dumpbase-ext" "-dumpdir" "-wrapper" "-MJ" "--config" "--serialize-diagnostics";
+};
 
 /// A command line, sorted by who each part is for.
 #[derive(Default)]
@@ -63,7 +72,7 @@ impl Line {
             }
             let (mut as_nvcc, mut as_gcc) = (rest, rest);
             let nvcc = nvcc_flags::take(&mut as_nvcc).filter(|arg| !MEANT_FOR_THE_HOST.contains(&arg.name));
-            let gcc = flags::take(&[gnu_flags::FLAGS], &mut as_gcc);
+            let gcc = flags::take(&[WITH_VALUE, gnu_flags::FLAGS], &mut as_gcc);
             // gcc's table reads -lineinfo as a library, and -gencode as a kind of debug information.
             let is_nvccs = |arg: &Arg| gcc.as_ref().is_none_or(|gcc| arg.name.len() > gcc.name.len());
             match (nvcc, &gcc) {
