@@ -1,5 +1,8 @@
 //! The commands that examine, build and load a precompiled header, for gcc and clang.
 
+#[path = "pch_flags.rs"]
+mod pch_flags;
+
 use super::family::PchLoading;
 use super::pch_quirks::PchQuirks;
 use super::{Arg, Exposure, Invocation, Language, Role};
@@ -51,16 +54,19 @@ impl Invocation {
     }
 
     /// Why even a PCH of the source's own first lines might show in the outputs.
-    pub fn automatic_pch_obstacle(&self) -> Option<&'static str> {
-        let has_flag =
-            |text: &str| self.all_args().any(|arg| arg.text().contains_str(text) && !arg.text().starts_with(b"-Wno-"));
-        if self.exposure() == Exposure::Everything {
-            Some("a flag such as -flto, -fsanitize or --coverage puts more than code into the outputs")
-        } else if has_flag("unused-macros") || has_flag("-Weverything") {
-            Some("-Wunused-macros would miss what a PCH defines or uses")
-        } else {
-            None
+    pub fn automatic_pch_obstacle(&self) -> Option<String> {
+        let keeps_lto_code = self.pch_quirks().reorders_code;
+        if let Some(arg) = self.all_args().find(|arg| !pch_flags::is_safe(arg, keeps_lto_code)) {
+            return Some(format!("{} is not known to be safe with a PCH", arg.text()));
         }
+        (self.exposure() == Exposure::Everything).then(|| "a flag puts more than code into the outputs".into())
+    }
+
+    /// Whether clang looks for unused private fields, which it forgets in a PCH.
+    pub fn warns_of_private_fields(&self) -> bool {
+        let mut warnings =
+            self.all_args().flat_map(|arg| &arg.words).filter_map(|word| pch_flags::enabled_warning(word));
+        self.pch_quirks().reorders_code && warnings.any(pch_flags::covers_private_fields)
     }
 
     /// The flags that a PCH depends on, apart from macros.

@@ -113,9 +113,27 @@ impl Compile<'_> {
         let flaw = examine::find_flaw(prefix, &finished.stdout, &hazards)
             .or_else(|| (!finished.status.success()).then(|| last("fails when it is included twice")))
             .or_else(|| (read_clock || mentions_clock).then(|| last("follows a header that reads the clock")))
+            .or_else(|| self.lost_state(&inputs).map(|word| last(&format!("follows a header with `{word}`"))))
+            .or_else(|| {
+                (all_respelled && !prefix.forced)
+                    .then(|| last("follows a header whose path the PCH would spell differently"))
+            })
             .or_else(|| self.forgets_macro_warnings(&inputs).then(|| last("follows a header that deprecates a macro")))
             .or_else(|| leaves_macro_pushed(&inputs).then(|| last("follows a header that leaves a macro pushed")));
         Ok(Examined { inputs, listed, flaw })
+    }
+
+    /// A word in the project's own headers that may leave state which a PCH loses.
+    fn lost_state(&self, inputs: &Inputs) -> Option<&'static str> {
+        let is_own = |path: &BString| !self.toolchain.folders.iter().any(|folder| path.starts_with(folder));
+        let words = ["include_next", "__COUNTER__", "concept ", "optimize", "((pure))", "source_location"];
+        let mut own = inputs.files.iter().filter(|file| is_own(&file.path));
+        own.find_map(|file| {
+            words
+                .into_iter()
+                .chain(self.invocation.warns_of_private_fields().then_some("class "))
+                .find(|word| file.text.contains_str(word))
+        })
     }
 
     fn forgets_macro_warnings(&self, inputs: &Inputs) -> bool {

@@ -87,7 +87,7 @@ pub fn update_note<T: Default + Serialize + DeserializeOwned, R>(
 
 impl Catalogue {
     fn key() -> Digest {
-        Hasher::new("pch catalogue").finish()
+        Hasher::new("pch catalogue 2").finish()
     }
 
     pub fn load(store: &Store) -> Self {

@@ -118,7 +118,7 @@ impl<'a> State<'a> {
             Some(&"visibility") => "visibility",
             Some(&"pack") => "pack",
             Some(&"attribute") => "attribute",
-            Some(&("push_options" | "pop_options" | "target" | "optimize")) => "options",
+            Some(&("push_options" | "pop_options" | "target")) => "options",
             // These belong to the statement or declaration that follows.
             Some(&"omp") => {
                 return !matches!(words.get(1), Some(&("requires" | "begin" | "assumes")))

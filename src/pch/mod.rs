@@ -86,11 +86,14 @@ impl Compile<'_> {
             () if self.config.pch == PchMode::Off => Some("pch is off"),
             () if !automatic_is_allowed(self.config) => Some("SOURCE_DATE_EPOCH is set"),
             () if self.invocation.is_build_system_probe(absolute_source) => Some("it is a build system's probe"),
-            () => self.obstacle().or_else(|| self.invocation.automatic_pch_obstacle()),
+            () => self.obstacle(),
         };
-        obstacle.map_or(Ok(()), Err)?;
+        obstacle.map(String::from).or_else(|| self.invocation.automatic_pch_obstacle()).map_or(Ok(()), Err)?;
         let source =
             std::fs::read(crate::bytes::as_path(&self.invocation.source)).map_err(|error| error.to_string())?;
+        if bstr::ByteSlice::contains_str(source.as_slice(), "__has_builtin") {
+            return Err("a PCH can change the answer of __has_builtin".into());
+        }
         let prefix = Prefix::of_source(&source, self);
         if prefix.directives.is_empty() {
             Err("it does not start with an #include that can be precompiled".into())
