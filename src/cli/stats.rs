@@ -1,9 +1,9 @@
 //! `stats`: what the cache has done and what it holds.
 
-use crate::config::{Config, find_setting};
-use crate::explain::text::seconds;
+use crate::config::Config;
+use crate::explain::text::{count, seconds};
 use crate::journal::{Event, Journal, Outcome, Totals};
-use crate::store::{Direction, Pause, PendingUpload, Remote, Store, Usage};
+use crate::store::{Direction, Pause, Remote, Store, Usage};
 use anyhow::Result;
 use bytesize::ByteSize;
 use std::io::Write;
@@ -18,7 +18,7 @@ pub struct Args {
     /// Start counting again from zero
     #[arg(long)]
     zero: bool,
-    /// First wait for uploads to the remote, as a CI job should before it ends
+    /// First finish the uploads to the remotes, as a CI job should before it ends
     #[arg(long)]
     wait: bool,
 }
@@ -33,23 +33,26 @@ struct Stats {
     max_size_bytes: u64,
     entries: u64,
     dir: String,
+    /// The first of `remotes`.
     remote: Option<RemoteState>,
+    remotes: Vec<RemoteState>,
 }
 
-#[derive(serde::Serialize)]
+#[derive(Clone, serde::Serialize)]
 struct RemoteState {
     url: String,
     /// Why the settings cannot be used.
     error: Option<String>,
     fetches_skipped: Option<Pause>,
     uploads_skipped: Option<Pause>,
+    uploads_queued: usize,
 }
 
 impl Args {
     pub fn run(self, out: &mut dyn Write) -> Result<u8> {
         let (config, store) = super::open_here()?;
         if self.wait {
-            PendingUpload::wait_for_all(&store.folder);
+            crate::launch::Upload::finish(&config, &store);
         }
         let journal = Journal(&store.folder);
         if self.zero {
@@ -60,6 +63,7 @@ impl Args {
             eprintln!("sdfg-launch: the cache's size is unknown: {error:#}");
             Usage::default()
         });
+        let remotes = RemoteState::of_all(&config, &store);
         let stats = Stats {
             hit_rate: totals.hits as f64 / (totals.hits + totals.misses).max(1) as f64,
             saved_seconds: seconds(totals.saved_ms()),
@@ -68,7 +72,8 @@ impl Args {
             max_size_bytes: config.max_size,
             entries: usage.entries,
             dir: config.dir.display().to_string(),
-            remote: RemoteState::of(&config, &store)?,
+            remote: remotes.first().cloned(),
+            remotes,
         };
         if self.json {
             writeln!(out, "{}", serde_json::to_string_pretty(&stats)?)?;
@@ -96,20 +101,23 @@ impl Stats {
         let limit =
             if self.max_size_bytes == 0 { "no limit".to_owned() } else { ByteSize(self.max_size_bytes).to_string() };
         writeln!(out, "Size        {} of {limit}, in {}", ByteSize(self.size_bytes), self.dir)?;
-        self.remote.as_ref().map_or(Ok(()), |remote| remote.print(out))
+        self.remotes.iter().try_for_each(|remote| remote.print(out))
     }
 }
 
 impl RemoteState {
-    fn of(config: &Config, store: &Store) -> Result<Option<Self>> {
-        let Some(remote) = Remote::open(config, &store.folder).transpose() else { return Ok(None) };
-        let pause = |direction| remote.as_ref().ok()?.pause(direction);
-        Ok(Some(Self {
-            url: (find_setting("remote")?.show)(config),
-            error: remote.as_ref().err().map(|error| format!("{error:#}")),
-            fetches_skipped: pause(Direction::Fetch),
-            uploads_skipped: pause(Direction::Upload),
-        }))
+    fn of_all(config: &Config, store: &Store) -> Vec<Self> {
+        let state = |(url, remote): (String, Result<Remote>)| {
+            let pause = |direction| remote.as_ref().ok()?.pause(direction);
+            Self {
+                url,
+                error: remote.as_ref().err().map(|error| format!("{error:#}")),
+                fetches_skipped: pause(Direction::Fetch),
+                uploads_skipped: pause(Direction::Upload),
+                uploads_queued: remote.as_ref().map_or(0, Remote::queued_uploads),
+            }
+        };
+        Remote::open_each(config, &store.folder).into_iter().map(state).collect()
     }
 
     fn print(&self, out: &mut dyn Write) -> Result<()> {
@@ -121,6 +129,9 @@ impl RemoteState {
             if let Some(Pause { reason, seconds_left }) = pause {
                 writeln!(out, "            {what} are skipped for another {seconds_left} s: {reason}")?;
             }
+        }
+        if self.uploads_queued > 0 {
+            writeln!(out, "            {} not uploaded yet", count(self.uploads_queued, "result"))?;
         }
         Ok(())
     }

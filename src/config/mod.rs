@@ -3,10 +3,12 @@
 mod file;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+mod remotes;
 mod settings;
 mod value;
 
 pub use file::{PROJECT_FILE, set_in_file, user_file};
+pub use remotes::{split_remotes, without_credentials};
 pub use settings::{Config, NvccDepfile, PchMode, Relocate, SETTINGS, Scope, Setting, find_setting};
 
 use crate::bytes::as_bytes;

@@ -1,5 +1,6 @@
 //! One definition per setting: its name, meaning, default, who may set it and how it is read.
 
+use super::remotes::{split_remotes, without_credentials};
 use super::value::Value;
 use anyhow::{Context, Result, anyhow};
 use bstr::{BString, ByteSlice};
@@ -119,10 +120,10 @@ pub static SETTINGS: &[Setting] = &[
     setting!(pch_header, Anywhere, header, |header: &Option<BString>| show_words(header), "A header to precompile and force into C++ sources: <name> or a path"),
     setting!(pch_sources, Anywhere, globs, |globs: &Vec<glob::Pattern>| show_words(globs.iter().map(glob::Pattern::as_str)), "Globs for the sources that get pch_header; all if empty"),
     setting!(relocate, Anywhere, relocate, show_relocate, "A checkout's root, or auto: make results independent of where it is"),
-    setting!(remote, NotInProjects, text, show_url, "The URL of a shared cache"),
-    setting!(remote_read_only, NotInProjects, switch, bool::to_string, "Fetch from the remote, but upload nothing"),
-    setting!(remote_token, NotInProjects, text, show_secret, "The remote's bearer token, or the password if its URL has a user or is for Redis"),
-    setting!(remote_timeout, NotInProjects, duration, show_duration, "How long a compile waits for the remote's answer"),
+    setting!(remote, NotInProjects, remotes, show_remotes, "The URLs of shared caches, in the order in which they are asked"),
+    setting!(remote_read_only, NotInProjects, switch, bool::to_string, "Fetch from the remotes, but upload nothing"),
+    setting!(remote_token, NotInProjects, text, show_secret, "The first server's bearer token, or the password if its URL has a user or is for Redis"),
+    setting!(remote_timeout, NotInProjects, duration, show_duration, "How long a compile waits for a remote's answer"),
     setting!(prefix, NotInProjects, words, show_words, "A command to put before the compiler on a miss, such as distcc"),
     setting!(nvcc_depfile, Anywhere, nvcc_depfile, show_variant, "auto, or split to always get nvcc's depfile from a separate pass"),
     setting!(nvcc_host_flags, Anywhere, words, show_words, "Flags for nvcc's host compiler"),
@@ -160,6 +161,11 @@ fn show_duration(duration: &Duration) -> String {
     humantime::format_duration(*duration).to_string()
 }
 
+fn show_remotes(list: &Option<String>) -> String {
+    let remotes = split_remotes(list.as_deref().unwrap_or_default());
+    show_words(remotes.iter().map(|remote| without_credentials(remote)))
+}
+
 fn show_secret(secret: &Option<String>) -> String {
     secret.as_ref().map_or("", |_| "***").to_owned()
 }
@@ -177,16 +183,4 @@ fn show_relocate(relocate: &Relocate) -> String {
         Relocate::Root(root) => root.display().to_string(),
         other => show_variant(other),
     }
-}
-
-/// Without credentials, wherever the URL has them: before an `@`, in a query, or after ccache's `|`.
-fn show_url(url: &Option<String>) -> String {
-    let url = url.as_deref().unwrap_or_default();
-    let scheme_end = url.find("://").filter(|&end| !url[..end].contains([':', '@', '?', '|']));
-    let (scheme, rest) = url.split_at(scheme_end.map_or(0, |end| end + 3));
-    let start = rest.rfind('@').map_or(0, |at| at + 1);
-    let end = rest.find(['?', '#', '|', ' ']).unwrap_or(rest.len());
-    let login = if start > 0 { "***@" } else { "" };
-    let tail = if end < rest.len() { "?***" } else { "" };
-    format!("{scheme}{login}{}{tail}", rest.get(start..end).unwrap_or_default())
 }

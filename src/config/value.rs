@@ -88,6 +88,12 @@ impl Value<'_> {
         Ok(Some(self.text.to_str()?.to_owned()).filter(|text| !text.is_empty()))
     }
 
+    /// Only a list from a file quotes its URLs. Elsewhere a quote is part of a password.
+    pub fn remotes(&self) -> Result<Option<String>> {
+        let is_quoted = self.text.fields_with(char::is_whitespace).any(|word| word.starts_with(b"'"));
+        if is_quoted { Value { text: &bstr::join(" ", self.words()?), base: None }.text() } else { self.text() }
+    }
+
     pub fn words(&self) -> Result<Vec<BString>> {
         split_shell_line(self.text).context("a quote is not closed")
     }

@@ -7,25 +7,22 @@ use super::place::Place;
 use super::plan::Plan;
 use crate::cache::Cache;
 use crate::config::Config;
+use crate::digest::Digest;
 use crate::journal::Via;
 use crate::process::Job;
-use crate::store::{Entry, Kind, PendingUpload, Remote, Store};
-use anyhow::{Context, Result};
+use crate::store::{self, Entry, Kind, Remote, Store, Wait};
+use anyhow::Result;
 use bstr::BString;
 use serde::{Deserialize, Serialize};
+use std::time::{Duration, Instant};
 
-/// Holds no credentials: the job reads the same settings again.
-#[derive(Serialize, Deserialize)]
-pub struct Upload {
-    pending: PendingUpload,
-    entry: Entry,
-    manifest: Manifest,
-    anchors: Vec<BString>,
+/// Serves the compile from the first remote that has a result for it, and keeps that for a local hit next time.
+pub fn look_up(plan: &Plan, key: &Key, cache: &Cache) -> Option<Hit> {
+    let remotes = Remote::open_all(&plan.config, &cache.store.folder);
+    remotes.into_iter().find_map(|remote| look_up_in(remote, plan, key, cache))
 }
 
-/// Serves the compile from the remote, and keeps the result for a local hit next time.
-pub fn look_up(plan: &Plan, key: &Key, cache: &Cache) -> Option<Hit> {
-    let mut remote = open(plan, cache)?;
+fn look_up_in(mut remote: Remote, plan: &Plan, key: &Key, cache: &Cache) -> Option<Hit> {
     let manifests: Manifests = remote.fetch_record(key.entry())?;
     let mut fetched = Vec::new();
     let served = hit::serve(plan, key, cache, &manifests, |manifest| {
@@ -45,46 +42,79 @@ pub fn look_up(plan: &Plan, key: &Key, cache: &Cache) -> Option<Hit> {
     Some(Hit { via: Via::Remote, ..hit })
 }
 
-/// Starts the upload of a result that has just been stored.
+/// Queues the upload of a result that has just been stored, and sees that a job works on the queue.
 pub fn share(manifest: &Manifest, plan: &Plan, key: &Key, cache: &Cache) {
-    if !open(plan, cache).is_some_and(|remote| remote.takes_uploads()) {
-        return;
-    }
-    let job = |pending| Upload {
-        pending,
-        entry: key.entry(),
-        manifest: manifest.clone(),
-        anchors: plan.place.anchors.clone(),
-    };
-    match PendingUpload::announce(&cache.store.folder) {
-        Ok(pending) => _ = cache.detach(&job(pending)),
-        Err(error) => log::warn!("cannot start an upload: {error}"),
+    let upload = store::Upload { record: key.entry(), bundle: manifest.bundle };
+    let remotes = Remote::open_all(&plan.config, &cache.store.folder);
+    if remotes.iter().filter(|remote| remote.queue_upload(upload)).count() > 0 {
+        cache.detach(&Upload);
     }
 }
+
+/// Adds the local manifests that lead to `bundle` to the remote's. Their paths are portable already.
+fn merge(local: Manifests, bundle: Digest, remote: Option<Manifests>) -> Manifests {
+    let nowhere = Place { cwd: BString::default(), anchors: Vec::new() };
+    // Anchors that are spelled like their own marks leave a portable path as it is.
+    let unchanged = Place { anchors: vec![BString::from([0, 0]), BString::from([0, 1])], ..nowhere.clone() };
+    let new: Vec<Manifest> = local.iter(&unchanged).filter(|manifest| manifest.bundle == bundle).collect();
+    let mut manifests = remote.unwrap_or_default();
+    new.into_iter().rev().for_each(|manifest| manifests.insert(manifest, &nowhere));
+    manifests
+}
+
+/// Works through the queues of uploads. It holds no credentials: the job reads the same settings again.
+#[derive(Serialize, Deserialize)]
+pub struct Upload;
 
 impl Job for Upload {
     const NAME: &str = "upload";
 
     fn max_running() -> usize {
-        16
+        2
     }
 
-    /// The bundle goes first, so that no reader finds a manifest without it.
     fn run(self) -> Result<()> {
         let config = Config::load_outside_projects()?;
-        let store = Store::open(&config)?;
-        self.pending.during(&store.folder, || {
-            let mut remote = Remote::open(&config, &store.folder)?.context("there is no remote any more")?;
-            remote.upload_bundle(self.manifest.bundle, &store)?;
-            remote.update_record(self.entry, |old: Option<Manifests>| {
-                let mut manifests = old.unwrap_or_default();
-                manifests.insert(self.manifest, &Place { cwd: BString::default(), anchors: self.anchors });
-                manifests
-            })
-        })
+        let cache = Cache::open(&config)?;
+        let mut remotes = Remote::open_all(&config, &cache.store.folder);
+        // This leaves the last upload time to end before the job's limit.
+        let deadline = Instant::now() + Duration::from_secs(Self::TIME_LIMIT_SECONDS.into()) / 3;
+        let is_late = || Instant::now() > deadline;
+        while !is_late() && remotes.iter().any(Remote::has_new_uploads) {
+            remotes.iter_mut().for_each(|remote| remote.upload_queued(&cache.store, Wait::Skip, is_late, merge));
+        }
+        // A compile that found no free slot counts on us. So we free ours, which is our stdout, and then look again.
+        let _ = rustix::fs::flock(std::io::stdout(), rustix::fs::FlockOperation::Unlock);
+        if remotes.iter().any(Remote::has_new_uploads) {
+            cache.detach(&Self);
+        }
+        Ok(())
     }
 }
 
-fn open(plan: &Plan, cache: &Cache) -> Option<Remote> {
-    Remote::open(&plan.config, &cache.store.folder).inspect_err(|error| log::warn!("{error:#}")).ok()?
+impl Upload {
+    /// Returns once every queued upload is done or has failed. A paused remote gets another try.
+    pub fn finish(config: &Config, store: &Store) {
+        const THREADS: usize = 8;
+        let drain = |wait| {
+            let Ok(store) = Store::open(config) else { return };
+            for mut remote in Remote::open_all(config, &store.folder) {
+                remote.upload_queued(&store, wait, || false, merge);
+            }
+        };
+        let mut queued = 0;
+        for remote in Remote::open_all(config, &store.folder).iter().filter(|remote| remote.queued_uploads() > 0) {
+            remote.resume_uploads();
+            queued += remote.queued_uploads();
+        }
+        std::thread::scope(|scope| {
+            for _ in 0..THREADS.min(queued / THREADS) {
+                let _ = std::thread::Builder::new().spawn_scoped(scope, || drain(Wait::Skip));
+            }
+        });
+        drain(Wait::Block);
+        // The jobs may serve remotes that our own settings do not name.
+        let patience = Duration::from_secs(Self::TIME_LIMIT_SECONDS.into());
+        (0..Self::max_running()).for_each(|slot| drop(store.folder.job_slot(Self::NAME, slot, patience)));
+    }
 }

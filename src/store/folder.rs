@@ -6,6 +6,7 @@
 //! v1/local/                       index, journal, stamps, locks and scratch: one host only
 //! ```
 
+use super::mounts::{is_on_network, private_folder};
 use crate::bytes::as_bytes;
 use crate::digest::Digest;
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
@@ -36,12 +37,22 @@ impl Folder {
         refuse_foreign(&folder.dir.join(FORMAT), shared)?;
         if is_on_network(&folder.dir) {
             // SQLite's locks and appends are not safe between hosts.
-            let private = PathBuf::from(format!("/var/tmp/sdfg-launch-{}", rustix::process::geteuid().as_raw()));
-            let _ = DirBuilder::new().mode(0o700).create(&private);
-            refuse_foreign(&private, false)?;
-            folder.local = private.join(format!("{:.16}-{FORMAT}", Digest::of(as_bytes(&folder.dir))));
+            let private = private_folder(Path::new("/var/tmp")).or_else(|_| private_folder(Path::new("/tmp")))?;
+            let on_this_host = private.join(format!("{:.16}-{FORMAT}", Digest::of(as_bytes(&folder.dir))));
+            let on_the_mount = std::mem::replace(&mut folder.local, on_this_host);
+            if !folder.local.exists() {
+                folder.copy_journal_from(&on_the_mount);
+            }
         }
         Ok(folder)
+    }
+
+    /// Keeps the statistics of a folder that an earlier release took for local, or that was moved onto a mount.
+    fn copy_journal_from(&self, old_local: &Path) {
+        for segment in fs::read_dir(old_local.join("journal")).into_iter().flatten().flatten() {
+            let copy = self.local.join("journal").join(segment.file_name());
+            let _ = self.with_parent(&copy, || fs::copy(segment.path(), &copy));
+        }
     }
 
     pub fn dir(&self) -> &Path {
@@ -103,6 +114,11 @@ impl Folder {
         Some(Lock(file))
     }
 
+    /// The lock that one of the background jobs named `job` holds while it runs.
+    pub fn job_slot(&self, job: &str, slot: usize, patience: Duration) -> Option<Lock> {
+        self.lock(&format!("job-{job}-{slot}"), patience)
+    }
+
     pub(super) fn set_file_mode(&self, file: &File) -> io::Result<()> {
         if self.shared { file.set_permissions(Permissions::from_mode(0o660)) } else { Ok(()) }
     }
@@ -143,23 +159,4 @@ fn refuse_foreign(path: &Path, shared: bool) -> io::Result<()> {
         "another user owns it; change its owner, or set shared=true to trust its group"
     };
     Err(io::Error::other(format!("{}: {problem}", path.display())))
-}
-
-/// Whether `path`, or the nearest folder above it that exists, is on a network file system.
-#[cfg(target_os = "linux")]
-pub fn is_on_network(path: &Path) -> bool {
-    // NFS, SMB (three kinds), Lustre, GPFS, BeeGFS, Ceph, PanFS, AFS (two kinds), 9P.
-    #[rustfmt::skip]
-    const NETWORK: [u32; 12] = [
-        0x6969, 0x517b, 0xff53_4d42, 0xfe53_4d42, 0x0bd0_0bd0, 0x4750_4653, 0x1983_0326, 0x00c3_6400, 0xaad7_aaea,
-        0x5346_414f, 0x6b41_4653, 0x0102_1997,
-    ];
-    let status = path.ancestors().find_map(|folder| rustix::fs::statfs(folder).ok());
-    status.is_some_and(|status| NETWORK.contains(&(status.f_type as u32)))
-}
-
-#[cfg(not(target_os = "linux"))]
-pub fn is_on_network(path: &Path) -> bool {
-    let status = path.ancestors().find_map(|folder| rustix::fs::statfs(folder).ok());
-    status.is_some_and(|status| status.f_flags & libc::MNT_LOCAL as u32 == 0)
 }

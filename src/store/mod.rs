@@ -6,14 +6,16 @@ mod folder;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod index;
+mod mounts;
 mod record;
 mod remote;
 mod upkeep;
 
 pub use bundle::Part;
-pub use folder::{Folder, Lock, is_on_network};
+pub use folder::{Folder, Lock};
 pub use index::Usage;
-pub use remote::{Direction, Pause, PendingUpload, Remote};
+pub use mounts::{is_network, is_on_network};
+pub use remote::{Direction, Pause, Remote, Upload, Wait};
 pub use upkeep::Upkeep;
 
 use crate::config::Config;

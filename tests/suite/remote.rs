@@ -1,11 +1,16 @@
 //! Shared caches and compile farms. A "machine" here is a cache folder of its own.
 
+mod aws;
 mod backends;
 mod farm;
 mod faults;
 mod mock;
+mod proxies;
 mod servers;
+mod several;
 mod sharing;
+mod uploads;
+mod web;
 
 use crate::sandbox::Sandbox;
 use sdfg_launch::journal::{Outcome, Via};

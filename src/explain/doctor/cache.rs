@@ -33,7 +33,7 @@ pub fn examine(config: &Config, store: &Store) -> Vec<Finding> {
         Err(error) => findings.push(Finding::problem(format!("cannot write to {dir}: {error}"), ELSEWHERE)),
     }
     findings.extend(last_build(config, &Build::last(&Journal(&store.folder))));
-    findings.extend(remote(config, store));
+    findings.extend(Remote::open_each(config, &store.folder).into_iter().map(remote));
     findings
 }
 
@@ -83,14 +83,14 @@ fn last_build(config: &Config, build: &Build) -> Vec<Finding> {
     findings
 }
 
-fn remote(config: &Config, store: &Store) -> Option<Finding> {
-    Some(match Remote::open(config, &store.folder).transpose()?.and_then(|mut remote| remote.check()) {
-        Ok(took) => Finding::fine(format!("the remote answers in {}", duration(took.as_millis() as u64))),
+fn remote((url, remote): (String, anyhow::Result<Remote>)) -> Finding {
+    match remote.and_then(|mut remote| remote.check()) {
+        Ok(took) => Finding::fine(format!("the remote answers in {}: {url}", duration(took.as_millis() as u64))),
         Err(error) => Finding::problem(
-            format!("the remote does not work: {error:#}"),
+            format!("the remote does not work: {url}: {error:#}"),
             "check its URL, its credentials and the server; set remote_read_only if you may only fetch",
         ),
-    })
+    }
 }
 
 #[cfg(test)]

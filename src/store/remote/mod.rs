@@ -2,35 +2,41 @@
 //! bounded, every entry is checked, and a failure pauses its use by all processes.
 
 mod address;
-mod aws;
+mod aws_keys;
+mod aws_profile;
+mod bazel;
+mod client;
+mod errors;
 mod file;
 mod http;
 mod pause;
-mod pending;
+mod proxy;
+mod queue;
 mod redis;
 mod s3;
 mod tls;
+mod uploads;
 mod url_parts;
 mod watch;
 
 pub use pause::{Direction, Pause};
-pub use pending::PendingUpload;
+pub use queue::{Upload, Wait};
 
 use super::{Entry, Folder, Kind, Store, record};
-use crate::config::Config;
+use crate::config::{Config, split_remotes, without_credentials};
 use crate::digest::Digest;
+use address::Address;
 use anyhow::{Context, Result, anyhow, ensure};
 use pause::Pauses;
-use serde::Serialize;
+use queue::Queue;
 use serde::de::DeserializeOwned;
-use std::io::{Read, Write};
+use std::io::Write;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use watch::{Meter, Watched};
 
 /// As stored, so compressed. An entry is held in memory on its way.
 const MAX_ENTRY_BYTES: u64 = 256 << 20;
-/// Nobody waits for an upload, and it competes with a whole build for the machine.
-const UPLOAD_PATIENCE: Duration = Duration::from_secs(60);
 
 /// A place that keeps bytes under names. It may block for ever. Its errors never hold credentials.
 trait Backend: Send {
@@ -39,36 +45,48 @@ trait Backend: Send {
     fn put(&mut self, name: &str, bytes: &[u8]) -> Result<()>;
 }
 
-/// This entry cannot be uploaded, which says nothing of the next one.
-#[derive(Debug)]
-struct TooLarge;
-
-impl std::fmt::Display for TooLarge {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("the entry is too large for the remote")
-    }
-}
-
-impl std::error::Error for TooLarge {}
-
 pub struct Remote {
     backend: Watched,
     pauses: Pauses,
+    queue: Queue,
+    /// The queue's items that this process has uploaded, tried, or left to another.
+    visited: foldhash::HashSet<PathBuf>,
     timeout: Duration,
     read_only: bool,
 }
 
 impl Remote {
-    /// `None` if the settings name no remote, and an error if its URL is bad. Connects to nothing yet.
+    /// The remotes that can be used, in the order in which to ask them. Connects to nothing yet.
+    pub fn open_all(config: &Config, folder: &Folder) -> Vec<Self> {
+        let usable = |(url, remote): (_, Result<_>)| remote.inspect_err(|error| log::warn!("{url}: {error:#}")).ok();
+        Self::open_each(config, folder).into_iter().filter_map(usable).collect()
+    }
+
+    /// The first remote: `None` if the settings name none, and an error if its URL is bad.
     pub fn open(config: &Config, folder: &Folder) -> Result<Option<Self>> {
-        let Some(url) = &config.remote else { return Ok(None) };
-        let token = config.remote_token.as_deref();
-        Ok(Some(Self {
-            backend: Watched::new(address::backend(url, token).context("bad value for `remote`")?),
-            pauses: Pauses::new(folder, url, token),
-            timeout: config.remote_timeout,
-            read_only: config.remote_read_only || config.read_only,
-        }))
+        Self::open_each(config, folder).into_iter().next().map(|(_, remote)| remote).transpose()
+    }
+
+    /// Every remote that the settings name, with its URL as it may be shown.
+    pub fn open_each(config: &Config, folder: &Folder) -> Vec<(String, Result<Self>)> {
+        // One server's secret must not reach the others, so only the first that can use it gets it.
+        let mut token = config.remote_token.clone();
+        let mut open = |text: &str| {
+            let mut address = Address::parse(text).inspect_err(|_| token = None)?;
+            if address.takes_token() {
+                address.token = address.token.or(token.take());
+            }
+            anyhow::Ok(Self {
+                pauses: Pauses::new(folder, text, address.token.as_deref()),
+                queue: Queue::new(folder, address.place()),
+                visited: Default::default(),
+                timeout: config.remote_timeout,
+                read_only: address.read_only || config.remote_read_only || config.read_only,
+                backend: Watched::new(address.into_backend()?),
+            })
+        };
+        let remotes = split_remotes(config.remote.as_deref().unwrap_or_default());
+        remotes.iter().map(|text| (without_credentials(text), open(text).context("bad value for `remote`"))).collect()
     }
 
     /// Tries the remote even if it is paused: a fetch and, unless it is read-only, a tiny upload. What
@@ -91,10 +109,6 @@ impl Remote {
         self.pauses.current(direction)
     }
 
-    pub fn takes_uploads(&self) -> bool {
-        !self.read_only && self.pause(Direction::Upload).is_none()
-    }
-
     /// `None` if there is no such record, or the remote fails or is paused.
     pub fn fetch_record<T: DeserializeOwned>(&mut self, entry: Entry) -> Option<T> {
         self.fetch(entry, |bytes| record::decode(entry, &bytes[..]))
@@ -111,29 +125,6 @@ impl Remote {
         kept.inspect_err(|error| log::warn!("cannot keep a fetched result: {error}")).is_ok()
     }
 
-    pub fn upload_bundle(&mut self, key: Digest, store: &Store) -> Result<()> {
-        let entry = Entry { kind: Kind::Bundle, key };
-        let mut file = store.open_entry(entry)?;
-        ensure!(file.metadata()?.len() <= MAX_ENTRY_BYTES, TooLarge);
-        let mut bytes = Vec::new();
-        file.read_to_end(&mut bytes)?;
-        ensure!(Digest::of(&bytes) == key, "the stored result is damaged");
-        self.upload(|remote| remote.put(entry, bytes, UPLOAD_PATIENCE))
-    }
-
-    /// Replaces a record by what `update` makes of it. A damaged one counts as none, and so is mended.
-    /// Of two machines that do this at the same moment one wins, which costs the other's readers a miss.
-    pub fn update_record<T: Serialize + DeserializeOwned>(
-        &mut self,
-        entry: Entry,
-        update: impl FnOnce(Option<T>) -> T,
-    ) -> Result<()> {
-        self.upload(|remote| {
-            let old = remote.get(entry, UPLOAD_PATIENCE)?.and_then(|bytes| record::decode(entry, &bytes[..]));
-            remote.put(entry, record::encode(entry, &update(old))?, UPLOAD_PATIENCE)
-        })
-    }
-
     fn fetch<T>(&mut self, entry: Entry, verify: impl FnOnce(Vec<u8>) -> Option<T>) -> Option<T> {
         if self.pause(Direction::Fetch).is_some() || !self.pauses.can_begin() {
             return None;
@@ -141,15 +132,6 @@ impl Remote {
         let verified = |bytes| verify(bytes).ok_or_else(|| anyhow!("{} is damaged", name(entry)));
         let fetched = self.get(entry, self.timeout).and_then(|bytes| bytes.map(verified).transpose());
         fetched.inspect_err(|error| self.pauses.begin(Direction::Fetch, error)).ok()?
-    }
-
-    fn upload(&mut self, requests: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        ensure!(self.takes_uploads(), "the remote takes no uploads now");
-        requests(self).inspect_err(|error| {
-            if !error.is::<TooLarge>() {
-                self.pauses.begin(Direction::Upload, error);
-            }
-        })
     }
 
     fn get(&mut self, entry: Entry, patience: Duration) -> Result<Option<Vec<u8>>> {

@@ -9,14 +9,14 @@ use std::time::Duration;
 
 const LENGTH: Duration = Duration::from_secs(60);
 
-/// Paused apart: a refused upload must not stop hits, and an upload mends a damaged entry.
+/// Each direction has its own pause: a refused upload must not stop hits, and an upload mends a damaged entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
     Fetch,
     Upload,
 }
 
-#[derive(Debug, serde::Serialize)]
+#[derive(Clone, Debug, serde::Serialize)]
 pub struct Pause {
     pub reason: String,
     pub seconds_left: u64,
@@ -43,7 +43,7 @@ impl Pauses {
         Some(Pause { reason: fs::read_to_string(&path).unwrap_or_default(), seconds_left })
     }
 
-    /// Where none can be marked, a silent server would cost every compile a wait.
+    /// If no pause can be recorded, a silent server would cost every compile a wait.
     pub fn can_begin(&self) -> bool {
         rustix::fs::access(self.folder.local(), rustix::fs::Access::WRITE_OK).is_ok()
     }

@@ -1,8 +1,10 @@
 //! `redis://`, `rediss://` and `redis+unix://`. The `redis` crate speaks the protocol, over a socket of
 //! ours: its own connection spends a round trip on logging in, and reads a reply of any size.
 
+use super::errors::Transient;
+use super::tls::Tls;
 use super::url_parts::{decoded, local_path, parameters};
-use super::{Backend, Meter, tls};
+use super::{Backend, Meter};
 use anyhow::{Context, Result, anyhow, bail};
 use redis::{Cmd, Parser, Value, cmd};
 use std::io::{BufReader, Read, Write};
@@ -18,7 +20,7 @@ trait Socket: Read + Write + Send {}
 impl<T: Read + Write + Send> Socket for T {}
 
 enum Place {
-    Tcp { host: String, port: u16, tls: bool },
+    Tcp { host: String, port: u16, tls: Option<Tls> },
     Unix(PathBuf),
 }
 
@@ -39,14 +41,15 @@ struct Connection {
 }
 
 impl Redis {
-    pub fn new(url: &Url, token: Option<&str>) -> Result<Self> {
+    pub fn new(url: &Url, token: Option<&str>, tls: Tls) -> Result<Self> {
         let [database] = parameters(url, ["db"])?;
         let (place, database) = if url.scheme() == "redis+unix" {
             (Place::Unix(local_path(url)?), database)
         } else {
             let host = url.host_str().context("it names no host")?.trim_matches(['[', ']']).to_owned();
             let in_path = Some(url.path().trim_matches('/').to_owned()).filter(|path| !path.is_empty());
-            (Place::Tcp { host, port: url.port().unwrap_or(6379), tls: url.scheme() == "rediss" }, database.or(in_path))
+            let tls = Some(tls).filter(|_| url.scheme() == "rediss");
+            (Place::Tcp { host, port: url.port().unwrap_or(6379), tls }, database.or(in_path))
         };
         let user = Some(decoded(url.username())).filter(|user| !user.is_empty());
         let password = url.password().map(decoded).or(token.map(Vec::from));
@@ -71,7 +74,10 @@ impl Redis {
             Place::Tcp { host, port, tls } => {
                 let socket = TcpStream::connect((host.as_str(), *port)).context("cannot connect")?;
                 socket.set_nodelay(true)?;
-                if *tls { Box::new(tls::wrap(socket, host)?) } else { Box::new(socket) }
+                match tls {
+                    Some(tls) => Box::new(tls.wrap(socket, host)?),
+                    None => Box::new(socket),
+                }
             }
         };
         let socket = BufReader::with_capacity(64 << 10, socket);
@@ -125,8 +131,13 @@ impl Connection {
 /// Of an error only the code is passed on, because Redis quotes a command's arguments in the rest.
 fn reply(parser: &mut Parser, source: impl Read, what: &str) -> Result<Value> {
     match parser.parse_value(source) {
-        Ok(Value::ServerError(error)) => bail!("Redis refused {what}: {:.16}", error.code().escape_debug().to_string()),
+        Ok(Value::ServerError(error)) => {
+            let text = format!("Redis refused {what}: {:.16}", error.code().escape_debug().to_string());
+            let is_transient = ["LOADING", "BUSY", "TRYAGAIN", "MASTERDOWN"].contains(&error.code());
+            Err(if is_transient { Transient::new(text).into() } else { anyhow!(text) })
+        }
         Ok(value) => Ok(value),
+        Err(error) if error.is_connection_dropped() => Err(Transient::new(error.to_string()).into()),
         Err(error) if error.is_io_error() => Err(anyhow!("{error}")),
         Err(_) => bail!("the answer is not in Redis's protocol"),
     }

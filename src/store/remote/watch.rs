@@ -1,7 +1,9 @@
-//! Bounds a request in time and size. It runs on a thread that can be left behind, because socket
-//! timeouts cover neither a name server, nor a hung mount, nor a server that sends a byte now and then.
+//! Bounds a request in time and size, and repeats it after a transient error. It runs on a thread that can
+//! be left behind, because socket timeouts cover neither a name server, nor a hung mount, nor a server that
+//! sends a byte now and then.
 
 use super::Backend;
+use super::errors::retry_after;
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use std::io::{self, Read};
@@ -13,6 +15,9 @@ use std::time::{Duration, Instant};
 /// Each of these that arrives earns a request one more second, up to `MAX_EXTENSION`.
 const BYTES_PER_SECOND: f64 = (1 << 20) as f64;
 const MAX_EXTENSION: Duration = Duration::from_secs(30);
+const MAX_TRIES: u32 = 4;
+/// The wait before the second try, which doubles for each later one.
+const FIRST_BACKOFF: Duration = Duration::from_millis(50);
 
 /// Empty once a request has been left behind with the backend.
 pub struct Watched(Option<Box<dyn Backend>>);
@@ -32,17 +37,20 @@ impl Watched {
         &mut self,
         patience: Duration,
         limit: u64,
-        request: impl FnOnce(&mut dyn Backend, &Meter) -> Result<T> + Send + 'static,
+        request: impl Fn(&mut dyn Backend, &Meter) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let mut backend = self.0.take().context("an earlier request has no answer yet")?;
         let meter = Arc::new(Meter { received: 0.into(), limit: limit.into() });
         let (sender, receiver) = mpsc::channel();
+        let started = Instant::now();
         let workers_meter = Arc::clone(&meter);
         std::thread::Builder::new().spawn(move || {
-            let result = request(backend.as_mut(), &workers_meter);
+            let result = with_retries(started + patience, || {
+                workers_meter.received.store(0, Relaxed);
+                request(backend.as_mut(), &workers_meter)
+            });
             let _ = sender.send((backend, result));
         })?;
-        let started = Instant::now();
         while let Some(left) = (patience + meter.extension()).checked_sub(started.elapsed()) {
             match receiver.recv_timeout(left) {
                 Ok((backend, result)) => {
@@ -56,6 +64,27 @@ impl Watched {
         // Ends the transfer at its next read.
         meter.limit.store(0, Relaxed);
         bail!("no full answer within {:.1} s", started.elapsed().as_secs_f64())
+    }
+}
+
+fn with_retries<T>(deadline: Instant, mut request: impl FnMut() -> Result<T>) -> Result<T> {
+    // The compiles of a parallel build fail together, and should not all come back together.
+    let jitter = 1.0 + f64::from(std::process::id() % 16) / 32.0;
+    let mut tries = 0;
+    loop {
+        let error = match request() {
+            Ok(answer) => return Ok(answer),
+            Err(error) => error,
+        };
+        let backoff = (FIRST_BACKOFF * (1 << tries)).mul_f64(jitter);
+        tries += 1;
+        match retry_after(&error).map(|asked| asked.max(backoff)) {
+            Some(wait) if tries < MAX_TRIES && Instant::now() + wait < deadline => {
+                log::debug!("trying the remote again in {} ms: {error:#}", wait.as_millis());
+                std::thread::sleep(wait);
+            }
+            _ => return Err(error),
+        }
     }
 }
 

@@ -173,3 +173,50 @@ fn a_check_tells_reading_from_writing() {
     assert!(check("guarded", false).unwrap_err().contains("uploading does not: PUT got 401"));
     assert!(check("basic", false).unwrap_err().contains("cannot fetch: GET got 401"));
 }
+
+#[test]
+fn a_client_certificate_is_shown() {
+    let redis = Server::redis_with(&need!("redis-server"), "tls-ca-cert-file ca.pem");
+    let nginx = Server::nginx(&need!("nginx"));
+    for (server, start, path) in
+        [(redis, format!("rediss://:{PASSWORD}@"), ""), (nginx, "https://".into(), "/certified")]
+    {
+        let file = |name| server.path(name).display().to_string();
+        let url = format!("{start}127.0.0.1:{}{path}|ca={}", server.tls_port, file("ca.pem"));
+        let mut sandbox = project(&url);
+        assert_refused(&mut sandbox, "");
+        assert_ne!(skipped(&sandbox, "fetches"), "");
+        sandbox.set("SDFG_LAUNCH_REMOTE", format!("{url}|cert={}|key={}", file("client.pem"), file("other.key")));
+        assert_refused(&mut sandbox, "other.key does not fit the certificate");
+        let both = format!("\u{feff}{}{}", server.read("client.pem"), server.read("client.key")).replace('\n', "\r\n");
+        let both = sandbox.write("../both.pem", both);
+        sandbox.set("SDFG_LAUNCH_REMOTE", format!("{url}|cert={}", both.display()));
+        assert_shared(&mut sandbox);
+    }
+}
+
+#[test]
+fn http_takes_headers_and_a_layout() {
+    let server = Server::nginx(&need!("nginx"));
+    let url = format!("http://127.0.0.1:{}/team|layout=subdirs", server.port);
+    let mut sandbox = project(&url);
+    assert_refused(&mut sandbox, "403");
+    sandbox.set("SDFG_LAUNCH_REMOTE", format!("{url}|header=X-Team=a {SECRET}"));
+    assert_shared(&mut sandbox);
+    let top = server.path("data/team");
+    assert!(files_below(&top).keys().all(|file| file.parent().unwrap().parent().unwrap() == top));
+}
+
+/// The mock has bazel-remote's rules for names, and adds a field to each message as that does.
+#[test]
+fn a_server_for_bazel_shares() {
+    let server = super::web::Web::new(|request| {
+        let name = request.path.strip_prefix("/team/ac/").unwrap_or_default();
+        if name.len() != 64 || !name.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return Some(super::web::reply("400 Bad Request", ""));
+        }
+        request.body.extend(b"\x4a\x04\x0a\x02me");
+        None
+    });
+    assert_shared(&mut project(&format!("{}/team @layout=bazel", server.url)));
+}

@@ -21,17 +21,22 @@ pub struct Server {
 impl Server {
     /// Also listens on `redis.sock`. The user `reader` may only read.
     pub fn redis(program: &str) -> Self {
+        Self::redis_with(program, "tls-auth-clients no")
+    }
+
+    pub fn redis_with(program: &str, setting: &str) -> Self {
         let (folder, [port, tls_port]) = (folder_with_certificates(), free_ports());
         let config = format!(
             "bind 127.0.0.1\nport {port}\nunixsocket redis.sock\nsave \"\"\nrequirepass {SECRET}/@\n\
              user reader on >{SECRET} ~sdfg-launch:* +get +select\n\
-             tls-port {tls_port}\ntls-cert-file server.pem\ntls-key-file server.key\ntls-auth-clients no\n"
+             tls-port {tls_port}\ntls-cert-file server.pem\ntls-key-file server.key\n{setting}\n"
         );
         fs::write(folder.path().join("redis.conf"), config).unwrap();
         Self::start(program, "redis.conf", folder, port, tls_port)
     }
 
-    /// WebDAV below `/open`, `/basic`, `/bearer`, `/guarded` (only PUT needs a login) and `/small` (which takes 4 kB).
+    /// WebDAV below `/open`, `/basic`, `/bearer`, `/guarded` (only PUT needs a login), `/small` (which takes 4 kB),
+    /// `/team` (which needs a header) and `/certified` (which needs a client certificate).
     pub fn nginx(program: &str) -> Self {
         let (folder, [port, tls_port]) = (folder_with_certificates(), free_ports());
         let config = format!(
@@ -43,10 +48,13 @@ impl Server {
                server {{
                  listen 127.0.0.1:{port}; listen 127.0.0.1:{tls_port} ssl;
                  ssl_certificate server.pem; ssl_certificate_key server.key;
+                 ssl_client_certificate ca.pem; ssl_verify_client optional;
                  root data; dav_methods PUT; create_full_put_path on; client_max_body_size 256m;
                  location /basic/ {{ auth_basic cache; auth_basic_user_file users; }}
                  location /guarded/ {{ limit_except GET {{ auth_basic cache; auth_basic_user_file users; }} }}
                  location /bearer/ {{ if ($http_authorization != 'Bearer {SECRET}') {{ return 401; }} }}
+                 location /team/ {{ if ($http_x_team != 'a {SECRET}') {{ return 403; }} }}
+                 location /certified/ {{ if ($ssl_client_verify != SUCCESS) {{ return 403; }} }}
                  location /small/ {{ client_max_body_size 4k; }}
                }}
              }}"
@@ -73,6 +81,16 @@ impl Server {
              -s3 -s3.config=s3.json -s3.localSocket=s3.sock -s3.port.iceberg=0 -s3.port={port}{ports}"
         );
         Self::start(program, &args, folder, port, 0)
+    }
+
+    /// It wants the login `ci`, and allows tunnels only to `tunnel_port`, as most proxies do only to 443.
+    pub fn tinyproxy(program: &str, tunnel_port: u16) -> Self {
+        let (folder, [port]) = (TempDir::new().unwrap(), free_ports());
+        let config = format!(
+            "Listen 127.0.0.1\nPort {port}\nTimeout 30\nLogLevel Connect\nBasicAuth ci {SECRET}\nConnectPort {tunnel_port}\n"
+        );
+        fs::write(folder.path().join("proxy.conf"), config).unwrap();
+        Self::start(program, "-d -c proxy.conf", folder, port, 0)
     }
 
     pub fn distccd(program: &str) -> Self {
@@ -121,13 +139,14 @@ fn free_ports<const N: usize>() -> [u16; N] {
     listeners.map(|listener| listener.local_addr().unwrap().port())
 }
 
-/// `ca.pem` has signed `server.pem`; `other.pem` is an authority that has not.
+/// `ca.pem` has signed `server.pem` and `client.pem`; `other.pem` is an authority that has not.
 fn folder_with_certificates() -> TempDir {
     let folder = TempDir::new().unwrap();
     certify(folder.path(), "ca", "");
     certify(folder.path(), "other", "");
     let leaf = "-CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
     certify(folder.path(), "server", leaf);
+    certify(folder.path(), "client", leaf);
     folder
 }
 
