@@ -1,6 +1,7 @@
 # Bundles a CUDA source with its headers at build time, for NVRTC. Needs CMake 3.20.
 #
 #   sdfg_launch_headers(<target> SOURCE <file> [NAME <name>] [FLATTEN] [CUDA <version>]
+#                       [AT_RUN_TIME <header>...]
 #                       [INCLUDE_DIRECTORIES <dir>...] [DEFINITIONS <macro>...] [OPTIONS <NVRTC option>...])
 #
 # The sources of <target> can then include "<name>.nvrtc.h", which fills the namespace <name>.
@@ -11,7 +12,8 @@ cmake_policy(PUSH)
 cmake_policy(VERSION 3.20...4.0)
 
 function(sdfg_launch_headers target)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "FLATTEN" "SOURCE;NAME;CUDA" "INCLUDE_DIRECTORIES;DEFINITIONS;OPTIONS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "FLATTEN" "SOURCE;NAME;CUDA"
+                        "AT_RUN_TIME;INCLUDE_DIRECTORIES;DEFINITIONS;OPTIONS")
   if(NOT DEFINED arg_SOURCE OR DEFINED arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "sdfg_launch_headers: expected SOURCE <file>, and no stray words: ${ARGN}")
   endif()
@@ -21,11 +23,17 @@ function(sdfg_launch_headers target)
     cmake_path(GET arg_SOURCE STEM stem)
     string(MAKE_C_IDENTIFIER "${stem}" arg_NAME)
   endif()
+
+  list(TRANSFORM arg_AT_RUN_TIME PREPEND --at-run-time=)
+  set(options ${arg_OPTIONS} ${arg_AT_RUN_TIME})
   if(NOT DEFINED arg_CUDA)
     set(arg_CUDA "${CUDAToolkit_VERSION}")
+    # The toolkit that the project found need not be on PATH.
+    if(CUDAToolkit_INCLUDE_DIRS AND NOT arg_OPTIONS MATCHES "--toolkit")
+      list(GET CUDAToolkit_INCLUDE_DIRS 0 toolkit)
+      list(APPEND options "--toolkit=${toolkit}")
+    endif()
   endif()
-
-  set(options ${arg_OPTIONS})
   foreach(folder IN LISTS arg_INCLUDE_DIRECTORIES)
     if(NOT folder MATCHES "^\\$<")
       cmake_path(ABSOLUTE_PATH folder NORMALIZE)

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Compiling a GLM kernel with NVRTC: headers found by failure, as Jitify does, against a bundle."""
+"""Compiling with NVRTC: headers found by failure, as Jitify does, against a bundle; and what each library costs."""
 
 from __future__ import annotations
 
@@ -18,6 +18,11 @@ from common import LAUNCHER, TOOLS, Workspace, print_table, workspace
 KERNEL = """#include <glm/glm.hpp>
 extern "C" __global__ void transform(glm::vec4* points, glm::mat4 matrix) {
     points[threadIdx.x] = glm::normalize(glm::inverse(matrix) * points[threadIdx.x]);
+}
+"""
+EIGEN_KERNEL = """#include <Eigen/Dense>
+extern "C" __global__ void transform(Eigen::Vector4f* points, Eigen::Matrix4f matrix) {
+    points[threadIdx.x] = (matrix.inverse() * points[threadIdx.x]).normalized();
 }
 """
 OPTIONS = ["-std=c++17", "-arch=compute_80", "-default-device"]
@@ -84,7 +89,7 @@ def measure(version: str, repeats: int) -> None:
         (space.path / "k.cu").write_text(KERNEL)
         (space.path / "glm").symlink_to("/usr/include/glm")
         headers = json.loads(make_bundle(space, version, [], {}).read_text())["headers"]
-        stand_ins = {header["name"]: header["content"] for header in headers if header["path"] is None}
+        stand_ins = {header["name"]: header["content"] for header in headers if not header["name"].startswith("glm/")}
         # Loading the library is the same for every method, and is left out.
         nvrtc.compile("", {})
         own: list[float] = []
@@ -121,13 +126,46 @@ def measure(version: str, repeats: int) -> None:
         print_table(f"A GLM kernel with NVRTC {version}; all give the same PTX", header, rows)
 
 
+def measure_libraries(version: str, repeats: int) -> None:
+    nvrtc = Nvrtc(version)
+    nvrtc.compile("", {})
+    newest = TOOLS / "libraries/include"
+    cases = [
+        ("GLM 0.9.9", KERNEL, Path("/usr/include/glm"), []),
+        ("GLM 1.0", KERNEL, newest / "glm", []),
+        ("GLM 1.0, --small-stand-ins", KERNEL, newest / "glm", ["--small-stand-ins"]),
+        ("Eigen 3.4", EIGEN_KERNEL, Path("/usr/include/eigen3/Eigen"), []),
+        ("Eigen 5", EIGEN_KERNEL, newest / "eigen3/Eigen", []),
+    ]
+    rows = []
+    for name, kernel, folder, choice in cases:
+        with workspace() as space:
+            (space.path / "k.cu").write_text(kernel)
+            (space.path / folder.name).symlink_to(folder)
+            flags = [*choice, f"--toolkit={TOOLS}/cuda{version}"]
+            bundle = json.loads(make_bundle(space, version, flags, {}).read_text())
+            texts = {header["name"]: header["content"] for header in bundle["headers"]}
+            times = []
+            for _ in range(repeats):
+                started = time.process_time()
+                ptx, log = nvrtc.compile(bundle["source"]["content"], texts)
+                times.append(time.process_time() - started)
+                if not ptx:
+                    raise RuntimeError(log)
+            rows.append([name, len(texts), f"{statistics.median(times):.2f} s"])
+    print_table(f"One kernel from a bundle with NVRTC {version}", ["Library", "Headers", "NVRTC's CPU time"], rows)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cuda", nargs="+", choices=["12", "13"], default=["13", "12"])
     parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--only-libraries", action="store_true", help="skip the slow discovery by failure")
     arguments = parser.parse_args()
     for version in arguments.cuda:
-        measure(version, arguments.repeats)
+        if not arguments.only_libraries:
+            measure(version, arguments.repeats)
+        measure_libraries(version, arguments.repeats)
 
 
 if __name__ == "__main__":

@@ -3,10 +3,10 @@
 use crate::bytes::as_bytes;
 use crate::cache::Cache;
 use crate::depfile::{self, Layout};
-use crate::headers::{Bundle, Flags, Request, Version, render};
+use crate::headers::{Bundle, Flags, Request, StandIns, Toolkit, Version, render};
 use crate::inputs::Stamp;
-use anyhow::{Context, Result, ensure};
-use bstr::BString;
+use anyhow::{Context, Result, bail, ensure};
+use bstr::{BString, ByteSlice};
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -40,15 +40,29 @@ pub struct Args {
     /// NVRTC's version, such as 12.6 [default: that of the toolkit found]
     #[arg(long, value_name = "VERSION")]
     cuda: Option<Version>,
+    /// The CUDA toolkit, by its root or its include folder [default: the first one found]
+    #[arg(long, value_name = "FOLDER")]
+    toolkit: Option<PathBuf>,
+    /// Leave out this header, which the program will give to NVRTC itself; can be repeated
+    #[arg(long, value_name = "NAME")]
+    at_run_time: Vec<OsString>,
+    /// Do not put libcu++ behind the standard headers; what is left holds less, and compiles sooner
+    #[arg(long, conflicts_with = "no_stand_ins")]
+    small_stand_ins: bool,
     /// Leave out the built-in stand-ins for standard headers
     #[arg(long)]
     no_stand_ins: bool,
 }
 
-/// Moves all but our own options behind a `--`: clap cannot read options such as `-std=c++17`.
-pub fn set_nvrtc_options_apart(mut words: impl Iterator<Item = OsString>) -> Vec<OsString> {
+fn definition() -> clap::Command {
     let mut definition = <Args as clap::Args>::augment_args(clap::Command::new("headers"));
     definition.build();
+    definition
+}
+
+/// Moves all but our own options behind a `--`: clap cannot read options such as `-std=c++17`.
+pub fn set_nvrtc_options_apart(mut words: impl Iterator<Item = OsString>) -> Vec<OsString> {
+    let definition = definition();
     let (mut ours, mut theirs) = (Vec::new(), vec![OsString::from("--")]);
     while let Some(word) = words.next() {
         let text = word.to_string_lossy().into_owned();
@@ -70,9 +84,7 @@ pub fn set_nvrtc_options_apart(mut words: impl Iterator<Item = OsString>) -> Vec
 
 impl Args {
     pub fn run(self, out: &mut dyn Write) -> Result<u8> {
-        let flags = Flags::parse(&self.words.iter().map(|word| as_bytes(word).into()).collect::<Vec<BString>>())?;
-        let version = self.cuda.unwrap_or_else(|| Version::detect(&flags.folders));
-        let request = Request { flags, version, stand_ins: !self.no_stand_ins, flatten: self.flatten };
+        let request = self.request()?;
         let bundle = bundle(&request)?;
         let text = if self.json {
             render::json(&bundle, &request.flags.options)?
@@ -90,6 +102,33 @@ impl Args {
         }
         write(output, &text, &bundle).map(|()| 0)
     }
+
+    fn request(&self) -> Result<Request> {
+        let bytes = |words: &[OsString]| words.iter().map(|word| as_bytes(word).into()).collect::<Vec<BString>>();
+        let flags = Flags::parse(&bytes(&self.words))?;
+        flags.unknown.iter().try_for_each(|option| report_unknown(&option.to_str_lossy()))?;
+        let toolkit = match &self.toolkit {
+            Some(root) => Toolkit::at(as_bytes(root), self.cuda)?,
+            None => Toolkit::find(&flags.folders, self.cuda),
+        };
+        let stand_ins = match (self.no_stand_ins, self.small_stand_ins) {
+            (true, _) => StandIns::None,
+            (_, true) => StandIns::Small,
+            _ => StandIns::Libcudacxx,
+        };
+        Ok(Request { flags, toolkit, stand_ins, at_run_time: bytes(&self.at_run_time), flatten: self.flatten })
+    }
+}
+
+/// A misspelling of one of our own options is an error. Any other option is left for NVRTC to judge.
+fn report_unknown(option: &str) -> Result<()> {
+    let name = option.trim_start_matches('-').split('=').next().unwrap_or_default();
+    let is_close = |ours: &&str| strsim::damerau_levenshtein(name, ours) <= 1 + ours.len() / 7;
+    if let Some(ours) = definition().get_arguments().filter_map(clap::Arg::get_long).find(is_close) {
+        bail!("{option} is not an option of NVRTC or of `headers`; did you mean --{ours}?");
+    }
+    eprintln!("sdfg-launch: passing the unknown option {option} on to NVRTC; if it defines a macro, add that with -D");
+    Ok(())
 }
 
 /// A cache that cannot be used only costs time.

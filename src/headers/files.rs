@@ -1,7 +1,8 @@
 //! Finding and reading headers, and noting each look-up as a fact for the cache.
 
 use super::lex::{Outline, outline};
-use super::stand_ins;
+use super::stand_ins::{self, OLDEST_LIBCUDACXX};
+use super::toolkit::defined_number;
 use crate::bytes::{as_bytes, as_path, join, split_path, tidy, without_bom};
 use crate::digest::Digest;
 use crate::inputs::{Fact, Stamp};
@@ -17,8 +18,10 @@ const MAX_FILE_BYTES: u64 = 32 << 20;
 pub type FileId = usize;
 
 pub struct File {
-    /// `None` for a stand-in.
+    /// `None` if it is not on disk, like a stand-in.
     pub path: Option<BString>,
+    /// The program supplies it, so the bundle holds only the `#include`.
+    pub at_run_time: bool,
     /// What the bundle will call it, unless that is taken.
     pub name: BString,
     /// Without a byte order mark, which NVRTC refuses in memory.
@@ -42,10 +45,23 @@ pub struct Wanted {
     pub next: bool,
 }
 
+/// Where headers are looked for, in the order of the fields.
+#[derive(Default)]
 pub struct Search<'a> {
-    pub folders: &'a [BString],
+    pub at_run_time: &'a [BString],
     pub beside_includer: bool,
-    pub stand_ins: bool,
+    pub folders: &'a [BString],
+    pub stand_ins: StandIns,
+    pub toolkit_folders: &'a [BString],
+}
+
+#[derive(Clone, Copy, Default, PartialEq, serde::Serialize)]
+pub enum StandIns {
+    None,
+    #[default]
+    Small,
+    /// libcu++ where it is found and has the header, and else the small ones.
+    Libcudacxx,
 }
 
 pub struct Files<'a> {
@@ -78,6 +94,9 @@ impl<'a> Files<'a> {
 
     pub fn find(&mut self, wanted: &Wanted, includer: &OpenHeader) -> Result<Option<OpenHeader>> {
         let name = &wanted.name;
+        if self.search.at_run_time.contains(name) {
+            return Ok(Some(self.open_text(name, "")));
+        }
         if name.starts_with(b"/") {
             return self.try_path(name.clone(), split_path(name).1, 0);
         }
@@ -90,15 +109,52 @@ impl<'a> Files<'a> {
             }
         }
         let first = if wanted.next { includer.next_folder } else { 0 };
-        for (index, folder) in self.search.folders.iter().enumerate().skip(first) {
-            if let Some(found) = self.try_path(join(folder, name), name, index + 1)? {
+        if let Some(found) = self.search_folders(self.search.folders, 0, first, name)? {
+            return Ok(Some(found));
+        }
+        // The toolkit comes last, because the stand-ins for `cuda.h` and `cuda_runtime.h` are far smaller than its own.
+        match self.stand_in(name)? {
+            Some(text) => Ok(Some(self.open_text(name, text))),
+            None => self.search_folders(self.search.toolkit_folders, self.search.folders.len(), first, name),
+        }
+    }
+
+    /// `folders` are numbered from `offset`, and those before number `first` are skipped.
+    fn search_folders(
+        &mut self,
+        folders: &[BString],
+        offset: usize,
+        first: usize,
+        name: &[u8],
+    ) -> Result<Option<OpenHeader>> {
+        for (number, folder) in (offset..).zip(folders).filter(|(number, _)| *number >= first) {
+            if let Some(found) = self.try_path(join(folder, name), name, number + 1)? {
                 return Ok(Some(found));
             }
         }
-        let Some(text) = stand_ins::find(name).filter(|_| self.search.stand_ins) else { return Ok(None) };
-        let known = self.all.iter().position(|file| file.path.is_none() && file.name == *name);
+        Ok(None)
+    }
+
+    fn stand_in(&mut self, name: &[u8]) -> Result<Option<&'static str>> {
+        Ok(match (self.search.stand_ins, stand_ins::with_libcudacxx(name)) {
+            (StandIns::None, _) => None,
+            (StandIns::Libcudacxx, Some(text)) if self.has_libcudacxx()? => Some(text),
+            _ => stand_ins::small(name),
+        })
+    }
+
+    fn has_libcudacxx(&mut self) -> Result<bool> {
+        let folders = [self.search.folders, self.search.toolkit_folders].concat();
+        let found = self.search_folders(&folders, 0, 0, b"cuda/std/__cccl/version.h")?;
+        let version = found.and_then(|found| defined_number(&self.all[found.file].text, "CCCL_VERSION"));
+        Ok(version >= Some(OLDEST_LIBCUDACXX))
+    }
+
+    /// As `add_text`, but each name becomes one file, however often it is included.
+    fn open_text(&mut self, name: &[u8], text: &str) -> OpenHeader {
+        let known = self.all.iter().position(|file| file.path.is_none() && file.name == name);
         let file = known.unwrap_or_else(|| self.add(None, name, text.into()));
-        Ok(Some(OpenHeader { file, path: name.clone(), next_folder: usize::MAX }))
+        OpenHeader { file, path: name.into(), next_folder: usize::MAX }
     }
 
     /// While these hold, every look-up would go as it did.
@@ -137,14 +193,15 @@ impl<'a> Files<'a> {
             return Ok(known);
         }
         self.read.push(path.into());
-        let text = [prologue, without_bom(&text)].concat();
+        let text = super::patches::apply(split_path(path).1, [prologue, without_bom(&text)].concat());
         let file = self.add(Some(path.into()), as_bytes(&tidy(as_path(name))), text);
         self.by_identity.insert(identity, file);
         Ok(file)
     }
 
     fn add(&mut self, path: Option<BString>, name: &[u8], text: Vec<u8>) -> FileId {
-        self.all.push(Rc::new(File { path, name: name.into(), outline: outline(&text), text }));
+        let at_run_time = path.is_none() && self.search.at_run_time.iter().any(|supplied| supplied == name);
+        self.all.push(Rc::new(File { path, at_run_time, name: name.into(), outline: outline(&text), text }));
         self.all.len() - 1
     }
 }

@@ -37,6 +37,8 @@ const FLAGS: &[(&str, Meaning)] = &[
     ("device-int128", Sets(&["__CUDACC_RTC_INT128__ 1"])),
     ("device-float128", Sets(&["__CUDACC_RTC_FLOAT128__ 1"])),
     ("minimal", Sets(&["__CUDACC_RTC_MINIMAL__ 1"])),
+    ("enable-tile tile-only simt-only", Sets(&["__CUDACC_TILE__ 1"])),
+    ("tile-preview", Sets(&["__CUDACC_TILE_PREVIEW_SIMT__ 1"])),
     ("use_fast_math", Sets(&["__USE_FAST_MATH__ 1", "__CUDA_FTZ 1", "__CUDA_PREC_DIV 0", "__CUDA_PREC_SQRT 0"])),
     ("rdc relocatable-device-code", Switch("__CUDACC_RDC__")),
     ("ftz", Switch("__CUDA_FTZ")),
@@ -46,10 +48,12 @@ const FLAGS: &[(&str, Meaning)] = &[
     ("builtin-initializer-list", Switch("__NV_BUILTIN_INITIALIZER_LIST")),
     ("default-device device-as-default-execution-space dw device-w lineinfo generate-line-info restrict w \
       disable-warnings extra-device-vectorization dlto dlink-time-opt gen-opt-lto optix-ir pch no-cache \
-      err-no display-error-number no-err-no no-display-error-number device-stack-protector Wreorder", Sets(&[])),
+      err-no display-error-number no-err-no no-display-error-number device-stack-protector Wreorder Wconversion \
+      fdevice-syntax-only fno-signed-zeros ffinite-math-only default-tile diagnose-implicit-tile-var utf-8", Sets(&[])),
     ("fmad maxrregcount dopt Xptxas ptxas-options opt-info optimization-info diag-error diag-suppress diag-warn \
       brief-diag brief-diagnostics time split-compile modify-stack-limit jump-table-density Ofc Ofast-compile \
-      frandom-seed Werror warning-as-error version-ident dQ pch-dir create-pch use-pch pch-verbose pch-messages", Valued),
+      frandom-seed Werror warning-as-error version-ident dQ pch-dir create-pch use-pch pch-verbose pch-messages \
+      instantiate-templates-in-pch jtd fdevice-time-trace fmax-errors use-bundled-headers", Valued),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -70,8 +74,10 @@ pub struct Flags {
     pub architectures: Vec<Architecture>,
     /// The flags' effect on macros, as directives.
     pub directives: BString,
-    /// What NVRTC must still be given. Of several architectures the caller picks one.
+    /// What NVRTC must still be given. With several architectures it has no `-arch`, and the program adds one.
     pub options: Vec<BString>,
+    /// The options that the table lacks. They are passed on, since a newer NVRTC may take them.
+    pub unknown: Vec<BString>,
 }
 
 impl Flags {
@@ -88,7 +94,11 @@ impl Flags {
                 _ => body.split_once_str("=").map_or((body, None), |(name, value)| (name, Some(value))),
             };
             let known = FLAGS.iter().find(|(names, _)| names.split(' ').any(|known| known.as_bytes() == name));
-            let Some(&(_, meaning)) = known else { bail!("{word} is not an option of NVRTC or of `headers`") };
+            let Some(&(_, meaning)) = known else {
+                flags.unknown.push(word.clone());
+                flags.options.push(word.clone());
+                continue;
+            };
             let mut option = word.clone();
             let value = match (meaning, value) {
                 (Sets(_) | NoSourceInclude, _) => b"",
@@ -112,7 +122,10 @@ impl Flags {
         match sources[..] {
             [source] => Ok(Self { source: source.clone(), ..flags }),
             [] => bail!("name the source to bundle"),
-            [one, other, ..] => bail!("a bundle has one source, not both {one} and {other}"),
+            [one, other, ..] => {
+                let hint = flags.unknown.first().map(|option| format!("; if {option} takes a value, join it with ="));
+                bail!("a bundle has one source, not both {one} and {other}{}", hint.unwrap_or_default())
+            }
         }
     }
 
@@ -134,7 +147,8 @@ impl Flags {
                     b"c++14" => 201402,
                     b"c++17" => 201703,
                     b"c++20" => 202002,
-                    _ => bail!("the standards are c++03, c++11, c++14, c++17 and c++20"),
+                    b"c++23" => 202302,
+                    _ => bail!("the standards are c++03, c++11, c++14, c++17, c++20 and c++23"),
                 });
             }
             Architecture => {

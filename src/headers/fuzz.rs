@@ -36,7 +36,7 @@ pub fn source(input: &[u8]) {
     if input.replace("//", "").replace("/*", "").replace("*/", "").replace(" / ", "").contains(&b'/') {
         return;
     }
-    let mut files = Files::new(Search { folders: &[], beside_includer: false, stand_ins: true });
+    let mut files = Files::new(Search::default());
     let source = files.add_text(b"a.cu", input);
     let Ok(visit) = Walker::new(&mut files).walk(&source, 0) else { return };
     let _ = rewrite::flatten(&files.all, &visit);

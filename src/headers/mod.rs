@@ -10,14 +10,17 @@ mod flags;
 pub mod fuzz;
 mod lex;
 mod macros;
+mod patches;
 mod predefined;
 pub mod render;
 mod rewrite;
 mod stand_ins;
+mod toolkit;
 mod walk;
 
+pub use files::StandIns;
 pub use flags::Flags;
-pub use predefined::Version;
+pub use toolkit::{Toolkit, Version};
 
 use crate::bytes::{as_bytes, as_path};
 use crate::cache::Cache;
@@ -34,8 +37,10 @@ use walk::Walker;
 #[derive(Serialize)]
 pub struct Request {
     pub flags: Flags,
-    pub version: Version,
-    pub stand_ins: bool,
+    pub toolkit: Toolkit,
+    pub stand_ins: StandIns,
+    /// The names of headers that the program will supply.
+    pub at_run_time: Vec<BString>,
     pub flatten: bool,
 }
 
@@ -89,13 +94,21 @@ impl Request {
     fn make(&self, prologue: &[u8]) -> Result<Bundle> {
         let flags = &self.flags;
         ensure!(!self.flatten || flags.architectures.len() <= 1, "--flatten takes one architecture");
-        let beside_includer = !flags.no_source_include;
-        let mut files = Files::new(Search { folders: &flags.folders, beside_includer, stand_ins: self.stand_ins });
+        let version = self.toolkit.version;
+        // CUDA 13's libcu++ refuses the standards before C++17, and CUDA 12's lacks many names there.
+        let lacks_libcudacxx = self.stand_ins == StandIns::Libcudacxx && predefined::standard(flags, version) < 201703;
+        let mut files = Files::new(Search {
+            at_run_time: &self.at_run_time,
+            beside_includer: !flags.no_source_include,
+            folders: &flags.folders,
+            stand_ins: if lacks_libcudacxx { StandIns::Small } else { self.stand_ins },
+            toolkit_folders: &self.toolkit.folders,
+        });
         let source = files.open_source(&flags.source, prologue)?;
-        let default = flags.architectures.is_empty().then(|| self.version.default_architecture());
+        let default = flags.architectures.is_empty().then(|| predefined::default_architecture(version));
         let mut visits = Vec::new();
         for &architecture in flags.architectures.iter().chain(&default) {
-            let predefined = files.add_text(b"<flags>", &predefined::directives(flags, self.version, architecture));
+            let predefined = files.add_text(b"<flags>", &predefined::directives(flags, version, architecture));
             let mut walker = Walker::new(&mut files);
             walker.walk(&predefined, usize::MAX)?;
             visits.push(walker.walk(&source, prologue.lines().count())?);

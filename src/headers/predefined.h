@@ -1,4 +1,4 @@
-// What NVRTC 12.6 and 13.2 define before a source, as far as headers test for it. A test compares
+// What NVRTC 12.6, 13.2 and 13.5 define before a source, as far as headers test for it. A test compares
 // each macro with the real library. `predefined.rs` has defined the version and the architecture.
 #define __CUDACC__ 1
 #define __CUDACC_RTC__ 1
@@ -34,6 +34,9 @@
 #define __CUDA_HAS_ARCH_FAMILY_SPECIFIC(n) (__CUDA_ARCH_FAMILY_SPECIFIC__ == n##0)
 #else
 #define __EDG_VERSION__ 606
+#endif
+#if CUDART_VERSION >= 13050
+#define __EDG_VERSION__ 608
 #endif
 
 // Only that these are defined matters.
@@ -88,11 +91,13 @@
 
 // A name that is not listed gives 0.
 #define __has_builtin(name) __nvrtc_builtin_##name
+#define __has_cpp_attribute(name) __nvrtc_cpp_attribute_##name
+#if CUDART_VERSION < 13050
 #define __has_feature(name) __nvrtc_feature_##name
 #define __has_extension(name) __nvrtc_feature_##name
 #define __has_attribute(name) __nvrtc_attribute_##name
-#define __has_cpp_attribute(name) __nvrtc_cpp_attribute_##name
 #define __is_identifier(name) 1
+#endif
 #define __nvrtc_builtin___add_lvalue_reference 1
 #define __nvrtc_builtin___add_pointer 1
 #define __nvrtc_builtin___add_rvalue_reference 1
@@ -222,4 +227,29 @@
 #define __cpp_init_captures 201803L
 #define __cpp_nontype_template_args 201911L
 #define __cpp_using_enum 201907L
+#endif
+#if CUDART_VERSION >= 13050 && __cplusplus >= 201402L
+#define __cpp_digit_separators 201309L
+#endif
+#if CUDART_VERSION >= 13050 && __cplusplus >= 202002L
+#define __cpp_char8_t 202207L
+#define __cpp_consteval 202211L
+#define __cpp_constexpr_in_decltype 201711L
+#endif
+#if __cplusplus >= 202302L
+#define __cpp_auto_cast 202110L
+#define __cpp_constexpr 202211L
+#define __cpp_explicit_this_parameter 202110L
+#define __cpp_if_consteval 202106L
+#define __cpp_implicit_move 202207L
+#define __cpp_multidimensional_subscript 202211L
+#define __cpp_named_character_escapes 202207L
+#define __cpp_range_based_for 202211L
+#define __cpp_size_t_suffix 202011L
+#define __cpp_static_call_operator 202207L
+#define __STDCPP_BFLOAT16_T__ 1
+#define __STDCPP_FLOAT16_T__ 1
+#define __STDCPP_FLOAT32_T__ 1
+#define __STDCPP_FLOAT64_T__ 1
+#define __STDCPP_FLOAT128_T__ 1
 #endif

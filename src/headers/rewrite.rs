@@ -72,11 +72,13 @@ pub fn separate(files: &[Rc<File>], visits: &[Visit]) -> Result<Vec<Header>> {
     let order: Vec<EditionId> = std::iter::once(roots[0]).chain(all.filter(|id| *id != roots[0])).collect();
     let edits_of = |(file, place): EditionId| &editions.edits[&file][place];
 
-    // What the source includes is named first, so that other sources can include it by the same name.
+    // Headers that come at run time must keep their names. What the source includes is named next, so that other
+    // sources can include it by the same name.
+    let supplied = order.iter().filter(|id| files[id.0].at_run_time);
     let direct =
         edits_of(roots[0]).values().filter_map(|edit| if let Edit::Include(id) = edit { Some(id) } else { None });
     let (mut names, mut taken) = (HashMap::default(), HashSet::default());
-    for &id in direct.chain(&order) {
+    for &id in supplied.chain(direct).chain(&order) {
         names.entry(id).or_insert_with(|| {
             let wish: BString = files[id.0].name.replace("\"", "_").into();
             let numbered = (2..).map(|number: u32| [format!("{number}/").as_bytes(), &wish].concat().into());
@@ -86,12 +88,12 @@ pub fn separate(files: &[Rc<File>], visits: &[Visit]) -> Result<Vec<Header>> {
     }
 
     let mut size = 0;
-    let headers = order.iter().map(|&id| {
+    let headers = order.iter().filter(|id| !files[id.0].at_run_time).map(|&id| {
         let file = &files[id.0];
         let mut text = Vec::new();
         rewrite(file, &mut text, |index, directive, text| {
             match edits_of(id).get(&index) {
-                Some(Edit::Include(target)) => text.extend([b"#include \"", &names[target][..], b"\""].concat()),
+                Some(Edit::Include(target)) => write_include(&names[target], text),
                 Some(Edit::Answer(answer)) => write_answer(directive, *answer, text),
                 Some(Edit::Once) | None => write_untaken(file, directive, text),
             }
@@ -122,6 +124,9 @@ fn paste(files: &[Rc<File>], visit: &Visit, text: &mut Vec<u8>) -> Result<()> {
     let mut steps = visit.steps.iter().peekable();
     rewrite(file, text, |index, directive, text| {
         match steps.next_if(|(at, _)| *at == index).map(|(_, step)| step) {
+            Some(Step::Entered(Visit { file, .. }) | Step::Repeated(file)) if files[*file].at_run_time => {
+                write_include(&files[*file].name, text);
+            }
             Some(Step::Entered(inner)) => {
                 paste(files, inner, text)?;
                 text.extend(format!("\n{}", line_mark((directive.line + 1).saturating_add_signed(shift))).bytes());
@@ -160,6 +165,10 @@ fn rewrite(
     }
     text.extend(&file.text[copied..]);
     Ok(())
+}
+
+fn write_include(name: &[u8], text: &mut Vec<u8>) {
+    text.extend([b"#include \"", name, b"\""].concat());
 }
 
 fn write_answer(directive: &Directive, answer: bool, text: &mut Vec<u8>) {

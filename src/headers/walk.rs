@@ -152,7 +152,11 @@ impl<'a, 'b> Walker<'a, 'b> {
     fn include(&mut self, directive: &Directive, at: &OpenHeader) -> Result<Step> {
         let wanted = wanted(&directive.name, &self.expand(directive, at)?)?;
         let Some(found) = self.files.find(&wanted, at)? else {
-            bail!("cannot find {}; NVRTC has no system headers, so name its folder with -I", wanted.name)
+            let advice = match super::stand_ins::with_libcudacxx(&wanted.name) {
+                Some(_) => "its stand-in is libcu++, which needs C++17 and CUDA 12.6 or later (see --toolkit)",
+                None => "NVRTC has no system headers, so name its folder with -I, or leave it out with --at-run-time",
+            };
+            bail!("cannot find {}; {advice}", wanted.name)
         };
         if self.once.contains(&found.file) {
             return Ok(Step::Repeated(found.file));

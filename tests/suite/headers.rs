@@ -1,11 +1,12 @@
 //! `headers`: a bundle must compile, with the real NVRTC, to what the headers on disk compile to.
 
+mod libraries;
 mod nvrtc;
 
 use crate::sandbox::{LAUNCHER, Sandbox};
 use crate::{need, need_nvrtc};
 use nvrtc::Nvrtc;
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::os::unix::fs::symlink;
 
 #[track_caller]
@@ -15,25 +16,6 @@ fn bundle(sandbox: &Sandbox, arguments: &str) -> Value {
 
 fn kernel(value: &str) -> String {
     format!("extern \"C\" __global__ void k(long* out) {{ *out = {value}; }}\n")
-}
-
-#[test]
-fn a_glm_kernel_compiles_in_one_call_to_the_same_ptx() {
-    let glm = need!("/usr/include/glm");
-    for nvrtc in need_nvrtc!() {
-        let sandbox = nvrtc.sandbox();
-        let body = "__global__ void k(glm::vec4* p, glm::mat4 m) { *p = glm::normalize(glm::inverse(m) * *p); }";
-        sandbox.write("k.cu", format!("#include <glm/glm.hpp>\n{body}"));
-        symlink(&glm, sandbox.root.join("glm")).unwrap();
-        let options = "-std=c++17 -arch=compute_80 -default-device -I$W";
-        let headers = bundle(&sandbox, &format!("k.cu {options}"))["headers"].as_array().unwrap().clone();
-        assert!(headers.len() > 130);
-        let bundled = nvrtc.bundled(&sandbox, &format!("k.cu {options}"));
-        for header in headers.iter().filter(|header| header["path"].is_null()) {
-            sandbox.write(format!("std/{}", header["name"].as_str().unwrap()), header["content"].as_str().unwrap());
-        }
-        assert_eq!(nvrtc.agree(&sandbox, "k.cu", &format!("{options} -I$W/std")), bundled);
-    }
 }
 
 #[test]
@@ -48,22 +30,66 @@ fn the_toolkits_own_headers_bundle() {
 }
 
 #[test]
-fn the_stand_ins_mix_with_the_toolkits_library_in_either_order() {
-    let include = |folder: &str| {
-        ["cstdint", "climits", "cfloat", "cstddef"].map(|name| format!("#include <{folder}{name}>\n")).concat()
+fn the_toolkit_is_found_or_named() {
+    let [new, old] = need_nvrtc!();
+    let mut sandbox = new.sandbox();
+    sandbox
+        .write("k.cu", "#include <cuda/std/version>\n#if __CUDACC_VER_MAJOR__ == 12\n#include <cuda_fp16.h>\n#endif\n");
+    let uses = |sandbox: &Sandbox, options: &str, nvrtc: &Nvrtc| {
+        let listed = sandbox.run(&format!("sdfg-launch headers k.cu {options}"));
+        let mut paths = listed.lines().filter_map(|line| std::fs::canonicalize(line.split_once('\t')?.1).ok());
+        assert!(listed.contains("cuda/std/version") && paths.all(|path| path.starts_with(&nvrtc.include)), "{listed}");
+        assert_eq!(listed.contains("cuda_fp16.h"), nvrtc.include == old.include);
     };
-    for nvrtc in need_nvrtc!() {
-        let sandbox = nvrtc.sandbox();
-        for [first, second] in [["", "cuda/std/"], ["cuda/std/", ""]] {
-            sandbox.write(
-                "k.cu",
-                include(first) + &include(second) + &kernel("std::int64_t(SIZE_MAX / INT_MAX) + FLT_DIG"),
-            );
-            let bundle = bundle(&sandbox, &format!("k.cu -I{0} -I{0}/cccl", nvrtc.include));
-            let output = sandbox.output(&nvrtc.line(&sandbox, &bundle, ""));
-            assert_eq!((String::from_utf8_lossy(&output.stderr), output.status.code()), ("".into(), Some(0)));
-        }
+    uses(&sandbox, "", &new);
+    uses(&sandbox, &format!("-I{}", old.include), &old);
+    uses(&sandbox, &format!("--toolkit {}", old.include), &old);
+    uses(&sandbox, &format!("--toolkit {}", need!("cuda12")), &old);
+    sandbox.prepend_path(need!("cuda12/bin"));
+    uses(&sandbox, "--cuda 12.6", &old);
+    let error = sandbox.fails(&format!("sdfg-launch headers k.cu --cuda 13 --toolkit {}", old.include));
+    assert!(error.contains("has no cuda_runtime_api.h of CUDA 13"), "{error}");
+}
+
+#[test]
+fn a_kernel_and_a_header_can_come_at_run_time() {
+    let [nvrtc, _] = need_nvrtc!();
+    let sandbox = nvrtc.sandbox();
+    sandbox.write("inc/lib/a.h", "#pragma once\n#include \"model.h\"\nconst int a = 100;\n");
+    sandbox.write("inc/lib/b.h", "#pragma once\n#include \"../lib/a.h\"\n#include \"../model.h\"\n");
+    sandbox.write("inc/model.h", "const int namesake = 20;\n");
+    let prelude = "#include <lib/b.h>\n#include <lib/a.h>\n#include <cstdint>\n\
+                   #if __has_include(<kernel.cu>)\n#include <kernel.cu>\n#endif\n";
+    sandbox.write("prelude.cu", prelude);
+    let late = kernel("std::int64_t(a + namesake + model)");
+    for (form, again) in [("", "#include <lib/a.h>\n#include <cstdint>\n"), ("--flatten", "")] {
+        let mut made =
+            bundle(&sandbox, &format!("prelude.cu -Iinc --at-run-time kernel.cu --at-run-time=model.h {form}"));
+        made["headers"].as_array_mut().unwrap().extend([
+            json!({"name": "kernel.cu", "content": format!("{again}{late}")}),
+            json!({"name": "model.h", "content": "const int model = 7003;"}),
+        ]);
+        assert!(sandbox.run(&nvrtc.line(&sandbox, &made, "")).contains("7123"));
     }
+}
+
+#[test]
+fn new_and_unknown_options_reach_nvrtc() {
+    need!("python3");
+    let nvrtc = Nvrtc::new(need!("nvrtc/nvidia/cu13/lib/libnvrtc.so.13"));
+    let sandbox = nvrtc.sandbox();
+    sandbox.write("v.h", "#define V 4321\n");
+    sandbox.write(
+        "k.cu",
+        "#if __CUDACC_TILE__ && __cplusplus > 202002L\n#include \"v.h\"\n#endif\n".to_owned() + &kernel("V"),
+    );
+    let options =
+        "-std=c++23 --enable-tile --instantiate-templates-in-pch=true -Wconversion --discard-value-names=true";
+    let made = sandbox.observe(&format!("sdfg-launch headers k.cu --json {options}"));
+    assert!(made.stderr.lines().count() == 1 && made.stderr.contains("unknown option --discard-value-names"));
+    let made: Value = serde_json::from_str(&made.stdout).unwrap();
+    assert_eq!(made["options"], json!(options.split(' ').collect::<Vec<_>>()));
+    assert!(sandbox.run(&nvrtc.line(&sandbox, &made, "")).contains("4321"));
 }
 
 #[test]
@@ -158,56 +184,26 @@ fn each_predefined_macro_has_nvrtcs_value() {
             _ if value.is_empty() || value == name => format!("defined {name}"),
             _ => format!("defined {name} && {name} == {value}"),
         };
-        source += &format!("#if {test}\n#include \"empty.h\"\n#else\n#include \"empty.h\"\n#endif\n");
+        // NVRTC 13.5 has dropped `__has_feature` and some of its kin.
+        let needed = test.split_once('(').filter(|_| test.starts_with("__has")).map_or("__CUDACC__", |(name, _)| name);
+        source += &format!(
+            "#ifdef {needed}\n#if {test}\n#include \"empty.h\"\n#else\n#include \"empty.h\"\n#endif\n#endif\n"
+        );
     }
-    for nvrtc in need_nvrtc!() {
+    let [new, old] = need_nvrtc!();
+    let newest = Nvrtc::new(need!("nvrtc/nvidia/cu13/lib/libnvrtc.so.13"));
+    for (nvrtc, latest) in [(old, None), (new, None), (newest, Some("-std=c++23"))] {
         let sandbox = nvrtc.sandbox();
         sandbox.write("empty.h", "");
         sandbox.write("k.cu", &source);
-        for options in ["", "-std=c++14", "-std=c++20 -arch=sm_90"] {
+        for options in ["", "-std=c++14", "-std=c++20 -arch=sm_90"].into_iter().chain(latest) {
             let bundle = bundle(&sandbox, &format!("k.cu {options}"));
             // A branch that the bundle did not take is an #error.
             let output = sandbox.output(&nvrtc.line(&sandbox, &bundle, ""));
             let log = String::from_utf8_lossy(&output.stderr);
             let line = log.split(['(', ')']).nth(1).and_then(|line| line.parse::<usize>().ok()).unwrap_or(1);
-            assert!(output.status.success(), "{options} {:?}\n{log}", source.lines().nth((line - 1) / 5 * 5));
+            assert!(output.status.success(), "{options} {:?}\n{log}", source.lines().nth((line - 1) / 7 * 7 + 1));
         }
-    }
-}
-
-#[test]
-fn the_stand_ins_say_what_the_standard_library_says() {
-    let compiler = need!("g++");
-    let names = "algorithm cassert cfloat climits cmath cstddef cstdint cstdio cstdlib cstring limits type_traits utility \
-                 initializer_list new stdint.h stddef.h math.h";
-    let claims = [
-        "sizeof(int8_t) == 1 && sizeof(std::uint16_t) == 2 && sizeof(int64_t) == 8 && INT64_MAX > UINT32_MAX",
-        "INT32_MIN == INT_MIN && UINT64_MAX == ULLONG_MAX && UINT32_C(1) << 31 > 0 && CHAR_MIN == numeric_limits<char>::min()",
-        "numeric_limits<int>::min() == INT_MIN && numeric_limits<unsigned char>::max() == 255 && numeric_limits<bool>::max()",
-        "numeric_limits<long>::lowest() == LONG_MIN && numeric_limits<size_t>::max() == SIZE_MAX && !numeric_limits<bool>::is_signed",
-        "numeric_limits<int>::digits10 == 9 && numeric_limits<unsigned long>::digits10 == 19",
-        "numeric_limits<float>::epsilon() == 1.f / (1 << 23) && 1 + DBL_EPSILON > 1 && 1 + DBL_EPSILON / 2 == 1",
-        "numeric_limits<double>::infinity() > DBL_MAX && INFINITY > FLT_MAX && FLT_MIN / (1 << 23) == FLT_TRUE_MIN",
-        "is_signed<float>::value && is_unsigned<bool>::value && !is_signed<S>::value && !is_unsigned<S>::value",
-        "is_same<decay<const int(&)[2]>::type, const int*>::value && is_same<remove_pointer<int* const>::type, int>::value",
-        "is_same<make_unsigned<const long>::type, const unsigned long>::value && is_convertible<int, double>::value",
-        "is_integral<const char>::value && is_class<S>::value && !is_const<const int*>::value && is_reference<S&&>::value",
-        "offsetof(S, b) == 4 && std::max(1, 2) == 2 && make_pair(1, 2.0).second == 2",
-    ];
-    let mut source: String = names.split_whitespace().map(|name| format!("#include <{name}>\n")).collect();
-    source += "using namespace std;\nstruct S { char a; int b; };\n";
-    source.extend(claims.map(|claim| format!("static_assert({claim}, \"\");\n")));
-    for nvrtc in need_nvrtc!() {
-        let sandbox = nvrtc.sandbox();
-        sandbox.write("host.cpp", &source);
-        sandbox.run(&format!("{compiler} -fsyntax-only host.cpp"));
-        sandbox.write("k.cu", source.clone() + &kernel("std::sqrt(float(*out)) + std::isnan(NAN) + std::abs(*out)"));
-        for standard in ["11", "20"] {
-            let output =
-                sandbox.output(&nvrtc.line(&sandbox, &bundle(&sandbox, &format!("k.cu -std=c++{standard}")), ""));
-            assert_eq!((String::from_utf8_lossy(&output.stderr), output.status.code()), ("".into(), Some(0)));
-        }
-        assert!(sandbox.fails("sdfg-launch headers k.cu --no-stand-ins").contains("cannot find algorithm"));
     }
 }
 
@@ -259,10 +255,10 @@ fn the_cache_follows_edits_and_headers_that_shadow() {
 #[test]
 fn bad_input_is_named() {
     let sandbox = Sandbox::new();
-    sandbox.write("inc/a.h", "\n#include <vector>\n");
+    sandbox.write("inc/a.h", "\n#include <regex>\n");
     let doubling: String = (0..40).map(|n| format!("#define M{} M{n}+M{n}\n", n + 1)).collect();
     let cases = [
-        ("\n\n#include <a.h>", "-Iinc", "inc/a.h:2: cannot find vector"),
+        ("\n\n#include <a.h>", "-Iinc", "inc/a.h:2: cannot find regex"),
         ("\n\n#include <a.h>", "-Iinc -include cmath", "included from k.cu:3"),
         ("", "-include gone.h", "the command line: cannot find gone.h"),
         ("#include \"k.cu\"", "", "nested more than 200"),
@@ -274,7 +270,9 @@ fn bad_input_is_named() {
         ("#error don't", "", "k.cu:1: #error don't"),
         ("#include </dev/zero>", "", "not a regular file"),
         ("a\0", "", "NUL"),
-        ("", "--flaten", "--flaten is not an option"),
+        ("", "--flaten", "did you mean --flatten?"),
+        ("", "--future-option value", "join it with ="),
+        ("", "--toolkit inc", "inc is not a toolkit"),
         ("", "-arch=ampere", "such as sm_80"),
         ("", "--cpp --name 'a;b'", "not a C++ name"),
         ("", "-o ./k.cu", "would be overwritten"),

@@ -1,6 +1,6 @@
 #ifndef SDFG_STAND_IN_FLOAT
 #define SDFG_STAND_IN_FLOAT
-#if __has_include(<cuda/std/cfloat>)
+#if (__cplusplus >= 201703L || CUDART_VERSION < 13000) && __has_include(<cuda/std/cfloat>)
 #include <cuda/std/cfloat>
 #endif
 #ifndef FLT_MAX

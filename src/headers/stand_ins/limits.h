@@ -1,6 +1,6 @@
 #ifndef SDFG_STAND_IN_LIMITS
 #define SDFG_STAND_IN_LIMITS
-#if __has_include(<cuda/std/climits>)
+#if (__cplusplus >= 201703L || CUDART_VERSION < 13000) && __has_include(<cuda/std/climits>)
 #include <cuda/std/climits>
 #endif
 #ifndef INT_MAX

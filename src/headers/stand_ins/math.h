@@ -18,6 +18,9 @@
 #define M_1_PI 0.3183098861837907
 #define M_SQRT2 1.4142135623730951
 #define M_SQRT1_2 0.7071067811865476
+// A GPU has no long double. Eigen names these two in functions that no kernel calls.
+template <class = void> __device__ long double fminl(long double, long double);
+template <class = void> __device__ long double fmaxl(long double, long double);
 namespace std {
 using ::abs; using ::acos; using ::acosh; using ::asin; using ::asinh; using ::atan; using ::atan2; using ::atanh;
 using ::cbrt; using ::ceil; using ::copysign; using ::cos; using ::cosh; using ::erf; using ::erfc; using ::exp;

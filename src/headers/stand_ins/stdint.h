@@ -19,7 +19,7 @@ SDFG_INTEGERS(int_fast64_t, long long)
 SDFG_INTEGERS(intptr_t, long long)
 SDFG_INTEGERS(intmax_t, long long)
 #undef SDFG_INTEGERS
-#if __has_include(<cuda/std/cstdint>)
+#if (__cplusplus >= 201703L || CUDART_VERSION < 13000) && __has_include(<cuda/std/cstdint>)
 #include <cuda/std/cstdint>
 #endif
 #ifndef INT8_MAX

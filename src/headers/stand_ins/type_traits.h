@@ -46,6 +46,15 @@ template <class T> struct __target<T, enable_if_t<__pointer<remove_cv_t<T>>::val
     typedef typename __pointer<remove_cv_t<T>>::target type;
 };
 SDFG_CHANGE(remove_pointer, typename __target<T>::type)
+SDFG_CHANGE(underlying_type, __underlying_type(T))
+template <class... T> struct common_type {};
+template <class... T> using common_type_t = typename common_type<T...>::type;
+template <class T> struct common_type<T> : decay<T> {};
+template <class A, class B, class = void> struct __common {};
+template <class A, class B> struct __common<A, B, void_t<decltype(true ? std::declval<A>() : std::declval<B>())>>
+    : decay<decltype(true ? std::declval<A>() : std::declval<B>())> {};
+template <class A, class B> struct common_type<A, B> : __common<decay_t<A>, decay_t<B>> {};
+template <class A, class B, class... T> struct common_type<A, B, T...> : common_type<common_type_t<A, B>, T...> {};
 
 template <class T> struct __integer : false_type {};
 template <> struct __integer<bool> : true_type {};

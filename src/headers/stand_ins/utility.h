@@ -15,5 +15,16 @@ template <class A, class B> struct pair {
     __device__ constexpr pair(const A& a, const B& b) : first(a), second(b) {}
 };
 template <class A, class B> __device__ constexpr pair<A, B> make_pair(A a, B b) { return pair<A, B>(a, b); }
+
+template <class T, T... Values> struct integer_sequence {
+    typedef T value_type;
+    __device__ static constexpr size_t size() noexcept { return sizeof...(Values); }
+};
+template <class T, size_t Left, T... Values> struct __count_up : __count_up<T, Left - 1, T(Left - 1), Values...> {};
+template <class T, T... Values> struct __count_up<T, 0, Values...> { typedef integer_sequence<T, Values...> type; };
+template <class T, T Count> using make_integer_sequence = typename __count_up<T, Count>::type;
+template <size_t... Values> using index_sequence = integer_sequence<size_t, Values...>;
+template <size_t Count> using make_index_sequence = make_integer_sequence<size_t, Count>;
+template <class... T> using index_sequence_for = make_index_sequence<sizeof...(T)>;
 }
 #endif

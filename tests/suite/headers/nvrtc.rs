@@ -71,6 +71,14 @@ impl Nvrtc {
         sandbox.run(&self.line(sandbox, &super::bundle(sandbox, arguments), ""))
     }
 
+    /// Requires that the bundle compiles without a warning.
+    #[track_caller]
+    pub fn silently(&self, sandbox: &Sandbox, arguments: &str) {
+        let output = sandbox.output(&self.line(sandbox, &super::bundle(sandbox, arguments), ""));
+        let log = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.success() && log.is_empty(), "{} {arguments}\n{log}", self.library);
+    }
+
     /// Requires the same PTX from the disk, from a bundle and from a flattened source.
     #[track_caller]
     pub fn agree(&self, sandbox: &Sandbox, source: &str, options: &str) -> String {
