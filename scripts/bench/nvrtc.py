@@ -133,7 +133,7 @@ def measure_libraries(version: str, repeats: int) -> None:
     cases = [
         ("GLM 0.9.9", KERNEL, Path("/usr/include/glm"), []),
         ("GLM 1.0", KERNEL, newest / "glm", []),
-        ("GLM 1.0, --small-stand-ins", KERNEL, newest / "glm", ["--small-stand-ins"]),
+        ("GLM 1.0 on libcu++", KERNEL, newest / "glm", ["--at-run-time=kernel.cu"]),
         ("Eigen 3.4", EIGEN_KERNEL, Path("/usr/include/eigen3/Eigen"), []),
         ("Eigen 5", EIGEN_KERNEL, newest / "eigen3/Eigen", []),
     ]

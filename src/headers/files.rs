@@ -64,11 +64,14 @@ pub enum StandIns {
     Libcudacxx,
 }
 
+#[derive(Default)]
 pub struct Files<'a> {
     search: Search<'a>,
     pub all: Vec<Rc<File>>,
     /// The paths read, the source's first.
     pub read: Vec<BString>,
+    /// The source wanted a standard header or name that the small stand-ins lack.
+    pub wants_libcudacxx: bool,
     by_path: HashMap<BString, Option<FileId>>,
     by_identity: HashMap<(u64, u64), FileId>,
     by_digest: HashMap<Digest, Vec<BString>>,
@@ -77,8 +80,7 @@ pub struct Files<'a> {
 
 impl<'a> Files<'a> {
     pub fn new(search: Search<'a>) -> Self {
-        let (by_path, by_identity, by_digest) = Default::default();
-        Self { search, all: Vec::new(), read: Vec::new(), by_path, by_identity, by_digest, facts: Vec::new() }
+        Self { search, ..Self::default() }
     }
 
     /// The source becomes file 0, with `prologue` before its text.
@@ -136,10 +138,12 @@ impl<'a> Files<'a> {
     }
 
     fn stand_in(&mut self, name: &[u8]) -> Result<Option<&'static str>> {
-        Ok(match (self.search.stand_ins, stand_ins::with_libcudacxx(name)) {
+        let (small, full) = (stand_ins::small(name), stand_ins::with_libcudacxx(name));
+        self.wants_libcudacxx |= small.is_none() && full.is_some();
+        Ok(match (self.search.stand_ins, full) {
             (StandIns::None, _) => None,
             (StandIns::Libcudacxx, Some(text)) if self.has_libcudacxx()? => Some(text),
-            _ => stand_ins::small(name),
+            _ => small,
         })
     }
 

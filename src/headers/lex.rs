@@ -90,8 +90,13 @@ pub fn outline(original: &[u8]) -> Outline {
 
 /// Whether all that is not UTF-8 lies in comments.
 pub fn code_is_utf8(text: &[u8]) -> bool {
+    text.is_utf8() || words(text).all(|word| word.is_utf8())
+}
+
+/// The tokens and line breaks of `text`, without its comments.
+pub fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     let mut lexer = Lexer { text, at: 0 };
-    text.is_utf8() || std::iter::from_fn(|| lexer.word(false)).all(|word| word.is_utf8())
+    std::iter::from_fn(move || lexer.word(false))
 }
 
 /// Joins continued lines. Each splice is a place in the result and the bytes removed up to there.

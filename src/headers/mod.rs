@@ -51,6 +51,8 @@ pub struct Bundle {
     /// The files read, the source first.
     pub inputs: Vec<BString>,
     facts: Vec<Fact>,
+    #[serde(skip)]
+    wants_libcudacxx: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -92,16 +94,34 @@ impl Request {
     }
 
     fn make(&self, prologue: &[u8]) -> Result<Bundle> {
+        // CUDA 13's libcu++ refuses the standards before C++17, and CUDA 12's lacks many names there.
+        let is_modern = predefined::standard(&self.flags, self.toolkit.version) >= 201703;
+        let stand_ins = match self.stand_ins {
+            StandIns::Libcudacxx if !is_modern => StandIns::Small,
+            chosen => chosen,
+        };
+        // libcu++ costs NVRTC up to a second in every compile, so it is left out where all the code is known and
+        // none of it needs more than the small stand-ins.
+        let may_do_without = self.at_run_time.is_empty() && stand_ins::small_ones_suffice(&self.flags.directives);
+        if stand_ins == StandIns::Libcudacxx
+            && may_do_without
+            && let Ok(bundle) = self.make_with(StandIns::Small, prologue)
+            && !bundle.wants_libcudacxx
+        {
+            return Ok(bundle);
+        }
+        self.make_with(stand_ins, prologue)
+    }
+
+    fn make_with(&self, stand_ins: StandIns, prologue: &[u8]) -> Result<Bundle> {
         let flags = &self.flags;
         ensure!(!self.flatten || flags.architectures.len() <= 1, "--flatten takes one architecture");
         let version = self.toolkit.version;
-        // CUDA 13's libcu++ refuses the standards before C++17, and CUDA 12's lacks many names there.
-        let lacks_libcudacxx = self.stand_ins == StandIns::Libcudacxx && predefined::standard(flags, version) < 201703;
         let mut files = Files::new(Search {
             at_run_time: &self.at_run_time,
             beside_includer: !flags.no_source_include,
             folders: &flags.folders,
-            stand_ins: if lacks_libcudacxx { StandIns::Small } else { self.stand_ins },
+            stand_ins,
             toolkit_folders: &self.toolkit.folders,
         });
         let source = files.open_source(&flags.source, prologue)?;
@@ -117,7 +137,13 @@ impl Request {
             true => vec![rewrite::flatten(&files.all, &visits[0])?],
             false => rewrite::separate(&files.all, &visits)?,
         };
-        Ok(Bundle { source: headers.remove(0), headers, facts: files.facts(), inputs: files.read })
+        Ok(Bundle {
+            source: headers.remove(0),
+            headers,
+            facts: files.facts(),
+            wants_libcudacxx: files.wants_libcudacxx,
+            inputs: files.read,
+        })
     }
 
     /// `-include` as lines before the source. It looks in the working directory first.

@@ -4,6 +4,7 @@ use super::condition;
 use super::files::{FileId, Files, OpenHeader, Wanted};
 use super::lex::{Directive, Token, spell};
 use super::macros::{MAX_NESTING, Macros, take_group};
+use super::stand_ins;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bstr::ByteSlice;
 use foldhash::HashSet;
@@ -73,10 +74,16 @@ impl<'a, 'b> Walker<'a, 'b> {
         self.places.push((found.clone(), 0));
         let mut visit = Visit { file: found.file, steps: Vec::new(), had_effect: file.outline.ends_with_code };
         let mut open: Vec<(Branch, usize)> = Vec::new();
+        let mut code_start = 0;
         for (index, directive) in file.outline.directives.iter().enumerate() {
             self.places[depth].1 = directive.line;
             let is_active = open.last().is_none_or(|(branch, _)| *branch == Branch::Taken);
             visit.had_effect |= is_active && directive.follows_code;
+            if is_active {
+                let code_end = if &*directive.name == b"define" { directive.span.end } else { directive.span.start };
+                self.note_standard_names(&file.text[code_start..code_end]);
+            }
+            code_start = directive.span.end;
             let mut step = None;
             match &*directive.name {
                 b"if" | b"ifdef" | b"ifndef" => {
@@ -101,9 +108,18 @@ impl<'a, 'b> Walker<'a, 'b> {
             self.places[depth].1 = line;
             bail!("this #if has no #endif");
         }
+        self.note_standard_names(&file.text[code_start..]);
         self.places.pop();
         visit.had_effect |= !visit.steps.is_empty();
         Ok(visit)
+    }
+
+    /// What the stand-ins themselves say or include does not count.
+    fn note_standard_names(&mut self, code: &[u8]) {
+        let is_users = || self.places.iter().all(|(open, _)| self.files.all[open.file].path.is_some());
+        if !self.files.wants_libcudacxx && !stand_ins::small_ones_suffice(code) && is_users() {
+            self.files.wants_libcudacxx = true;
+        }
     }
 
     fn choose(&mut self, directive: &Directive, at: &OpenHeader, step: &mut Option<Step>) -> Result<Branch> {
@@ -152,7 +168,7 @@ impl<'a, 'b> Walker<'a, 'b> {
     fn include(&mut self, directive: &Directive, at: &OpenHeader) -> Result<Step> {
         let wanted = wanted(&directive.name, &self.expand(directive, at)?)?;
         let Some(found) = self.files.find(&wanted, at)? else {
-            let advice = match super::stand_ins::with_libcudacxx(&wanted.name) {
+            let advice = match stand_ins::with_libcudacxx(&wanted.name) {
                 Some(_) => "its stand-in is libcu++, which needs C++17 and CUDA 12.6 or later (see --toolkit)",
                 None => "NVRTC has no system headers, so name its folder with -I, or leave it out with --at-run-time",
             };

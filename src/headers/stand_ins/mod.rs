@@ -6,6 +6,8 @@
 //! The others are small and need no toolkit. libcu++ also defines the C types and limits globally, so they use the
 //! same types as it does, and its macros where it can be found and accepts the language standard.
 
+use bstr::ByteSlice;
+
 /// The oldest libcu++ that has every name that `libcudacxx/` imports. CUDA 12.6 ships it.
 pub const OLDEST_LIBCUDACXX: u32 = 2_005_000;
 
@@ -49,6 +51,31 @@ pub fn with_libcudacxx(name: &[u8]) -> Option<&'static str> {
 /// The stand-in that needs no toolkit.
 pub fn small(name: &[u8]) -> Option<&'static str> {
     look_up(SMALL, name)
+}
+
+/// Whether `code` uses `std` only for names that the small stand-ins have in full.
+pub fn small_ones_suffice(code: &[u8]) -> bool {
+    if !code.contains_str("std") {
+        return true;
+    }
+    let words: Vec<&[u8]> = super::lex::words(code).filter(|word| *word != b"\n").collect();
+    (0..words.len()).filter(|&at| words[at] == b"std").all(|at| match (&words[..at], &words[at + 1..]) {
+        ([.., b"cuda", b"::"], _) | (_, [_, _, b"##", ..]) => false,
+        (_, [b"::", name, ..]) => is_complete(name),
+        // After `using namespace std`, any name could be the library's.
+        _ => false,
+    })
+}
+
+fn is_complete(name: &[u8]) -> bool {
+    const COMPLETE: &str = "size_t ptrdiff_t nullptr_t numeric_limits initializer_list forward rand string ostream \
+        plus minus multiplies divides modulus negate less greater equal_to true_type false_type void_t \
+        enable_if enable_if_t conditional conditional_t is_same is_same_v is_floating_point is_floating_point_v \
+        remove_const remove_const_t remove_cv remove_cv_t remove_reference remove_reference_t make_unsigned";
+    let is_integer_type = name.strip_prefix(b"u").unwrap_or(name).starts_with(b"int") && name.ends_with(b"_t");
+    let is_from_c = |header: &[u8]| small(header).is_some_and(|text| text.contains(&format!("::{};", name.as_bstr())));
+    let is_listed = COMPLETE.split(' ').any(|known| known.as_bytes() == name);
+    is_listed || is_integer_type || is_from_c(b"cmath") || is_from_c(b"cstdlib")
 }
 
 fn look_up(table: &[(&str, &'static str)], name: &[u8]) -> Option<&'static str> {

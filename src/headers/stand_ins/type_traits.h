@@ -7,6 +7,7 @@ template <class T, T Value> struct integral_constant {
     typedef T value_type;
     typedef integral_constant type;
     __device__ constexpr operator T() const noexcept { return Value; }
+    __device__ constexpr T operator()() const noexcept { return Value; }
 };
 template <bool Value> using bool_constant = integral_constant<bool, Value>;
 typedef bool_constant<true> true_type;
@@ -63,9 +64,14 @@ template <> struct __integer<bool> : true_type {};
 #define SDFG_INTEGERS(base) SDFG_INTEGER(signed base, base) SDFG_INTEGER(unsigned base, base)
 SDFG_INTEGER(char, char) SDFG_INTEGER(char16_t, short) SDFG_INTEGER(char32_t, int) SDFG_INTEGER(wchar_t, int)
 SDFG_INTEGERS(char) SDFG_INTEGERS(short) SDFG_INTEGERS(int) SDFG_INTEGERS(long) SDFG_INTEGERS(long long)
+#ifdef __CUDACC_RTC_INT128__
+SDFG_INTEGERS(__int128)
+#endif
 template <class From, class To> using __as_const_as = conditional_t<is_same<From, const From>::value, const To, To>;
-SDFG_CHANGE(make_signed, __as_const_as<T, typename __integer<remove_cv_t<T>>::with_sign>)
-SDFG_CHANGE(make_unsigned, __as_const_as<T, typename __integer<remove_cv_t<T>>::without>)
+template <class T, bool = __is_enum(T)> struct __integer_of : __integer<T> {};
+template <class T> struct __integer_of<T, true> : __integer<underlying_type_t<T>> {};
+SDFG_CHANGE(make_signed, __as_const_as<T, typename __integer_of<remove_cv_t<T>>::with_sign>)
+SDFG_CHANGE(make_unsigned, __as_const_as<T, typename __integer_of<remove_cv_t<T>>::without>)
 
 #if __cplusplus >= 201402L
 template <class A, class B> constexpr bool is_same_v = is_same<A, B>::value;

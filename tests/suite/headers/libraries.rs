@@ -24,13 +24,14 @@ fn claiming(compiler: &str, sandbox: &Sandbox, start: &str, claims: &[&str]) -> 
 fn a_glm_kernel_compiles_in_one_call_to_the_same_ptx() {
     let [new, old] = need_nvrtc!();
     let (glm_0_9, glm_1) = (need!("/usr/include/glm"), need!("libraries/include/glm"));
-    for (nvrtc, glm, choice) in [(&new, &glm_0_9, ""), (&old, &glm_1, ""), (&new, &glm_1, "--small-stand-ins")] {
+    for (nvrtc, glm, choice) in [(&new, &glm_0_9, ""), (&old, &glm_1, "--at-run-time unused.h"), (&new, &glm_1, "")] {
         let sandbox = nvrtc.sandbox();
         let body = "__global__ void k(glm::vec4* p, glm::mat4 m) { *p = glm::normalize(glm::inverse(m) * *p); }";
         sandbox.write("k.cu", includes("glm/glm.hpp glm/ext.hpp") + body);
         symlink(glm, sandbox.root.join("glm")).unwrap();
         let options = "-std=c++17 -arch=compute_80 -default-device -I$W";
         let made = bundle(&sandbox, &format!("k.cu {options} {choice}"));
+        assert_eq!(made["headers"].to_string().contains("\"name\":\"cuda/std/type_traits\""), !choice.is_empty());
         for header in made["headers"].as_array().unwrap().iter().filter(|header| header["path"].is_null()) {
             sandbox.write(format!("std/{}", header["name"].as_str().unwrap()), header["content"].as_str().unwrap());
         }
@@ -43,14 +44,15 @@ fn a_glm_kernel_compiles_in_one_call_to_the_same_ptx() {
 fn an_eigen_kernel_compiles_and_computes() {
     let [new, old] = need_nvrtc!();
     let source = "#include <Eigen/Dense>\nusing namespace Eigen;\n\
-                  __global__ void k(long* out, Vector3f* p, Quaternionf q, Vector2cf* c) {\n\
-                  *out = long(Vector3d(7, 110, 130).asDiagonal().toDenseMatrix().determinant() + Vector3d(9, 3, 4).tail<2>().norm());\n\
+                  __global__ void k(double* out, Vector3f* p, Quaternionf q, Vector2cf* c) {\n\
+                  *out = (Vector3d(7, 110, 130).asDiagonal().toDenseMatrix().determinant() + Vector3d(9, 3, 4).tail<2>().norm());\n\
                   *p = (q * p[1].cross(p[2])).array().exp().max(1.f); *c = c[1] * std::sqrt(c[2].dot(c[3])); }";
     for (nvrtc, eigen) in [(old, need!("/usr/include/eigen3")), (new, need!("libraries/include/eigen3"))] {
         let sandbox = nvrtc.sandbox();
         sandbox.write("k.cu", source);
         let ptx = nvrtc.bundled(&sandbox, &format!("k.cu -I{eigen} -arch=sm_80 -default-device -DNDEBUG"));
-        assert!(ptx.contains("100105") && !ptx.contains(".extern"), "{ptx}");
+        let folded = format!("0d{:016X}", 100105_f64.to_bits());
+        assert!(ptx.contains(&folded) && !ptx.contains(".extern"), "{ptx}");
     }
 }
 
@@ -96,6 +98,7 @@ fn the_stand_ins_say_what_the_standard_library_says() {
         "is_same<common_type_t<char, const float&, int>, float>::value && is_same<common_type_t<S, E>, int>::value",
         "is_same<underlying_type_t<E>, short>::value && is_same<make_index_sequence<3>, index_sequence<0, 1, 2>>::value",
         "multiplies<int>()(6, 7) == 42 && minus<>()(3, 0.5) == 2.5 && less<int>()(1, 2) && negate<int>()(1) == -1",
+        "is_same<make_unsigned_t<const E>, const unsigned short>::value && true_type()()",
         "sizeof(Named) == 32 && is_base_of<exception, out_of_range>::value",
     ];
     let source = claiming(&compiler, &Sandbox::new(), &(includes(names) + declarations), &claims);
@@ -107,6 +110,29 @@ fn the_stand_ins_say_what_the_standard_library_says() {
             nvrtc.silently(&sandbox, &format!("k.cu {options}"));
         }
         assert!(sandbox.fails("sdfg-launch headers k.cu --no-stand-ins").contains("cannot find algorithm"));
+    }
+}
+
+#[test]
+fn libcudacxx_is_left_out_where_nothing_needs_it() {
+    let [_, nvrtc] = need_nvrtc!();
+    let sandbox = nvrtc.sandbox();
+    let cases = [
+        ("std::is_same<std::uint8_t, T> a = std::sqrt(1); // std::is_final", "", false),
+        ("#if 0\nstd::is_final<T> a;\n#endif", "", false),
+        ("std::is_final<T> a;", "--small-stand-ins", false),
+        ("#if 1\nstd ::\n is_final<T> a;\n#endif", "", true),
+        ("using namespace std;", "", true),
+        ("#define TRAIT(name) std::name", "", true),
+        ("#define TRAIT(name) std::less ## name", "", true),
+        ("#if __has_include(<tuple>)\n#endif", "", true),
+        ("", "-DTRAIT=std::is_final", true),
+        ("", "--at-run-time kernel.cu", true),
+    ];
+    for (code, options, is_needed) in cases {
+        sandbox.write("k.cu", includes("cstdint type_traits") + code);
+        let listed = sandbox.run(&format!("sdfg-launch headers k.cu {options}"));
+        assert_eq!(listed.contains("cuda/std/type_traits"), is_needed, "{code} {options}");
     }
 }
 
