@@ -296,14 +296,17 @@ fn cmake_bundles_a_kernel_into_a_program_and_again_after_an_edit() {
             "cmake_minimum_required(VERSION 3.20)\nproject(p CXX)\ninclude({}/wrappers/SdfgLaunchHeaders.cmake)\n\
              add_executable(p main.cpp)\ntarget_include_directories(p PRIVATE {})\ntarget_link_libraries(p {})\n\
              add_library(math INTERFACE)\ntarget_include_directories(math INTERFACE none \"in c\")\n\
-             sdfg_launch_headers(p SOURCE my-kernel.cu DEFINITIONS TIMES=2 OPTIONS -arch=sm_80\n\
+             sdfg_launch_headers(p SOURCE my-kernel.cu AT_RUN_TIME late.h DEFINITIONS TIMES=2 OPTIONS -arch=sm_80\n\
              INCLUDE_DIRECTORIES other $<TARGET_PROPERTY:math,INTERFACE_INCLUDE_DIRECTORIES>)\n",
             env!("CARGO_MANIFEST_DIR"),
             nvrtc.include,
             nvrtc.library
         );
         sandbox.write("CMakeLists.txt", project);
-        sandbox.write("my-kernel.cu", "#include <v.h>\n".to_owned() + &kernel("V * TIMES + sizeof(text)"));
+        sandbox.write(
+            "my-kernel.cu",
+            "#if __has_include(<late.h>)\n#include <v.h>\n#endif\n".to_owned() + &kernel("V * TIMES + sizeof(text)"),
+        );
         let main = "#include \"my_kernel.nvrtc.h\"\n#include <nvrtc.h>\n#include <stdio.h>\nusing namespace my_kernel;\n\
                     char ptx[9999];\nint main() { nvrtcProgram p;\n\
                     nvrtcCreateProgram(&p, source, name, header_count, headers, header_names);\n\

@@ -51,7 +51,7 @@ fn an_eigen_kernel_compiles_and_computes() {
         let sandbox = nvrtc.sandbox();
         sandbox.write("k.cu", source);
         let ptx = nvrtc.bundled(&sandbox, &format!("k.cu -I{eigen} -arch=sm_80 -default-device -DNDEBUG"));
-        let folded = format!("0d{:016X}", 100105_f64.to_bits());
+        let folded = 100105_f64.to_bits().to_string();
         assert!(ptx.contains(&folded) && !ptx.contains(".extern"), "{ptx}");
     }
 }
