@@ -1,5 +1,6 @@
 //! `shims`: links to this program under the names of the tools that it stands in for.
 
+use super::run::names::is_c_compiler;
 use crate::bytes::{as_bytes, as_path, paths_in, shell_line, split_path};
 use crate::process::{find_program, is_launcher, path_folders};
 use anyhow::{Context, Result, bail};
@@ -8,9 +9,6 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-
-const COMPILERS: [&str; 12] =
-    ["cc", "c++", "gcc", "g++", "clang", "clang++", "nvcc", "nvc", "nvc++", "hipcc", "icx", "icpx"];
 
 /// Create links in DIR for every compiler on PATH and for cmake; then put DIR first on PATH
 #[derive(clap::Args)]
@@ -34,17 +32,7 @@ impl Args {
 pub fn installed_tools() -> BTreeSet<BString> {
     let files = path_folders().into_iter().flat_map(|folder| paths_in(&folder));
     let names: BTreeSet<BString> = files.map(|file| split_path(&file).1.into()).collect();
-    names
-        .into_iter()
-        .filter(|name| (name == "cmake" || is_compiler_name(name)) && find_program(name).is_some())
-        .collect()
-}
-
-/// `g++`, `g++-12`, `aarch64-linux-gnu-g++-12`, but not `gcc-ar` or `clang-format`.
-fn is_compiler_name(name: &[u8]) -> bool {
-    let is_version = |part: &&[u8]| part.iter().all(|byte| byte.is_ascii_digit() || *byte == b'.');
-    let tool = name.rsplit_str("-").find(|part| !is_version(part));
-    tool.is_some_and(|tool| COMPILERS.iter().any(|compiler| tool == compiler.as_bytes()))
+    names.into_iter().filter(|name| (name == "cmake" || is_c_compiler(name)) && find_program(name).is_some()).collect()
 }
 
 pub fn create(dir: &Path, names: &BTreeSet<BString>) -> Result<()> {

@@ -18,6 +18,10 @@ pub struct Configure {
     pub build: Option<BString>,
     /// The names and values of `-D`.
     pub definitions: Vec<(BString, BString)>,
+    /// The scripts of `-C`.
+    pub initial_caches: Vec<BString>,
+    pub preset: Option<BString>,
+    pub fresh: bool,
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -26,11 +30,13 @@ pub struct Build {
     pub jobs: Option<usize>,
 }
 
-pub const TOOLCHAIN_FILE: &str = "CMAKE_TOOLCHAIN_FILE";
-
-const OTHER_MODES: [&str; 9] = ["-E", "-P", "-N", "-h", "--help", "--version", "--install", "--open", "--find-package"];
+#[rustfmt::skip]
+const OTHER_MODES: [&str; 11] = [
+    "-E", "-P", "-N", "-h", "--help", "--version", "--install", "--open", "--find-package", "--check-build-system",
+    "--regenerate-during-build",
+];
 /// Options that take a value, attached or as the next argument.
-const WITH_VALUE: [&str; 8] = ["-G", "-T", "-A", "-C", "-U", "-W", "--install-prefix", "--log-level"];
+const WITH_VALUE: [&str; 8] = ["-G", "-T", "-A", "-U", "-W", "--toolchain", "--install-prefix", "--log-level"];
 #[rustfmt::skip]
 const SWITCHES: [&str; 10] = [
     "--no-warn-unused-cli", "--warn-uninitialized", "--log-context", "--compile-no-warning-as-error",
@@ -66,8 +72,12 @@ fn configure<'a>(args: &[&'a [u8]]) -> Result<Request, &'a [u8]> {
             let (typed_name, value) = definition.split_once_str("=").ok_or(arg)?;
             let name = typed_name.split_str(":").next().unwrap_or_default();
             configure.definitions.push((name.into(), value.into()));
-        } else if let Some(file) = value("--toolchain", arg, &mut rest) {
-            configure.definitions.push((TOOLCHAIN_FILE.into(), file.into()));
+        } else if let Some(script) = value("-C", arg, &mut rest) {
+            configure.initial_caches.push(script.into());
+        } else if let Some(name) = value("--preset", arg, &mut rest) {
+            configure.preset = Some(name.into());
+        } else if arg == b"--fresh" {
+            configure.fresh = true;
         } else if let Some(folder) = value("-B", arg, &mut rest) {
             configure.build = Some(folder.into());
         } else if let Some(folder) = value("-S", arg, &mut rest).or(Some(arg).filter(|_| !arg.starts_with(b"-"))) {
@@ -119,7 +129,8 @@ mod tests {
     fn reads_every_spelling_of_a_configure() {
         for line in ["-S src -B out -DA=1=2", "src -Bout -D A:STRING=1=2 -G Ninja -Wno-dev", "-S=src -B=out -DA=1=2"] {
             let definitions = vec![("A".into(), "1=2".into())];
-            let expected = Configure { source: Some("src".into()), build: Some("out".into()), definitions };
+            let (source, build) = (Some("src".into()), Some("out".into()));
+            let expected = Configure { source, build, definitions, ..Configure::default() };
             assert_eq!(parse_line(line), Request::Configure(expected), "{line}");
         }
     }
@@ -135,7 +146,7 @@ mod tests {
         for line in ["", "-E echo -S", "-DA=1 -P x.cmake", "--install .", "--version", "--help-command if"] {
             assert_eq!(parse_line(line), Request::Other, "{line}");
         }
-        let configures = ["--preset x", "--fresh .", "--debug-trycompile .", "-B", "a b", ". -DA"];
+        let configures = ["--list-presets", "--debug-trycompile .", "-B", "a b", ". -DA"];
         for line in configures.iter().chain(&["--build . -- -k", "--build . -j0", "--build . -t all x", "--build"]) {
             assert!(matches!(parse_line(line), Request::Bare(_)), "{line}");
         }

@@ -1,41 +1,54 @@
-//! A first configure: CMake runs with the launcher switched on and its probes served from the cache.
+//! A configure: CMake runs with its probes served from the cache, and a new tree gets the launcher.
 
-use super::arguments::{Configure, TOOLCHAIN_FILE};
-use super::{Done, Shim};
-use crate::bytes::{as_bytes, as_path, variable};
-use crate::process::{Command, as_shell_finds, is_launcher};
+use super::arguments::Configure;
+use super::presets::Presets;
+use super::{Done, Shim, absolute, direct, hook};
+use crate::bytes::{as_bytes, as_path};
+use crate::process::Command;
+use std::path::{Path, PathBuf};
 
-/// Each language with the variable that chooses its compiler, and the usual choice.
-const LANGUAGES: [(&str, &str, &str); 4] =
-    [("C", "CC", "cc"), ("CXX", "CXX", "c++"), ("CUDA", "CUDACXX", "nvcc"), ("HIP", "HIPCXX", "clang++")];
-
-/// Makes CMake put the launcher before each compiler that it may not reach through a shim.
-pub fn switch_launcher_on(mut cmake: Command, request: &Configure) -> Command {
-    let Ok(launcher) = std::env::current_exe() else { return cmake };
-    let defined = |name: &str| request.definitions.iter().rfind(|(defined, _)| defined == name);
-    let is_set = |name: &str| defined(name).is_some() || variable(name).is_some();
-    for (language, chooser, usual) in LANGUAGES {
-        let setting = format!("CMAKE_{language}_COMPILER_LAUNCHER");
-        let chosen = defined(&format!("CMAKE_{language}_COMPILER")).map(|(_, compiler)| compiler.clone());
-        let chosen = chosen.or_else(|| variable(chooser)).unwrap_or_else(|| usual.into());
-        let is_shim = as_shell_finds(&chosen).is_some_and(|compiler| is_launcher(as_path(&compiler)));
-        if (!is_shim || is_set(TOOLCHAIN_FILE)) && !is_set(&setting) {
-            cmake = cmake.env(&setting, as_bytes(&launcher));
-        }
+/// Switches the launcher on if the build tree is new. Returns that tree, if it can be told.
+pub fn prepare(cmake: &mut Command, shim: &Shim, request: &Configure, source: &Path) -> Option<PathBuf> {
+    let presets = if request.preset.is_some() { Presets::read(source)? } else { Presets::default() };
+    let tree = match (&request.build, &request.preset) {
+        (None, Some(name)) => presets.binary_dir(name, source)?,
+        // Without -B, the one folder named may be a build tree.
+        (None, None) if source.join("CMakeCache.txt").exists() => source.to_owned(),
+        (build, _) => absolute(build.as_ref()),
+    };
+    // Other commands in a tree that has been generated would make Ninja build everything again.
+    if request.fresh || !tree.join("CMakeFiles/TargetDirectories.txt").exists() {
+        let scripts = request.initial_caches.iter().map(|script| as_path(script).to_owned());
+        let cache = (!request.fresh).then(|| tree.join("CMakeCache.txt"));
+        let files = scripts.chain(cache).chain([source.join("CMakeLists.txt")]).flat_map(std::fs::read);
+        let settings = files.chain(presets.texts).chain(cmake.args.iter().map(|arg| arg.to_vec()));
+        let argument = hook::argument(&shim.config, settings);
+        cmake.args.extend(argument);
+        direct::ahead::start(shim, source, as_bytes(&tree), &request.definitions);
     }
-    cmake
+    Some(tree)
 }
+
+/// Decides about each program that the project starts, unless that is a probe.
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+pub type Catcher = Box<dyn FnMut(&crate::trace::tracee::Exec) -> std::io::Result<crate::trace::tracee::Next> + Send>;
 
 /// The error says why CMake has not run.
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
-pub fn run(cmake: &Command, shim: &Shim) -> anyhow::Result<Done> {
-    use anyhow::Context;
-    let (status, tally) = super::probes::supervise(cmake, shim)
-        .context("recording needs ptrace, which a container may forbid and a debugger or strace takes for itself")?;
-    Ok(Done { status, sentence: tally.to_string(), saved_ms: tally.saved_ms })
+pub fn run(cmake: &Command, shim: &mut Shim, catcher: Catcher) -> anyhow::Result<Done> {
+    match super::probes::supervise(cmake, shim, catcher) {
+        Ok((status, tally)) => Ok(Done { status, sentence: tally.to_string(), saved_ms: tally.saved_ms }),
+        Err(error) if error.kind() == std::io::ErrorKind::Unsupported => anyhow::bail!(
+            "recording needs ptrace, which a container may forbid and a debugger or strace takes for itself"
+        ),
+        Err(error) => Err(error.into()),
+    }
 }
 
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
-pub fn run(_: &Command, _: &Shim) -> anyhow::Result<Done> {
+pub type Catcher = ();
+
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+pub fn run(_: &Command, _: &mut Shim, (): Catcher) -> anyhow::Result<Done> {
     anyhow::bail!("recording needs Linux on x86-64 or AArch64")
 }

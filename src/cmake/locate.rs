@@ -4,14 +4,20 @@ use crate::bytes::{as_bytes, as_path, split_path, variable};
 use crate::process::{is_launcher, is_script, on_path};
 use bstr::{BString, ByteSlice};
 
-/// The first `cmake` on PATH that does not lead back to us.
-pub fn real_cmake() -> Option<BString> {
-    on_path(b"cmake").filter(|program| !is_launcher(as_path(program))).find_map(|program| {
+/// The CMake that `called` names by its path, or else the first on PATH that does not lead back to us.
+pub fn real_cmake(called: &[u8]) -> Option<BString> {
+    let named = called.contains(&b'/').then(|| BString::from(called));
+    named.into_iter().chain(on_path(b"cmake")).filter(|program| !is_launcher(as_path(program))).find_map(|program| {
         let path = as_path(&program);
         let script = if is_script(path) { std::fs::read(path).unwrap_or_default() } else { Vec::new() };
         let calls_us = script.replace("\"", "").replace("'", "").contains_str("sdfg-launch cmake");
         (!calls_us).then(|| behind_python_wrapper(&program, &script).unwrap_or(program))
     })
+}
+
+/// Whether this is the text of the script that pip generates for PyPI's `cmake`.
+pub fn is_python_wrapper(script: &[u8]) -> bool {
+    script.lines().any(|line| line == b"from cmake import cmake") && script.lines().count() <= 12
 }
 
 /// PyPI's `cmake` is a Python script that takes a tenth of a second to exec the real one.
@@ -20,8 +26,7 @@ fn behind_python_wrapper(program: &[u8], script: &[u8]) -> Option<BString> {
     let locale =
         ["LC_ALL", "LC_CTYPE", "LANG"].iter().find_map(|name| variable(name).filter(|value| !value.is_empty()));
     let changes_nothing = variable("PYTHONPATH").is_none() && locale.is_some_and(|name| name != "C" && name != "POSIX");
-    let is_generated = script.lines().any(|line| line == b"from cmake import cmake") && script.lines().count() <= 12;
-    if !changes_nothing || !is_generated {
+    if !changes_nothing || !is_python_wrapper(script) {
         return None;
     }
     let libraries = as_path(split_path(program).0).canonicalize().ok()?.parent()?.join("lib").read_dir().ok()?;

@@ -1,17 +1,20 @@
-//! The `cmake` shim: a first configure with its probes served from the cache, and a first build
+//! The `cmake` shim: a configure with its probes served from the cache, and a first build
 //! without Make in between. Everything else, and whatever is in doubt, is the real CMake's.
 
-mod arguments;
+pub mod arguments;
 mod configure;
 mod direct;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+mod hook;
 mod locate;
+mod presets;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod probes;
 
+pub use configure::Catcher;
 pub use direct::ahead::CompileAhead;
-pub use locate::real_cmake;
+pub use locate::{is_python_wrapper, real_cmake};
 
 use crate::bytes::as_path;
 use crate::cache::Cache;
@@ -31,7 +34,7 @@ struct Shim {
     cache: Cache,
 }
 
-/// A call that the shim saw through to its end.
+/// How a call ended that the shim did not leave to CMake.
 struct Done {
     status: ExitStatus,
     sentence: String,
@@ -39,30 +42,23 @@ struct Done {
 }
 
 /// Does what `cmake` would do, and returns its exit code.
-pub fn run(mut cmake: Command) -> u8 {
+pub fn run(mut cmake: Command, catcher: Catcher) -> u8 {
     let started = SystemTime::now();
     let request = arguments::parse(&cmake.args);
-    let (source, tree) = match &request {
+    let project = match &request {
         Request::Other => return cmake.exec(),
-        Request::Configure(configure) => (absolute(configure.source.as_ref()), absolute(configure.build.as_ref())),
-        Request::Build(build) => (absolute(Some(&build.folder)), absolute(Some(&build.folder))),
-        Request::Bare(_) => (absolute(None), absolute(None)),
+        Request::Configure(configure) => absolute(configure.source.as_ref()),
+        Request::Build(build) => absolute(Some(&build.folder)),
+        Request::Bare(_) => absolute(None),
     };
-    let Some(shim) = Shim::open(&source) else { return cmake.exec() };
-    let done = match request {
-        Request::Configure(configure) => {
-            // Without -B, the one folder named may be a build tree.
-            let named_tree = configure.build.is_none().then_some(&source);
-            if named_tree.into_iter().chain([&tree]).any(|tree| tree.join("CMakeCache.txt").exists()) {
-                Err(anyhow!("the build tree exists already"))
-            } else {
-                cmake = configure::switch_launcher_on(cmake, &configure);
-                direct::ahead::start(&shim, &source, &tree, &configure.definitions);
-                configure::run(&cmake, &shim)
-            }
+    let Some(mut shim) = Shim::open(&project) else { return cmake.exec() };
+    let (tree, done) = match request {
+        Request::Configure(request) => {
+            let tree = configure::prepare(&mut cmake, &shim, &request, &project);
+            (tree.unwrap_or(project), configure::run(&cmake, &mut shim, catcher))
         }
-        Request::Build(build) => direct::run(&shim, &tree, build.jobs),
-        Request::Bare(reason) => Err(anyhow!(reason)),
+        Request::Build(build) => (project.clone(), direct::run(&shim, &mut cmake, &project, build.jobs)),
+        Request::Bare(reason) => (project, Err(anyhow!(reason))),
         Request::Other => unreachable!("it has become CMake"),
     };
     process::die_if_interrupted();

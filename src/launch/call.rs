@@ -1,9 +1,15 @@
 //! From the words we were started with to the real compiler, past other launchers in the chain.
 
-use crate::bytes::{concat, variable};
+use crate::bytes::{as_bytes, as_path, concat, join, split_path, variable};
 use crate::process::{Command, RUNNING, as_shell_finds, find_program, is_cache_name, is_other_cache};
 use anyhow::{Context, Result};
 use bstr::BString;
+
+/// The `argv[0]` of a launcher that `run` has put in a compiler's place. The compiler's path and its
+/// own `argv[0]` follow. `cli/run/catch.rs` writes it.
+const CAUGHT: &str = "via-sdfg-launch";
+/// In a folder of links that `run` made, this folder has a link to the compiler behind each of them.
+const REAL_COMPILERS: &[u8] = b".compilers";
 
 pub struct Call {
     pub command: Command,
@@ -12,23 +18,42 @@ pub struct Call {
 }
 
 impl Call {
-    pub fn new(mut words: &[BString]) -> Result<Self> {
-        while words.len() > 1 && is_cache_name(&words[0]) && !words[1].starts_with(b"-") {
-            words = &words[1..];
-        }
-        let name = &words[0];
-        let program = find_program(name)
-            .with_context(|| format!("{name}: no such compiler on PATH, and no such subcommand (see --help)"))?;
-        let running = variable(RUNNING);
-        let mut command = Command::new(program.clone()).args(&words[1..]);
-        // gcc and nvcc find their own files through argv[0], so a bare name stays only where PATH
-        // leads them to themselves.
-        if !name.contains(&b'/') && as_shell_finds(name).as_ref() == Some(&program) {
-            command.name = Some(name.clone());
-        }
+    pub fn new(words: &[BString]) -> Result<Self> {
+        let command = match words {
+            [mark, path, name, args @ ..] if mark == CAUGHT => {
+                let program = find_compiler(path)?;
+                Command { name: (program == *path).then(|| name.clone()), ..Command::new(program).args(args) }
+            }
+            _ => named_command(words)?,
+        };
+        let (running, program) = (variable(RUNNING), command.program.clone());
         let chain = running.as_ref().map_or(program.clone(), |above| concat(&[above, b":", &program]));
         Ok(Self { command: command.env(RUNNING, chain).env("CCACHE_DISABLE", "1"), is_nested: running.is_some() })
     }
+}
+
+fn named_command(mut words: &[BString]) -> Result<Command> {
+    while words.len() > 1 && is_cache_name(&words[0]) && !words[1].starts_with(b"-") {
+        words = &words[1..];
+    }
+    let (name, found) = (&words[0], as_shell_finds(&words[0]));
+    let program =
+        find_compiler(&found.as_ref().and_then(|link| compiler_behind(link)).unwrap_or_else(|| name.clone()))?;
+    // gcc and nvcc find their own files through argv[0], so a bare name stays only where PATH
+    // leads them to themselves.
+    let keeps_name = !name.contains(&b'/') && found.as_ref() == Some(&program);
+    Ok(Command { name: keeps_name.then(|| name.clone()), ..Command::new(program).args(&words[1..]) })
+}
+
+fn find_compiler(name: &BString) -> Result<BString> {
+    find_program(name).with_context(|| format!("{name}: no such compiler on PATH, and no such subcommand (see --help)"))
+}
+
+/// The compiler that one of `run`'s links was made for, whatever PATH says now.
+fn compiler_behind(link: &[u8]) -> Option<BString> {
+    let (folder, name) = split_path(link);
+    let compiler = as_path(&join(&join(folder, REAL_COMPILERS), name)).read_link().ok()?;
+    Some(as_bytes(&compiler).into())
 }
 
 /// ccache sets this variable for the compilers that it starts, but so may a user.

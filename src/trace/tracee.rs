@@ -1,8 +1,17 @@
 //! A process that is stopped under ptrace, and what can be done to it.
 
+mod execs;
+mod redirect;
+
+pub use execs::{Exec, Next, await_tracer, follow_execs};
+
 use crate::bytes::as_bytes;
 use bstr::BString;
-use std::io;
+use nix::sys::ptrace::{self, Options};
+use nix::sys::signal::{Signal, kill};
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::unistd::Pid;
+use std::io::{self, IoSliceMut};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
@@ -18,7 +27,7 @@ const GET_SYSCALL_INFO: i64 = 0x420e;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Tracee(pub libc::pid_t);
 
-/// Why a tracee came to our attention.
+/// Why a tracee stopped.
 pub enum Stop {
     Ended(ExitStatus),
     /// It has loaded a program, and run none of it.
@@ -44,20 +53,25 @@ pub struct Registers {
 
 /// Makes the parent our tracer. Safe between fork and exec.
 pub fn trace_me() -> io::Result<()> {
-    Tracee(0).request(libc::PTRACE_TRACEME as _, 0, 0)
+    Ok(ptrace::traceme()?)
+}
+
+/// The raw status, because nix has no name for a real-time signal and would lose the stop.
+fn wait_for(pid: libc::pid_t) -> io::Result<(Tracee, i32)> {
+    let mut status = 0;
+    loop {
+        // SAFETY: the pointer is to a live local.
+        match unsafe { libc::waitpid(pid, &mut status, libc::__WALL | libc::__WNOTHREAD) } {
+            -1 if io::Error::last_os_error().kind() == io::ErrorKind::Interrupted => {}
+            -1 => return Err(io::Error::last_os_error()),
+            pid => return Ok((Tracee(pid), status)),
+        }
+    }
 }
 
 /// The next stop among the tracees of this thread alone, so that two tracers can work side by side.
 pub fn next_stop() -> io::Result<(Tracee, Stop)> {
-    let mut status = 0;
-    let pid = loop {
-        // SAFETY: the pointer is to a live local.
-        match unsafe { libc::waitpid(-1, &mut status, libc::__WALL | libc::__WNOTHREAD) } {
-            -1 if io::Error::last_os_error().kind() == io::ErrorKind::Interrupted => {}
-            -1 => return Err(io::Error::last_os_error()),
-            pid => break pid,
-        }
-    };
+    let (tracee, status) = wait_for(-1)?;
     let stop = match (libc::WIFSTOPPED(status), status >> 16, libc::WSTOPSIG(status)) {
         (false, ..) => Stop::Ended(ExitStatus::from_raw(status)),
         (_, libc::PTRACE_EVENT_EXEC, _) => Stop::Exec,
@@ -66,10 +80,15 @@ pub fn next_stop() -> io::Result<(Tracee, Stop)> {
         (_, 0, signal) if signal != libc::SIGSTOP => Stop::Other(signal),
         _ => Stop::Other(0),
     };
-    Ok((Tracee(pid), stop))
+    Ok((tracee, stop))
 }
 
 impl Tracee {
+    fn pid(self) -> Pid {
+        Pid::from_raw(self.0)
+    }
+
+    /// For what nix lacks: real-time signals, `PTRACE_LISTEN`, and `GET_SYSCALL_INFO` without glibc.
     fn request(self, request: i64, address: u64, data: u64) -> io::Result<()> {
         // SAFETY: only `registers` passes a pointer to our memory, along with its size.
         match unsafe { libc::syscall(libc::SYS_ptrace, request, i64::from(self.0), address, data) } {
@@ -80,9 +99,9 @@ impl Tracee {
 
     /// Its children are traced too, and all of them die with us.
     pub fn follow(self, more_options: i32) -> io::Result<()> {
-        let always =
-            libc::PTRACE_O_TRACEFORK | libc::PTRACE_O_TRACEVFORK | libc::PTRACE_O_TRACEEXEC | libc::PTRACE_O_EXITKILL;
-        self.request(libc::PTRACE_SETOPTIONS as _, 0, (always | more_options) as u64)
+        let children = Options::PTRACE_O_TRACEFORK | Options::PTRACE_O_TRACEVFORK;
+        let always = children | Options::PTRACE_O_TRACEEXEC | Options::PTRACE_O_EXITKILL;
+        Ok(ptrace::setoptions(self.pid(), always | Options::from_bits_retain(more_options))?)
     }
 
     /// This and `release` fail only if the process was killed, which the next stop tells.
@@ -91,12 +110,11 @@ impl Tracee {
     }
 
     pub fn release(self) {
-        let _ = self.request(libc::PTRACE_DETACH as _, 0, 0);
+        let _ = ptrace::detach(self.pid(), None);
     }
 
     pub fn kill(self) {
-        // SAFETY: kill has no memory effects.
-        unsafe { libc::kill(self.0, libc::SIGKILL) };
+        let _ = kill(self.pid(), Signal::SIGKILL);
     }
 
     pub fn registers(self) -> io::Result<Registers> {
@@ -122,11 +140,8 @@ impl Tracee {
 
     /// Returns how much of `buffer` lay in mapped memory.
     pub fn read(self, address: u64, buffer: &mut [u8]) -> io::Result<usize> {
-        let ours = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
-        let theirs = libc::iovec { iov_base: address as *mut _, iov_len: buffer.len() };
-        // SAFETY: `ours` describes `buffer`, and the kernel checks `theirs`.
-        usize::try_from(unsafe { libc::process_vm_readv(self.0, &ours, 1, &theirs, 1, 0) })
-            .map_err(|_| io::Error::last_os_error())
+        let theirs = RemoteIoVec { base: address as usize, len: buffer.len() };
+        Ok(process_vm_readv(self.pid(), &mut [IoSliceMut::new(buffer)], &[theirs])?)
     }
 
     pub fn read_string(self, address: u64) -> io::Result<BString> {
@@ -149,51 +164,4 @@ impl Tracee {
         program.metadata().is_ok_and(|status| status.mode() & (libc::S_ISUID | libc::S_ISGID) != 0)
             || rustix::fs::getxattr(&program, "security.capability", &mut [0u8; 0]).is_ok()
     }
-
-    /// At `Stop::Exec`: the program will do nothing but exit with `code`.
-    pub fn exit_instead(self, code: u8) -> io::Result<()> {
-        self.run_instead(&machine_code(libc::SYS_exit_group, [code.into(), 0, 0]))
-    }
-
-    /// At `Stop::Exec`: the program will be loaded once more. A traced exec grants no privileges.
-    pub fn exec_again(self) -> io::Result<()> {
-        let vector = std::fs::read(self.file("auxv"))?;
-        let words: Vec<u64> = vector.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word)).collect();
-        let path = words.chunks_exact(2).find(|pair| pair[0] == libc::AT_EXECFN).ok_or(io::ErrorKind::NotFound)?[1];
-        // The stack holds the count of arguments, the arguments, a null, and the environment.
-        let arguments = self.registers()?.stack + 8;
-        let environment = arguments + 8 * (self.strings("cmdline")?.len() as u64 + 1);
-        let exec = machine_code(libc::SYS_execve, [path, arguments, environment]);
-        self.run_instead(&[exec, machine_code(libc::SYS_exit_group, [127, 0, 0])].concat())
-    }
-
-    /// Overwrites the process's private copy of its first instructions.
-    fn run_instead(self, code: &[u8]) -> io::Result<()> {
-        let registers = self.registers()?;
-        if registers.architecture != ARCHITECTURE {
-            return Err(io::Error::other("a program is built for another processor"));
-        }
-        code.chunks(8).zip((registers.instruction..).step_by(8)).try_for_each(|(chunk, address)| {
-            let mut word = [0; 8];
-            word[..chunk.len()].copy_from_slice(chunk);
-            self.request(libc::PTRACE_POKETEXT as _, address, u64::from_ne_bytes(word))
-        })
-    }
-}
-
-/// One system call: `movabs` into rdi, rsi, rdx and rax, then `syscall`.
-#[cfg(target_arch = "x86_64")]
-fn machine_code(call: i64, [first, second, third]: [u64; 3]) -> Vec<u8> {
-    let moves = [(0xbf, first), (0xbe, second), (0xba, third), (0xb8, call as u64)];
-    let moves = moves.into_iter().flat_map(|(opcode, value)| [0x48, opcode].into_iter().chain(value.to_le_bytes()));
-    moves.chain([0x0f, 0x05]).collect()
-}
-
-/// One system call: four `movk` each into x0, x1, x2 and x8, then `svc 0`.
-#[cfg(target_arch = "aarch64")]
-fn machine_code(call: i64, [first, second, third]: [u64; 3]) -> Vec<u8> {
-    let moves = [(0, first), (1, second), (2, third), (8, call as u64)].into_iter().flat_map(|(register, value)| {
-        (0..4).map(move |part: u32| 0xf280_0000 | part << 21 | u32::from((value >> (16 * part)) as u16) << 5 | register)
-    });
-    moves.chain([0xd400_0001]).flat_map(u32::to_le_bytes).collect()
 }

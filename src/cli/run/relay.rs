@@ -1,8 +1,7 @@
 //! Waiting for a command while standing in for it: signals meant for us are meant for it.
 
-use crate::process::Command;
 use std::io;
-use std::process::ExitStatus;
+use std::process::{Command, ExitStatus};
 use std::sync::atomic::{AtomicI32, Ordering};
 
 const RELAYED: [libc::c_int; 7] =
@@ -23,10 +22,9 @@ extern "C" fn relay(signal: libc::c_int, info: *mut libc::siginfo_t, _: *mut lib
 }
 
 /// An error means that the command did not start.
-pub fn run(command: &Command) -> io::Result<ExitStatus> {
+pub fn run(mut command: Command) -> io::Result<ExitStatus> {
     // SAFETY: no handler is involved. With SIGCHLD ignored, there would be no status to wait for.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
-    let mut command = command.to_std();
     // SAFETY: prctl is async-signal-safe. SIGKILL cannot be relayed, so the kernel is asked to.
     #[cfg(target_os = "linux")]
     unsafe {

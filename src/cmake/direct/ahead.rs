@@ -4,7 +4,8 @@
 //! been seen to explain a build's compiles, the next ones can be guessed. The guess only fills the
 //! cache: the build runs its real command, which is a hit if the guess was right.
 
-use super::plan::Plan;
+use super::plan::{Plan, source_of};
+use super::signed;
 use super::tree::CacheEntries;
 use crate::bytes::{as_bytes, as_path, split_path, split_shell_line};
 use crate::cmake::Shim;
@@ -29,7 +30,7 @@ const PATIENCE: Duration = Duration::from_secs(CompileAhead::TIME_LIMIT_SECONDS 
 /// A command line. Values are put into single words, so none can become a flag.
 type Words = Vec<BString>;
 
-/// The last first build of a source folder.
+/// The latest direct build of a source folder. Its commands are run, so it is stored with a signature.
 #[derive(Default, Serialize, Deserialize)]
 struct LastBuild {
     tree: BString,
@@ -51,7 +52,7 @@ pub struct CompileAhead {
 
 fn entry(source: &Path) -> Entry {
     let source = source.canonicalize().unwrap_or_default();
-    Entry { kind: Kind::Note, key: Hasher::new("cmake precedent").add(as_bytes(&source)).finish() }
+    Entry { kind: Kind::Note, key: Hasher::new("cmake last build").add(as_bytes(&source)).finish() }
 }
 
 /// Held while a compile runs ahead. There are only so many names, as lock files stay.
@@ -71,11 +72,6 @@ fn leading_names(source: &[u8]) -> Vec<BString> {
 
 fn reaches_launcher(compile: &Words) -> bool {
     compile.first().is_some_and(|program| process::is_launcher(as_path(program)))
-}
-
-/// CMake's rules end in `-c SOURCE`, or have `-o OBJECT` after it, whatever the compiler.
-fn source_of(compile: &Words) -> Option<&BString> {
-    compile.iter().skip_while(|word| *word != "-c").nth(1)
 }
 
 impl LastBuild {
@@ -116,13 +112,14 @@ fn substitute(text: &[u8], changes: &[(&[u8], &[u8])]) -> BString {
 }
 
 /// At the start of a configure. Uses the cores that CMake leaves idle.
-pub(in crate::cmake) fn start(shim: &Shim, source: &Path, tree: &Path, definitions: &[(BString, BString)]) {
-    let last_build = shim.cache.store.read::<LastBuild>(entry(source)).filter(|last_build| last_build.was_guessed);
-    let compiles = last_build.and_then(|last_build| last_build.guess(as_bytes(tree), definitions)).unwrap_or_default();
+pub(in crate::cmake) fn start(shim: &Shim, source: &Path, tree: &[u8], definitions: &[(BString, BString)]) {
+    let last_build =
+        signed::read::<LastBuild>(&shim.cache.store, entry(source)).filter(|last_build| last_build.was_guessed);
+    let compiles = last_build.and_then(|last_build| last_build.guess(tree, definitions)).unwrap_or_default();
     let idle_cores = if shim.config.read_only || shim.config.recache { 0 } else { crate::host::cores() - 1 };
     for compile in compiles.into_iter().take(idle_cores) {
         // Not detached, as the build will wait for it.
-        process::start_beside(&CompileAhead { tree: as_bytes(tree).into(), compile });
+        process::start_beside(&CompileAhead { tree: tree.into(), compile });
     }
 }
 
@@ -171,7 +168,7 @@ impl Prediction {
         compiles
             .sort_by_key(|compile| source_of(compile).is_some_and(|source| as_path(source).starts_with(as_path(home))));
         let (entry, settings) = (entry(as_path(home)), entries.settings());
-        let old = shim.cache.store.read::<LastBuild>(entry).unwrap_or_default();
+        let old = signed::read::<LastBuild>(&shim.cache.store, entry).unwrap_or_default();
         // Targets are in the order of their names, which may have changed.
         let was_guessed = old.guess(tree, &settings).is_some_and(|guess| {
             guess.len() == compiles.len() && guess.iter().all(|compile| compiles.contains(compile))
@@ -184,7 +181,7 @@ impl Prediction {
         let names: Vec<_> = common.map(|(name, _)| name.clone()).collect();
         let is_worthwhile = was_guessed && !names.is_empty() && old.wall >= WORTH_PRECOMPILING;
         if is_worthwhile && shim.config.pch == PchMode::Auto && reaches_launcher(&compiles[0]) {
-            // The launcher would wait for a third sight of these. Two builds from one generator are as good a sign.
+            // The launcher would wait until it has seen these headers three times. Two builds of a generator suffice.
             BuildPch::of_headers(&compiles[0], names).inspect(|job| _ = shim.cache.detach(job));
         }
         let new = LastBuild { tree: tree.into(), settings, compiles, was_guessed, headers, wall: Duration::ZERO };
@@ -194,7 +191,7 @@ impl Prediction {
     /// Once the build has succeeded.
     pub fn keep(self, shim: &Shim, wall: Duration) {
         if let Some((entry, last_build)) = self.new {
-            let _ = shim.cache.store.write(entry, &LastBuild { wall, ..last_build });
+            signed::write(&shim.cache.store, entry, &LastBuild { wall, ..last_build });
         }
     }
 }

@@ -4,13 +4,16 @@
 pub mod ahead;
 pub mod makefile;
 mod plan;
+mod replay;
 mod schedule;
+mod signed;
 mod tree;
 
 use super::arguments::job_count;
 use super::{Done, Shim};
 use crate::bytes::{as_path, concat, variable};
 use crate::host::cores;
+use crate::process::Command;
 use anyhow::{Context, Result, bail, ensure};
 use plan::Plan;
 use schedule::Progress;
@@ -19,27 +22,30 @@ use std::io::{IsTerminal, Write};
 use std::path::Path;
 use std::time::Instant;
 
-/// Where the user named no number. Bare, the build would be serial, and memory may be counted on that.
+/// How many compiles run at once where the user named no number. Such a user may have little memory.
 const DEFAULT_JOBS: usize = 4;
 /// These change what Make does or prints.
 const MAKE_VARIABLES: [&str; 7] =
     ["MAKEFLAGS", "GNUMAKEFLAGS", "MAKEFILES", "MAKELEVEL", "VERBOSE", "COLOR", "CLICOLOR_FORCE"];
 
 /// After an error, the tree is as it was and nothing has been printed: the real tool takes over, and
-/// shows a failed compile exactly as it would have.
-pub fn run(shim: &Shim, tree: &Path, jobs: Option<usize>) -> Result<Done> {
+/// shows a failed compile exactly as it would have. `cmake` is the command for that.
+pub fn run(shim: &Shim, cmake: &mut Command, tree: &Path, jobs: Option<usize>) -> Result<Done> {
     ensure!(!std::io::stdout().is_terminal() && !std::io::stderr().is_terminal(), "a terminal is watching the build");
     if let Some(name) = MAKE_VARIABLES.iter().find(|name| variable(name).is_some()) {
         bail!("{name} is set");
     }
-    let jobs = match (jobs, variable("CMAKE_BUILD_PARALLEL_LEVEL")) {
-        (Some(jobs), _) => jobs,
-        (None, Some(level)) => job_count(&level).context("CMAKE_BUILD_PARALLEL_LEVEL is not a count")?,
-        (None, None) => cores().min(DEFAULT_JOBS),
+    let asked_jobs = match (jobs, variable("CMAKE_BUILD_PARALLEL_LEVEL")) {
+        (None, Some(level)) => Some(job_count(&level).context("CMAKE_BUILD_PARALLEL_LEVEL is not a count")?),
+        _ => jobs,
     };
+    let jobs = asked_jobs.unwrap_or_else(|| cores().min(DEFAULT_JOBS));
     let entries = tree::CacheEntries::read(tree)?;
     tree::check(tree, &entries)?;
-    let plan = plan::read(tree)?;
+    let mut plan = plan::read(tree)?;
+    if asked_jobs.is_none() {
+        plan.keep_serial_order();
+    }
     let started_in = std::env::current_dir()?;
     std::env::set_current_dir(tree)?;
     let (started, prediction) = (Instant::now(), ahead::Prediction::new(shim, &entries, &plan));
@@ -48,11 +54,12 @@ pub fn run(shim: &Shim, tree: &Path, jobs: Option<usize>) -> Result<Done> {
         step.commands.iter().filter(|_| may_be_ahead && step.compiles).for_each(|line| ahead::wait_for(folder, line));
     });
     std::env::set_current_dir(started_in)?;
-    if let Some(failed) = progress.iter().position(|step| matches!(step, Progress::Failed)) {
+    if let Some(failed) = progress.iter().position(|step| matches!(step, Progress::Failed(_))) {
         let started = plan.steps.iter().zip(&progress).filter(|(_, step)| !matches!(step, Progress::Waiting));
         for output in started.flat_map(|(step, _)| &step.outputs) {
             let _ = std::fs::remove_file(tree.join(as_path(output)));
         }
+        cmake.args.extend(replay::arguments(folder, &plan, &progress).unwrap_or_default());
         bail!("\"{}\" failed", plan.steps[failed].message);
     }
     prediction.keep(shim, started.elapsed());

@@ -9,7 +9,8 @@ pub enum Progress {
     #[default]
     Waiting,
     Running,
-    Failed,
+    /// With the command that failed, if it could be started.
+    Failed(Option<Finished>),
     /// With what each command printed.
     Done(Vec<Finished>),
 }
@@ -21,7 +22,7 @@ pub fn run(steps: &[Step], jobs: usize, before_each: impl Fn(&Step) + Sync) -> V
     let work = || {
         let mut progress = board.lock().unwrap();
         while progress.iter().any(|step| matches!(step, Progress::Waiting))
-            && !progress.iter().any(|step| matches!(step, Progress::Failed))
+            && !progress.iter().any(|step| matches!(step, Progress::Failed(_)))
         {
             let is_ready = |&index: &usize| {
                 matches!(progress[index], Progress::Waiting)
@@ -35,12 +36,15 @@ pub fn run(steps: &[Step], jobs: usize, before_each: impl Fn(&Step) + Sync) -> V
             drop(progress);
             before_each(&steps[index]);
             let succeed = |line: &bstr::BString| {
-                let shell = Command::new("/bin/sh").args([b"-c", line.as_slice()]);
-                shell.capture(Stderr::NoTerminal).ok().filter(|finished| finished.status.success())
+                let finished = Command::new("/bin/sh").args([b"-c", line.as_slice()]).capture(Stderr::NoTerminal);
+                match finished {
+                    Ok(finished) if finished.status.success() => Ok(finished),
+                    failed => Err(failed.ok()),
+                }
             };
-            let finished: Option<Vec<_>> = steps[index].commands.iter().map(succeed).collect();
+            let finished: Result<Vec<_>, _> = steps[index].commands.iter().map(succeed).collect();
             progress = board.lock().unwrap();
-            progress[index] = finished.map_or(Progress::Failed, Progress::Done);
+            progress[index] = finished.map_or_else(Progress::Failed, Progress::Done);
             changed.notify_all();
         }
     };

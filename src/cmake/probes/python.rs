@@ -13,10 +13,8 @@ pub struct PythonQuestions {
 impl PythonQuestions {
     /// `cmake` finds the running CMake's program.
     pub fn include(&self, args: &[BString], cmake: impl FnOnce() -> Option<BString>) -> bool {
-        // A wrapper script has its own interpreter in front.
         let args: Vec<&[u8]> = args.iter().map(|arg| arg.as_slice()).collect();
-        let position = args.iter().take(3).position(|arg| is_python(split_path(arg).1));
-        match position.map(|position| &args[position + 1..]) {
+        match args.split_first().filter(|(name, _)| is_python(split_path(name).1)).map(|(_, args)| args) {
             Some([b"-V"]) => true,
             Some([b"-c", script, ..]) if script.starts_with(b"import sys") && script.contains_str("stdout.write(") => {
                 self.module

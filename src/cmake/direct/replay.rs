@@ -1,0 +1,46 @@
+//! After a compile has failed, the real Make reports it. So that the compile does not run a second time,
+//! Make is given a shell that answers that one command with what it printed.
+
+use super::plan::Plan;
+use super::schedule::Progress;
+use crate::bytes::{as_bytes, concat, shell_line, split_path};
+use crate::store::Folder;
+use bstr::{BString, ByteSlice};
+use std::fs;
+
+/// The arguments for `cmake --build`. `None` if the failures have to happen again.
+pub fn arguments(folder: &Folder, plan: &Plan, progress: &[Progress]) -> Option<Vec<BString>> {
+    let scratch = folder.scratch().ok()?;
+    let mut cases = BString::default();
+    for (index, (step, progress)) in plan.steps.iter().zip(progress).enumerate() {
+        let (Progress::Failed(Some(failed)), Some(source)) = (progress, step.source()) else { continue };
+        // A compile that ran early may have lacked memory, or a file that an earlier step makes.
+        if !points_into(&failed.stderr, &source) || plan.names_earlier_product(index, &failed.stderr) {
+            continue;
+        }
+        let save = |stream, text| {
+            let path = scratch.path().join(format!("{index}.{stream}"));
+            fs::write(&path, text).ok().map(|()| shell_line([as_bytes(&path)]))
+        };
+        let (stdout, stderr) = (save("stdout", &failed.stdout)?, save("stderr", &failed.stderr)?);
+        let exit = format!(" >&2; exit {};;\n", failed.status.code()?);
+        cases.extend(
+            [&shell_line(&step.commands)[..], b") cat ", &stdout, b"; cat ", &stderr, exit.as_bytes()].concat(),
+        );
+    }
+    let script = scratch.path().join("shell");
+    // Make splits SHELL at blanks, and knows no quotes there.
+    if cases.is_empty() || shell_line([as_bytes(&script)]) != as_bytes(&script) {
+        return None;
+    }
+    fs::write(&script, concat(&[b"case $2 in\n", &cases, b"esac\nexec /bin/sh \"$@\"\n"])).ok()?;
+    // This process is about to become CMake. Upkeep removes the folder once that has ended.
+    let _ = scratch.keep();
+    Some(vec!["--".into(), concat(&[b"SHELL=/bin/sh ", as_bytes(&script)])])
+}
+
+/// Whether diagnostics name a line of the source, as `a.c:1` or nvcc's `a.cu(1)`.
+fn points_into(diagnostics: &[u8], source: &[u8]) -> bool {
+    let name = split_path(source).1;
+    diagnostics.find_iter(name).any(|at| matches!(diagnostics[at + name.len()..], [b':' | b'(', b'0'..=b'9', ..]))
+}

@@ -1,0 +1,63 @@
+
+# Written by sdfg-launch. When the project's own code has run, it puts the launcher before the compiler in each
+# target that has no launcher or launch rule. It then adds itself to CMakeSystem.cmake in the build tree, which
+# every later configure reads, so that nothing of it stays in CMakeCache.txt.
+
+if(CMAKE_PROJECT_INCLUDE_BEFORE MATCHES "/CMakeTmp/sdfg-launch-")
+  unset(CMAKE_PROJECT_INCLUDE_BEFORE CACHE)
+endif()
+if(CMAKE_VERSION VERSION_LESS 3.19 OR COMMAND _sdfg_launch_finish)
+  return()
+endif()
+cmake_policy(PUSH)
+cmake_policy(VERSION 3.19)
+
+# A rule is looked up in the target, then in its folder and those above, then globally.
+function(_sdfg_launch_visit folder inherited_rule)
+  get_property(rule DIRECTORY "${folder}" PROPERTY RULE_LAUNCH_COMPILE)
+  string(APPEND rule "${inherited_rule}")
+  get_property(targets DIRECTORY "${folder}" PROPERTY BUILDSYSTEM_TARGETS)
+  foreach(target IN LISTS targets)
+    get_property(own_rule TARGET "${target}" PROPERTY RULE_LAUNCH_COMPILE)
+    foreach(language IN LISTS languages)
+      get_property(has_launcher TARGET "${target}" PROPERTY ${language}_COMPILER_LAUNCHER SET)
+      if(NOT has_launcher AND "${rule}${own_rule}" STREQUAL "")
+        set_property(TARGET "${target}" PROPERTY ${language}_COMPILER_LAUNCHER "${launcher}")
+      endif()
+    endforeach()
+  endforeach()
+  get_property(folders DIRECTORY "${folder}" PROPERTY SUBDIRECTORIES)
+  foreach(below IN LISTS folders)
+    _sdfg_launch_visit("${below}" "${rule}")
+  endforeach()
+endfunction()
+
+function(_sdfg_launch_finish)
+  set(launcher [==[@LAUNCHER@]==])
+  get_property(is_probe GLOBAL PROPERTY IN_TRY_COMPILE)
+  if(is_probe OR NOT EXISTS "${launcher}")
+    return()
+  endif()
+  set(languages "")
+  foreach(language IN ITEMS C CXX CUDA HIP)
+    get_filename_component(compiler "${CMAKE_${language}_COMPILER}" REALPATH)
+    if(NOT compiler STREQUAL launcher)
+      list(APPEND languages ${language})
+    endif()
+  endforeach()
+  get_property(rule GLOBAL PROPERTY RULE_LAUNCH_COMPILE)
+  _sdfg_launch_visit("${CMAKE_SOURCE_DIR}" "${rule}")
+
+  set(system "${CMAKE_BINARY_DIR}/CMakeFiles/${CMAKE_VERSION}/CMakeSystem.cmake")
+  if(EXISTS "${system}")
+    file(STRINGS "${system}" is_added REGEX "^# Written by sdfg-launch")
+    if(NOT is_added)
+      file(READ "${CMAKE_CURRENT_FUNCTION_LIST_FILE}" text)
+      file(APPEND "${system}" "${text}")
+    endif()
+  endif()
+endfunction()
+
+# It is deferred twice, to come after the calls that the project defers.
+cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL cmake_language DEFER CALL _sdfg_launch_finish)
+cmake_policy(POP)
