@@ -4,6 +4,8 @@ mod build;
 mod configure;
 mod entries;
 mod soundness;
+mod stored;
+mod trees;
 
 use crate::sandbox::{LAUNCHER, Sandbox, files_below};
 use sdfg_launch::journal::Outcome;
@@ -65,17 +67,11 @@ impl Sandbox {
         assert!(is_all_served(&sentence) || !can_record(), "{sentence}");
     }
 
-    /// With the real compilers in place of the links that `run` made.
-    fn without_shims(&self, text: &str) -> String {
-        let folders = fs::read_dir(self.home().join(".local/share/sdfg-launch/shims")).into_iter().flatten().flatten();
-        folders.fold(text.to_owned(), |text, folder| text.replace(folder.path().to_str().unwrap(), "/usr/bin"))
-    }
-
     fn configured(&self, line: &str) -> Configured {
         let tree = self.root.join("build");
         let _ = fs::remove_dir_all(&tree);
         let output = self.output(line);
-        let printed = self.without_shims(&String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));
+        let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
         // CMake 4 says how long it took.
         let printed = printed.lines().map(|line| line.split(" done (").next().unwrap()).collect::<Vec<_>>().join("\n");
         // Logs and the probes' own programs hold random names.
@@ -84,8 +80,7 @@ impl Sandbox {
             !["log", ".yaml", ".bin", "a.out"].iter().any(|end| name.ends_with(end))
                 && !name.contains("/CompilerIdCUDA/")
         };
-        let text =
-            |path: &Path| without_launcher(&self.without_shims(&String::from_utf8_lossy(&fs::read(path).unwrap())));
+        let text = |path: &Path| without_launcher(&String::from_utf8_lossy(&fs::read(path).unwrap()));
         let files = files_below(&tree).into_keys().filter(is_stable).map(|path| (path.clone(), text(&path))).collect();
         Configured { code: output.status.code(), printed, files }
     }
@@ -108,8 +103,11 @@ impl Sandbox {
     /// Leaves recordings that could go stale. They are made in another folder than they are used in.
     #[track_caller]
     fn warm_configure(&self, options: &str) -> String {
-        self.run(&format!("sdfg-launch cmake -S src -B other/tree {options}"));
-        fs::remove_dir_all(self.root.join("other")).unwrap();
+        // A probe that fails has to be seen twice.
+        for _ in 0..2 {
+            self.run(&format!("sdfg-launch cmake -S src -B other/tree {options}"));
+            fs::remove_dir_all(self.root.join("other")).unwrap();
+        }
         let printed = self.configure(options);
         self.expect_all_served();
         printed
@@ -121,10 +119,10 @@ pub fn is_all_served(sentence: &str) -> bool {
         if served == all && all != "0")
 }
 
-/// The launcher's cache entries, its line in Ninja's rules, and its place before a compiler.
+/// The hook at the end of `CMakeSystem.cmake`, the launcher's line in Ninja's rules, and its place before a compiler.
 fn without_launcher(text: &str) -> String {
-    let is_ours =
-        |line: &&str| line.contains("LAUNCHER") && line.contains(LAUNCHER) || line.starts_with("//Compiler launcher");
+    let text = text.split("# Written by sdfg-launch").next().unwrap();
+    let is_ours = |line: &&str| line.starts_with("  LAUNCHER = ") && line.contains(LAUNCHER);
     let lines = text.lines().filter(|line| !line.is_empty() && !is_ours(line));
     lines.collect::<Vec<_>>().join("\n").replace(&format!("{LAUNCHER} "), "")
 }

@@ -1,5 +1,8 @@
 //! The ways in: launcher, links, `run`, `--dry-run`, and chains of several.
 
+mod run_shapes;
+mod run_unseen;
+
 use crate::need;
 use crate::sandbox::{LAUNCHER, Sandbox, files_below};
 use sdfg_launch::reason::Reason;

@@ -55,11 +55,11 @@ pub fn run(shim: &Shim, cmake: &mut Command, tree: &Path, jobs: Option<usize>) -
     });
     std::env::set_current_dir(started_in)?;
     if let Some(failed) = progress.iter().position(|step| matches!(step, Progress::Failed(_))) {
+        cmake.args.extend(replay::arguments(folder, &plan, &progress, tree).unwrap_or_default());
         let started = plan.steps.iter().zip(&progress).filter(|(_, step)| !matches!(step, Progress::Waiting));
         for output in started.flat_map(|(step, _)| &step.outputs) {
             let _ = std::fs::remove_file(tree.join(as_path(output)));
         }
-        cmake.args.extend(replay::arguments(folder, &plan, &progress).unwrap_or_default());
         bail!("\"{}\" failed", plan.steps[failed].message);
     }
     prediction.keep(shim, started.elapsed());

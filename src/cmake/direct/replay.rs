@@ -3,13 +3,14 @@
 
 use super::plan::Plan;
 use super::schedule::Progress;
-use crate::bytes::{as_bytes, concat, shell_line, split_path};
+use crate::bytes::{as_bytes, as_path, concat, shell_line, split_path};
 use crate::store::Folder;
 use bstr::{BString, ByteSlice};
 use std::fs;
+use std::path::Path;
 
 /// The arguments for `cmake --build`. `None` if the failures have to happen again.
-pub fn arguments(folder: &Folder, plan: &Plan, progress: &[Progress]) -> Option<Vec<BString>> {
+pub fn arguments(folder: &Folder, plan: &Plan, progress: &[Progress], tree: &Path) -> Option<Vec<BString>> {
     let scratch = folder.scratch().ok()?;
     let mut cases = BString::default();
     for (index, (step, progress)) in plan.steps.iter().zip(progress).enumerate() {
@@ -18,15 +19,18 @@ pub fn arguments(folder: &Folder, plan: &Plan, progress: &[Progress]) -> Option<
         if !points_into(&failed.stderr, &source) || plan.names_earlier_product(index, &failed.stderr) {
             continue;
         }
-        let save = |stream, text| {
-            let path = scratch.path().join(format!("{index}.{stream}"));
-            fs::write(&path, text).ok().map(|()| shell_line([as_bytes(&path)]))
-        };
-        let (stdout, stderr) = (save("stdout", &failed.stdout)?, save("stderr", &failed.stderr)?);
-        let exit = format!(" >&2; exit {};;\n", failed.status.code()?);
-        cases.extend(
-            [&shell_line(&step.commands)[..], b") cat ", &stdout, b"; cat ", &stderr, exit.as_bytes()].concat(),
-        );
+        cases.extend([&shell_line(&step.commands)[..], b")\n"].concat());
+        // gcc leaves a depfile even when it fails.
+        let left = step.outputs.iter().map(|output| tree.join(as_path(output)));
+        let left =
+            left.filter_map(|path| Some((fs::read(&path).ok()?, concat(&[b" > ", &shell_line([as_bytes(&path)])]))));
+        let printed = [(failed.stdout.clone(), "".into()), (failed.stderr.clone(), " >&2".into())];
+        for (part, (text, destination)) in left.chain(printed).enumerate() {
+            let saved = scratch.path().join(format!("{index}.{part}"));
+            fs::write(&saved, text).ok()?;
+            cases.extend([b"cat ", &shell_line([as_bytes(&saved)])[..], &destination, b"\n"].concat());
+        }
+        cases.extend(format!("exit {};;\n", failed.status.code()?).bytes());
     }
     let script = scratch.path().join("shell");
     // Make splits SHELL at blanks, and knows no quotes there.

@@ -1,7 +1,7 @@
 //! Answering a probe: from a recording that still holds, or by running and recording it.
 
 use super::probe::{Probe, Purpose};
-use super::recording::Recording;
+use super::recording::{Files, Recording};
 use super::tally::Tally;
 use crate::cache::Cache;
 use crate::cmake::Shim;
@@ -12,8 +12,10 @@ use bstr::BString;
 use std::io;
 use std::time::{Duration, Instant};
 
-/// Recordings kept per key, for toolchains and libraries that come and go.
-const VARIANTS: usize = 4;
+/// Recordings kept per key, for toolchains, libraries and environments that come and go.
+const VARIANTS: usize = 8;
+/// With this many recordings for other folders or variables, the next one is probably of no use either.
+const MAX_ONE_OFFS: usize = 2;
 /// Tracing is slower than running, so it stops where nothing comes of it.
 const MAX_REFUSALS_IN_A_ROW: u32 = 4;
 /// How long to wait for another process that is recording the same probe.
@@ -56,17 +58,17 @@ impl<'a> Answerer<'a> {
         let Shim { config, cache: Cache { store, stamps } } = self.shim;
         let files = probe.files(|_| false)?;
         let entry = Entry { kind: Kind::Note, key: probe.key(&files) };
-        if let Some(answer) = self.serve(probe, entry)? {
+        if let Some(answer) = self.serve(probe, &files, entry)? {
             return Ok(Some(answer));
         }
         if config.read_only
             || self.refusals_in_a_row >= MAX_REFUSALS_IN_A_ROW
-            || !self.could_be_used_again(probe, entry)?
+            || !self.could_be_used_again(probe, &files, entry)?
         {
             return Ok(None);
         }
         let _lock = store.folder.lock(&format!("probe-{:.2}", entry.key), PATIENCE);
-        if let Some(answer) = self.serve(probe, entry)? {
+        if let Some(answer) = self.serve(probe, &files, entry)? {
             return Ok(Some(answer));
         }
         let started = Instant::now();
@@ -76,6 +78,9 @@ impl<'a> Answerer<'a> {
         let stored = Recording::new(probe, &files, &trace, stamps).and_then(|mut recording| {
             recording.wall_ms = wall_ms;
             let mut recordings: Vec<Recording> = store.read(entry).filter(|_| !config.recache).unwrap_or_default();
+            let holds = |old: &mut Recording| old.objection(probe, &files, stamps).is_none();
+            let replaced: Vec<_> = recordings.extract_if(.., holds).collect();
+            recording.is_confirmed |= replaced.iter().any(|old| old.code == recording.code);
             recordings.insert(0, recording);
             recordings.truncate(VARIANTS);
             Ok(store.write(entry, &recordings)?)
@@ -87,12 +92,14 @@ impl<'a> Answerer<'a> {
         Ok(Some(Answer { code: trace.code, printed: trace.printed.map(Into::into) }))
     }
 
-    fn serve(&mut self, probe: &Probe, entry: Entry) -> io::Result<Option<Answer>> {
+    fn serve(&mut self, probe: &Probe, files: &Files, entry: Entry) -> io::Result<Option<Answer>> {
         let recordings: Option<Vec<Recording>> =
             self.shim.cache.store.read(entry).filter(|_| !self.shim.config.recache);
         let mut first_objection = None;
         for recording in recordings.into_iter().flatten() {
-            if let Some(objection) = recording.objection(probe, &self.shim.cache.stamps) {
+            let unconfirmed =
+                || (!recording.is_confirmed).then(|| "a probe that fails is run twice before it is served".into());
+            if let Some(objection) = recording.objection(probe, files, &self.shim.cache.stamps).or_else(unconfirmed) {
                 first_objection.get_or_insert(objection);
                 continue;
             }
@@ -107,15 +114,21 @@ impl<'a> Answerer<'a> {
         Ok(None)
     }
 
-    /// A probe that depends on its folder, and has had a new one every time, is recorded only
-    /// when a folder comes back.
-    fn could_be_used_again(&self, probe: &Probe, entry: Entry) -> io::Result<bool> {
-        let store = &self.shim.cache.store;
+    /// A probe that has had a new folder or a new value of a variable every time is recorded only when
+    /// those come back. Until then it runs untraced, and so at full speed.
+    fn could_be_used_again(&self, probe: &Probe, files: &Files, entry: Entry) -> io::Result<bool> {
+        let Cache { store, stamps } = &self.shim.cache;
         let recordings: Vec<Recording> = store.read(entry).unwrap_or_default();
-        if recordings.iter().filter(|recording| recording.is_for_another_folder(probe)).count() < VARIANTS {
+        let difference = |recording: &Recording| {
+            let folder = recording.is_for_another_folder(probe).then(|| probe.homes()[1]);
+            let variables = recording.changed_variables(probe, files, stamps);
+            (folder.is_some() || !variables.is_empty()).then(|| postcard::to_stdvec(&(folder, variables)).ok())?
+        };
+        let differences: Vec<_> = recordings.iter().filter_map(difference).collect();
+        if differences.len() < MAX_ONE_OFFS.max(recordings.len()) {
             return Ok(true);
         }
-        let key = Hasher::new("cmake probe seen").add(entry.key).add(probe.homes()[1]).finish();
+        let key = Hasher::new("cmake probe seen").add(entry.key).add(&differences[0]).finish();
         let visit = Entry { kind: Kind::Note, key };
         let was_here = store.read::<()>(visit).is_some();
         store.write(visit, &()).map(|()| was_here)

@@ -11,6 +11,7 @@ mod environment;
 mod probe;
 mod python;
 mod recording;
+mod shortage;
 mod tally;
 
 use super::{Catcher, Shim};

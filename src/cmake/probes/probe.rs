@@ -119,6 +119,11 @@ impl Probe {
             .map(|folder| if self.purpose == Purpose::Python { folder } else { build_files_folder(folder) })
     }
 
+    /// The names that CMake made up for this run alone: those of the folder and of the target.
+    pub fn random_names(&self) -> impl Iterator<Item = &BString> {
+        self.names.iter().map(|(name, _)| name).filter(|name| !name.starts_with(b"/"))
+    }
+
     /// Replaces this run's own names with marks.
     pub fn generalise(&self, text: &[u8]) -> BString {
         self.names.iter().fold(text.to_vec(), |text, (name, mark)| text.replace(name, mark)).into()
@@ -135,6 +140,16 @@ impl Probe {
         (!rest.split_str("/").any(|step| step == b"..")).then_some(rest)
     }
 
+    /// Whether a run of this probe could have made a file of this name, relative to its folder.
+    pub fn may_make(&self, name: &[u8]) -> bool {
+        let is_plain = |step: &[u8]| !matches!(step, b"" | b"." | b".." | b"CMakeFiles") && !step.contains(&0);
+        self.has_files() && name.split_str("/").all(is_plain) && !self.is_left_out_of_key(name)
+    }
+
+    fn has_files(&self) -> bool {
+        !matches!(self.purpose, Purpose::Query | Purpose::Python)
+    }
+
     pub fn is_left_out_of_key(&self, name: &[u8]) -> bool {
         UNREAD.iter().any(|unread| name == unread.as_bytes())
     }
@@ -142,11 +157,7 @@ impl Probe {
     /// The contents of the probe's folder, by relative name, but for those that `skip` picks.
     pub fn files(&self, skip: impl Fn(&[u8]) -> bool) -> io::Result<BTreeMap<BString, Vec<u8>>> {
         let (mut files, mut size) = (BTreeMap::new(), 0);
-        let mut pending = if matches!(self.purpose, Purpose::Query | Purpose::Python) {
-            Vec::new()
-        } else {
-            vec![BString::default()]
-        };
+        let mut pending = Vec::from_iter(self.has_files().then(BString::default));
         while let Some(folder) = pending.pop() {
             for entry in as_path(&join(&self.launch.folder, &folder)).read_dir()? {
                 let entry = entry?;
@@ -170,17 +181,16 @@ impl Probe {
     }
 
     pub fn key(&self, files: &BTreeMap<BString, Vec<u8>>) -> Digest {
-        let Launch { program, args, environment, merged, .. } = &self.launch;
+        let Launch { program, args, merged, .. } = &self.launch;
         let mut files: Vec<_> =
             files.iter().map(|(name, text)| [self.generalise(name), self.generalise(text)]).collect();
         files.sort();
-        Hasher::new(concat!("cmake probe ", env!("CARGO_PKG_VERSION")))
+        Hasher::new(concat!("cmake probe 2 ", env!("CARGO_PKG_VERSION")))
             .add(*MACHINE)
             .add(program)
             .add([u8::from(*merged)])
             .add_all(self.names.iter().map(|(_, mark)| mark))
             .add_all(args.iter().map(|arg| self.generalise(arg)))
-            .add(super::environment::digest_for_key(environment))
             .add_all(files.iter().flatten())
             .finish()
     }

@@ -1,7 +1,8 @@
 //! What a probe did, with everything that it rests on; and the reasons not to keep one.
 
-use super::environment;
+use super::environment::{self, Variables};
 use super::probe::{Probe, Purpose};
+use super::shortage;
 use crate::bytes::{as_path, join, split_path};
 use crate::digest::Digest;
 use crate::inputs::Stamps;
@@ -9,32 +10,32 @@ use crate::trace::run::Trace;
 use crate::trace::sighting::{Access, Sighting, State};
 use anyhow::{Result, bail, ensure};
 use bstr::{BString, ByteSlice};
+use object::Endianness;
+use object::elf::FileHeader64;
+use object::read::elf::{FileHeader, ProgramHeader};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 
-/// A failure that says one of these may not happen again.
-const PASSING_FAILURES: [&str; 8] = [
-    "No space left",
-    "quota exceeded",
-    "Cannot allocate memory",
-    "out of memory",
-    "memory exhausted",
-    "temporarily unavailable",
-    "Too many open files",
-    "Input/output error",
-];
+/// `why` names at most this many variables.
+const MAX_NAMED: usize = 5;
+
+/// What a probe's folder holds, by relative name.
+pub type Files = BTreeMap<BString, Vec<u8>>;
 
 #[derive(Serialize, Deserialize)]
 pub struct Recording {
     sightings: Vec<Sighting>,
     /// The one build folder that it is good for, if it shows where it ran.
     only_in: Option<BString>,
-    /// Variables beyond the key's that its scripts mention, and their values.
-    variables: (Vec<String>, Digest),
+    variables: Variables,
     pub code: u8,
+    /// The resource limits that it ran under.
+    limits: Digest,
+    /// Whether it may be served. A failure may be only once a later run has failed in the same way.
+    pub is_confirmed: bool,
     /// Stdout and stderr, generalised.
     pub printed: [BString; 2],
     outputs: Vec<Output>,
@@ -48,41 +49,52 @@ struct Output {
     contents: BString,
 }
 
+impl Output {
+    fn shows(&self, text: &[u8]) -> bool {
+        loaded_parts(&self.contents).unwrap_or_else(|| vec![&self.contents]).iter().any(|part| part.contains_str(text))
+    }
+}
+
 impl Recording {
     /// `before` is what the probe's folder held. The error says why the run cannot stand for another.
-    pub fn new(probe: &Probe, before: &BTreeMap<BString, Vec<u8>>, trace: &Trace, stamps: &Stamps) -> Result<Self> {
+    pub fn new(probe: &Probe, before: &Files, trace: &Trace, stamps: &Stamps) -> Result<Self> {
         if let Some(doubt) = &trace.doubt {
             bail!("{doubt}");
         }
-        let said = |words: &str| trace.printed.iter().any(|text| text.contains_str(words));
-        if let Some(words) = PASSING_FAILURES.iter().find(|words| trace.code != 0 && said(words)) {
-            bail!("it failed with \"{words}\"");
+        if trace.code != 0 {
+            shortage::rule_out(&probe.launch, trace)?;
         }
         ensure!(!before.values().any(|text| reads_clock(text)), "its source uses the date or time");
         let sightings = sightings(probe, trace, stamps)?;
-        let mut mentioned = Vec::new();
-        for Sighting { path, .. } in sightings.iter().filter(|sighting| matches!(sighting.state, State::Content { .. }))
-        {
+        let mut variables = Variables::default();
+        for Sighting { path, state, .. } in &sightings {
+            let State::Content { mode, .. } = state else { continue };
             let text = read_unless_program(path)?;
             ensure!(!reads_clock(&text), "{path} uses the date or time");
-            mentioned.extend(environment::mentioned_in(&text));
+            variables.note_file(path, mode & 0o111 != 0, &text);
         }
-        let values = environment::digest_of_mentioned(&probe.launch.environment, &mentioned);
+        variables.note_values(&probe.launch.environment);
         let outputs = outputs(probe, before)?;
+        // Such a program could open `__FILE__`, and that folder would be gone.
+        let names_this_run = |output: &Output| probe.random_names().any(|name| output.shows(name));
+        ensure!(
+            !outputs.iter().any(|output| output.executable && names_this_run(output)),
+            "its program holds the random name of its folder"
+        );
         let homes = probe.homes();
         let printed = trace.printed.each_ref().map(|text| probe.generalise(text));
         let shows_folder = homes.iter().any(|home| {
             sightings.iter().any(|sighting| sighting.path.starts_with(home))
                 || printed.iter().any(|text| text.contains_str(home))
-                || outputs
-                    .iter()
-                    .any(|output| loaded_parts(&output.contents).iter().any(|part| part.contains_str(home)))
+                || outputs.iter().any(|output| output.shows(home))
         });
         Ok(Self {
             sightings,
             only_in: shows_folder.then(|| homes[1].into()),
-            variables: (mentioned, values),
+            variables,
             code: trace.code,
+            limits: shortage::limits(),
+            is_confirmed: trace.code == 0,
             printed,
             outputs,
             wall_ms: 0,
@@ -93,14 +105,33 @@ impl Recording {
         self.only_in.as_ref().is_some_and(|home| home != probe.homes()[1])
     }
 
+    pub fn changed_variables(
+        &self,
+        probe: &Probe,
+        files: &Files,
+        stamps: &Stamps,
+    ) -> BTreeMap<BString, Option<Digest>> {
+        let read = self.sightings.iter().filter(|sighting| matches!(sighting.state, State::Content { .. }));
+        self.variables.changes(&probe.launch.environment, read.map(|sighting| sighting.path.as_bstr()), files, stamps)
+    }
+
     /// Why the probe might not do the same now.
-    pub fn objection(&self, probe: &Probe, stamps: &Stamps) -> Option<String> {
+    pub fn objection(&self, probe: &Probe, files: &Files, stamps: &Stamps) -> Option<String> {
+        // A cache can come from anywhere, and must not choose where we write.
+        if !self.outputs.iter().all(|output| probe.may_make(&probe.particularise(&output.name))) {
+            return Some("a recording names a file outside its folder".into());
+        }
         if self.is_for_another_folder(probe) {
             return Some("a probe depends on its build folder".into());
         }
-        let (mentioned, values) = &self.variables;
-        if environment::digest_of_mentioned(&probe.launch.environment, mentioned) != *values {
-            return Some(format!("a script mentions {}, which changed", mentioned.join(" or ")));
+        if self.code != 0 && self.limits != shortage::limits() {
+            return Some("a probe failed under other resource limits".into());
+        }
+        let variables = self.changed_variables(probe, files, stamps);
+        if !variables.is_empty() {
+            let names = bstr::join(", ", variables.keys().take(MAX_NAMED));
+            let more = if variables.len() > MAX_NAMED { " and more" } else { "" };
+            return Some(format!("the environment changed in {}{more}", names.as_bstr()));
         }
         self.sightings.iter().find_map(|sighting| sighting.change(stamps))
     }
@@ -123,7 +154,9 @@ impl Recording {
 
 /// What the probe saw outside its own folder and its temporary files.
 fn sightings(probe: &Probe, trace: &Trace, stamps: &Stamps) -> Result<Vec<Sighting>> {
-    for (path, &existed) in trace.written.iter().filter(|(path, _)| probe.inside(path).is_none()) {
+    let is_jobserver = |path: &[u8]| Some(path) == environment::jobserver(&probe.launch.environment);
+    for (path, &existed) in trace.written.iter().filter(|(path, _)| probe.inside(path).is_none() && !is_jobserver(path))
+    {
         let now = State::of(path, Access::LookAtLink, stamps);
         // `mkdir -p` tries to make folders that exist.
         ensure!(now == if existed { State::Folder } else { State::Absent }, "it writes {path}");
@@ -136,7 +169,7 @@ fn sightings(probe: &Probe, trace: &Trace, stamps: &Stamps) -> Result<Vec<Sighti
         trace.written.iter().any(|(file, existed)| !existed && as_path(split_path(file).0) == as_path(path))
     };
     let mut sightings = Vec::new();
-    for ((path, access), state) in &trace.inputs {
+    for ((path, access), state) in trace.inputs.iter().filter(|((path, _), _)| !is_jobserver(path)) {
         if let Some(name) = probe.inside(path) {
             ensure!(*access != Access::Read || !probe.is_left_out_of_key(name), "it reads {path}");
             continue;
@@ -177,7 +210,7 @@ fn out_of_folder(probe: &Probe, path: &BString) -> Result<BString> {
 }
 
 /// CMake reads what a probe made, but none of the objects and intermediate files.
-fn outputs(probe: &Probe, before: &BTreeMap<BString, Vec<u8>>) -> io::Result<Vec<Output>> {
+fn outputs(probe: &Probe, before: &Files) -> io::Result<Vec<Output>> {
     let after = probe.files(|name| name == b"CMakeFiles" || name == b"tmp")?;
     let made = after.into_iter().filter(|(name, contents)| before.get(name) != Some(contents));
     made.map(|(name, contents)| {
@@ -203,19 +236,11 @@ fn reads_clock(text: &[u8]) -> bool {
         && ["__DATE__", "__TIME__", "__TIMESTAMP__"].iter().any(|name| text.contains_str(name))
 }
 
-/// What a program can see of itself, which leaves out its debug information. Of anything but a
-/// 64-bit little-endian ELF program, everything.
-fn loaded_parts(file: &[u8]) -> Vec<&[u8]> {
-    let number = |at: usize, size: usize| {
-        Some(file.get(at..at.checked_add(size)?)?.iter().rev().fold(0, |value, &byte| value << 8 | usize::from(byte)))
-    };
-    let segments = || {
-        let (table, entry_size, count) = (number(32, 8)?, number(54, 2)?, number(56, 2)?);
-        let segment = |index: usize| {
-            let entry = table.checked_add(index * entry_size).filter(|&entry| entry < file.len())?;
-            file.get(number(entry + 8, 8)?..)?.get(..number(entry + 32, 8)?)
-        };
-        (file.starts_with(b"\x7fELF\x02\x01") && count > 0).then(|| (0..count).map(segment).collect::<Option<_>>())?
-    };
-    segments().unwrap_or_else(|| vec![file])
+/// What a program can see of itself, which leaves out its debug information. `None` for anything but a
+/// 64-bit ELF program.
+fn loaded_parts(file: &[u8]) -> Option<Vec<&[u8]>> {
+    let header = FileHeader64::<Endianness>::parse(file).ok()?;
+    let endian = header.endian().ok()?;
+    let segments = header.program_headers(endian, file).ok().filter(|segments| !segments.is_empty())?;
+    segments.iter().map(|segment| segment.data(endian, file).ok()).collect()
 }

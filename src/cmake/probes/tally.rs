@@ -7,7 +7,7 @@ pub struct Tally {
     pub probes: u32,
     pub served: u32,
     pub saved_ms: u64,
-    /// The first change that spoiled a recording.
+    /// The first reason not to serve a recording.
     pub change: Option<String>,
     /// The first reason not to record a probe.
     pub refusal: Option<String>,
@@ -25,7 +25,7 @@ impl fmt::Display for Tally {
         }
         write!(f, "configured with {} of {} probes from the cache", self.served, self.probes)?;
         if self.served < self.probes {
-            write!(f, "; {}", self.change.as_deref().unwrap_or("the rest have a new source, command or environment"))?;
+            write!(f, "; {}", self.change.as_deref().unwrap_or("the rest have a new source or command"))?;
         }
         self.refusal.iter().try_for_each(|refusal| write!(f, "; one cannot be recorded: {refusal}"))
     }

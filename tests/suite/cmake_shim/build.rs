@@ -83,6 +83,33 @@ fn errors_look_and_exit_as_they_do_bare() {
 }
 
 #[test]
+fn a_source_with_an_error_is_compiled_once() {
+    need!("cmake");
+    let sandbox = Sandbox::with_lists("project(p C)\nadd_executable(main main.c)");
+    sandbox.write("src/main.c", "int v = ;\n");
+    let launcher = sandbox.script("count", "echo >> $HOME/compiles\nexec \"$@\"");
+    sandbox.run(&format!("cmake -S src -B build -DCMAKE_C_COMPILER_LAUNCHER={launcher}"));
+    assert!(sandbox.build("").contains("expected expression"));
+    assert_eq!(sandbox.read("../compiles"), "\n\n", "once bare, and once through the shim");
+}
+
+#[test]
+fn without_jobs_a_project_may_rely_on_the_serial_order() {
+    need!("cmake");
+    let sandbox = Sandbox::with_lists(
+        "project(p C)\nadd_library(foo STATIC foo.c)\nadd_executable(tool tool.c)\nadd_executable(packed packed.c)\n\
+         target_link_libraries(tool -L${CMAKE_BINARY_DIR} -lfoo)",
+    );
+    sandbox.write("src/foo.c", "int version(void) { return 0; }\n");
+    sandbox.write("src/tool.c", "int version(void);\nint main(void) { return version(); }\n");
+    sandbox.write("src/packed.c", r#"asm(".data\n.incbin \"libfoo.a\"\n.text"); int main(void) { return 0; }"#);
+    let launcher = sandbox.script("slow", "case $* in *foo.c) sleep 0.5; esac\nexec \"$@\"");
+    sandbox.run(&format!("cmake -S src -B build -DCMAKE_C_COMPILER_LAUNCHER={launcher}"));
+    sandbox.build("");
+    sandbox.expect_sentence("built directly");
+}
+
+#[test]
 fn anything_but_compiles_and_links_is_left_to_the_real_tool() {
     need!("cmake");
     let sandbox = Sandbox::with_lists("project(p C)\nadd_executable(main main.c)\ninclude(more.cmake)");

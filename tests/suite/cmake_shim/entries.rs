@@ -36,7 +36,7 @@ fn a_launcher_of_the_users_own_stays() {
 }
 
 #[test]
-fn other_modes_presets_and_existing_trees_are_bare() {
+fn other_modes_presets_and_existing_trees_look_as_they_do_bare() {
     need!("cmake");
     let sandbox = Sandbox::with_lists("project(p NONE)\ninstall(FILES main.c DESTINATION .)");
     sandbox.write("script.cmake", "message(FATAL_ERROR \"${A}\")");
@@ -47,10 +47,10 @@ fn other_modes_presets_and_existing_trees_are_bare() {
         ("-E echo --build", None),
         ("-DA=1 -P script.cmake", None),
         ("--install build --prefix $W/prefix", None),
-        ("-S src --preset x", Some("--preset")),
-        ("-S src -B build --fresh", Some("--fresh")),
-        ("build", Some("exists already")),
-        ("-S src -B build", Some("exists already")),
+        ("-S src --preset x", Some("configured")),
+        ("-S src -B build --fresh", Some("configured")),
+        ("build", Some("configured")),
+        ("-S src -B build", Some("configured")),
         ("--no-such-option", Some("--no-such-option")),
         ("--build nowhere", Some("cannot read")),
     ] {

@@ -81,7 +81,77 @@ fn a_jobs_variables_count_only_for_a_script_that_mentions_them() {
     sandbox.expect_all_served();
     sandbox.set("SLURM_JOB_PARTITION", "false");
     sandbox.fails("sdfg-launch cmake -S src -B three");
-    sandbox.expect_sentence("mentions SLURM_");
+    sandbox.expect_sentence("changed in SLURM_JOB_PARTITION");
+}
+
+#[test]
+fn variables_that_no_tool_reads_may_change_and_one_that_counts_is_named() {
+    need!("cmake");
+    let mut sandbox = Sandbox::with_lists("project(p C)");
+    for job in ["one", "two"] {
+        for name in ["HOSTNAME", "BUILD_NUMBER", "GIT_COMMIT", "OUR_OWN_JOB_LABEL"] {
+            sandbox.set(name, job);
+        }
+        sandbox.run(&format!("sdfg-launch cmake -S src -B {job}"));
+    }
+    sandbox.expect_all_served();
+    // No list has this one. It is found in the compiler.
+    sandbox.set("DEPENDENCIES_OUTPUT", "/dev/null");
+    sandbox.run("sdfg-launch cmake -S src -B three");
+    sandbox.expect_sentence("the environment changed in DEPENDENCIES_OUTPUT");
+}
+
+#[test]
+fn a_variable_that_counts_and_never_comes_back_stops_the_recording() {
+    need!("cmake");
+    let mut sandbox = Sandbox::with_lists("project(p C)");
+    let tracers = "grep TracerPid /proc/$$/status >> $HOME/tracers";
+    sandbox.set("CC", sandbox.script("site-cc", &format!("{tracers}\nexec cc \"$@\"")));
+    for (value, is_traced) in [("1", true), ("2", true), ("3", false), ("3", true)] {
+        sandbox.set("ANYTHING", value);
+        sandbox.run("rm -rf build ../tracers");
+        sandbox.run("sdfg-launch cmake -S src -B build");
+        assert_eq!(!sandbox.read("../tracers").contains("\t0"), is_traced || !super::can_record(), "{value}");
+    }
+    sandbox.run("sdfg-launch cmake -S src -B last");
+    sandbox.expect_all_served();
+}
+
+#[test]
+fn a_configure_below_a_parallel_make_is_served() {
+    let mut sandbox = Sandbox::with_lists("project(p C)");
+    sandbox.use_tool(&need!("cmake4/bin/make"));
+    sandbox.write("Makefile", "all:\n\t+rm -rf build; cmake -S src -B build\n");
+    sandbox.run("sdfg-launch run -- make -j2");
+    sandbox.run("sdfg-launch run -- make -j2");
+    sandbox.expect_all_served();
+}
+
+#[test]
+fn a_failure_is_served_only_once_it_has_been_seen_twice() {
+    need!("cmake");
+    let mut sandbox = Sandbox::with_lists("project(p C)");
+    // The trace leaves out what a program learns from /proc.
+    let is_out_of_order = "read name < /proc/$OWNER/comm; [ $name != broken ] || exit 1";
+    sandbox.set("CC", sandbox.script("odd-cc", &format!("{is_out_of_order}\nexec cc \"$@\"")));
+    let configures = "export OWNER=$$\nfor state; do printf $state > /proc/$$/comm; rm -rf build\n\
+                      $0.cmake -S src -B build > /dev/null 2>&1; echo $?; done";
+    sandbox.script("states.cmake", &format!("exec {} cmake \"$@\"", crate::sandbox::LAUNCHER));
+    let states = sandbox.script("states", configures);
+    assert_eq!(sandbox.run(&format!("{states} broken working working")), "1\n0\n0\n");
+    sandbox.expect_all_served();
+}
+
+#[test]
+fn a_failure_under_a_resource_limit_is_not_served_without_it() {
+    need!("cmake");
+    let mut sandbox = Sandbox::with_lists("project(p C)");
+    sandbox.set("CC", sandbox.script("greedy-cc", "[ $(ulimit -n) -gt 200 ] || exit 1\nexec cc \"$@\""));
+    for tree in ["one", "two"] {
+        sandbox.fails(&format!("prlimit --nofile=200 {} cmake -S src -B {tree}", crate::sandbox::LAUNCHER));
+    }
+    assert!(sandbox.configure("").contains("is GNU"));
+    sandbox.expect_sentence("other resource limits");
 }
 
 #[test]
@@ -138,7 +208,7 @@ fn a_program_that_shows_its_folder_or_the_time_is_built_again() {
     );
     sandbox.run("sdfg-launch cmake -S src -B one -DWHAT=FILE");
     assert!(sandbox.run("sdfg-launch cmake -S src -B two -DWHAT=FILE").contains("/two/CMakeFiles/"));
-    sandbox.expect_sentence("depends on its build folder");
+    sandbox.expect_sentence("holds the random name of its folder");
     sandbox.run("sdfg-launch cmake -S src -B three -DWHAT=TIME");
     sandbox.expect_sentence("uses the date or time");
 }
@@ -186,4 +256,16 @@ fn a_set_user_id_program_runs_untraced_with_its_arguments() {
     sandbox.set("B", "inherited");
     sandbox.run("install -m 4755 /usr/bin/env src/own-env");
     assert!(sandbox.configure("").contains("b c\ninherited"));
+}
+
+/// Snap's `cmake` starts like this.
+#[test]
+fn a_cmake_behind_a_privileged_program_runs_untraced() {
+    let cmake = need!("cmake");
+    let mut sandbox = Sandbox::with_lists("project(p NONE)\nexecute_process(COMMAND grep TracerPid /proc/self/status)");
+    sandbox.run("install -m 2755 /usr/bin/env confine");
+    sandbox.script("snap/cmake", &format!("exec {}/confine {cmake} \"$@\"", sandbox.root.display()));
+    sandbox.prepend_path("snap");
+    sandbox.configure("");
+    sandbox.expect_sentence("privileges of its own");
 }

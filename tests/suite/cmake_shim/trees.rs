@@ -1,0 +1,104 @@
+//! A tree that the shim configured compiles through the launcher, and its project cannot tell.
+
+use crate::need;
+use crate::sandbox::{LAUNCHER, Sandbox};
+
+impl Sandbox {
+    fn launches(&self, tree: &str, target: &str) -> bool {
+        self.read(format!("{tree}/CMakeFiles/{target}.dir/build.make")).contains(LAUNCHER)
+    }
+}
+
+#[test]
+fn only_targets_without_a_launcher_or_rule_of_their_own_get_ours() {
+    need!("cmake");
+    let sandbox = Sandbox::with_lists(
+        "project(p C)\nif(DEFINED CMAKE_C_COMPILER_LAUNCHER OR DEFINED ENV{CMAKE_C_COMPILER_LAUNCHER})\n\
+         message(FATAL_ERROR seen)\nendif()\n\
+         foreach(name plain own ruled late)\nadd_library(${name} OBJECT main.c)\nendforeach()\n\
+         set_property(TARGET own PROPERTY C_COMPILER_LAUNCHER env)\n\
+         set_property(TARGET ruled PROPERTY RULE_LAUNCH_COMPILE env)\n\
+         cmake_language(DEFER CALL set_property TARGET late PROPERTY RULE_LAUNCH_COMPILE env)\n\
+         add_subdirectory(below)\nadd_subdirectory(beside)",
+    );
+    sandbox.write(
+        "src/below/CMakeLists.txt",
+        "set_property(DIRECTORY PROPERTY RULE_LAUNCH_COMPILE env)\nadd_subdirectory(deep)",
+    );
+    sandbox.write("src/below/deep/CMakeLists.txt", "add_library(deep OBJECT ../../main.c)");
+    sandbox.write("src/beside/CMakeLists.txt", "add_library(beside OBJECT ../main.c)");
+    sandbox.configure_by("sdfg-launch run -- cmake", "");
+    for by_hand in ["true", "cmake build"] {
+        sandbox.run(by_hand);
+        assert!(sandbox.launches("build", "plain") && sandbox.launches("build/beside", "beside"));
+        assert!(!["own", "ruled", "late"].iter().any(|target| sandbox.launches("build", target)));
+        assert!(!sandbox.launches("build/below/deep", "deep"));
+    }
+}
+
+#[test]
+fn a_tree_keeps_its_compiler_in_another_shell_with_or_without_ptrace() {
+    let (newest, _, _) = (need!("gcc/bin/gcc"), need!("cmake"), need!("strace"));
+    let sandbox = Sandbox::with_lists("project(p C)\nadd_executable(main main.c)");
+    sandbox.write("src/main.c", "#include <stdio.h>\nint main(void) { printf(\"%d\\n\", __GNUC__); }\n");
+    let path = format!("{}:{}", newest.strip_suffix("/gcc").unwrap(), sandbox.env["PATH"].display());
+    let tracer = if super::can_record() { "strace -f -o /dev/null -e trace=none" } else { "" };
+    for tracer in ["", tracer] {
+        sandbox.run("rm -rf build");
+        sandbox.run(&format!("env PATH={path} {tracer} {LAUNCHER} run -- cmake -S src -B build"));
+        assert!(!sandbox.read("build/CMakeCache.txt").contains("/shims/"));
+        sandbox.run("make -C build");
+        assert!(sandbox.launches("build", "main"));
+        assert!(sandbox.run(&format!("{newest} -dumpversion")).starts_with(sandbox.run("$W/build/main").trim()));
+    }
+}
+
+#[test]
+fn a_users_own_project_include_is_left_alone() {
+    need!("cmake");
+    let sandbox = Sandbox::with_lists("project(p NONE)");
+    sandbox.write("own.cmake", "message(STATUS \"the user's own\")");
+    sandbox.write(
+        "cache.cmake",
+        "set(CMAKE_PROJECT_INCLUDE_BEFORE ${CMAKE_CURRENT_LIST_DIR}/own.cmake CACHE FILEPATH \"\")",
+    );
+    sandbox.write(
+        "src/CMakePresets.json",
+        r#"{"version": 3, "configurePresets": [{"name": "x",
+            "cacheVariables": {"CMAKE_PROJECT_INCLUDE_BEFORE": "${sourceParentDir}/own.cmake"}}]}"#,
+    );
+    for options in ["-DCMAKE_PROJECT_INCLUDE_BEFORE=$W/own.cmake", "-C cache.cmake", "--preset x"] {
+        assert!(sandbox.configure(options).contains("the user's own"), "{options}");
+    }
+}
+
+#[test]
+fn presets_and_fresh_trees_are_served_and_a_built_tree_stays_as_it_is() {
+    need!("cmake");
+    let mut sandbox = Sandbox::with_lists("project(p C)\nadd_executable(main main.c)");
+    let presets = r#"{"version": 3, "configurePresets": [{"name": "dev", "binaryDir": "${sourceDir}/../${presetName}",
+        "cacheVariables": {"CMAKE_C_COMPILER": "/usr/bin/gcc"}}]}"#;
+    sandbox.write("src/CMakePresets.json", presets);
+    sandbox.cd("src");
+    sandbox.run("cmake --preset dev");
+    sandbox.run("sdfg-launch cmake --preset dev");
+    assert!(!sandbox.launches("dev", "main"));
+    for _ in 0..2 {
+        sandbox.run("sdfg-launch run -- cmake --preset=dev --fresh");
+        assert!(sandbox.launches("dev", "main"));
+    }
+    sandbox.expect_all_served();
+}
+
+#[test]
+fn a_configure_that_failed_early_can_be_repeated_either_way() {
+    need!("cmake");
+    let sandbox =
+        Sandbox::with_lists("if(STOP)\nmessage(FATAL_ERROR stop)\nendif()\nproject(p C)\nadd_executable(main main.c)");
+    for cmake in ["cmake", "sdfg-launch cmake"] {
+        sandbox.run("rm -rf build");
+        sandbox.fails("sdfg-launch cmake -S src -B build -DSTOP=ON");
+        sandbox.run(&format!("{cmake} -S src -B build -DSTOP=OFF"));
+        assert!(sandbox.launches("build", "main") && !sandbox.read("build/CMakeCache.txt").contains("sdfg-launch"));
+    }
+}
