@@ -1,8 +1,12 @@
 //! The subcommands. Help, the man page and completions all come from these definitions.
 
-use super::{clean, completions, config, doctor, headers, man, pch, report, run, shims, stats, verify, why, wrappers};
+use super::{
+    ccache, clean, completions, config, doctor, headers, man, pch, report, run, shims, stats, verify, why, wrappers,
+};
+use crate::bytes::as_path;
 use anyhow::Result;
-use clap::{CommandFactory, Parser, Subcommand};
+use bstr::BString;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use std::io::{ErrorKind, Write};
 
 #[derive(Parser)]
@@ -13,7 +17,8 @@ use std::io::{ErrorKind, Write};
     override_usage = "sdfg-launch [--dry-run] <COMPILER> [ARGS]...\n       sdfg-launch <COMMAND>",
     after_help = "To start:  cmake -B build -DCMAKE_CXX_COMPILER_LAUNCHER=sdfg-launch\n\
                   or:        sdfg-launch run -- make",
-    arg_required_else_help = true
+    arg_required_else_help = true,
+    args_conflicts_with_subcommands = true
 )]
 struct Cli {
     /// Print the commands that this compile would run, and change nothing
@@ -21,7 +26,7 @@ struct Cli {
     #[arg(long, value_name = "COMPILER", value_hint = clap::ValueHint::CommandName)]
     dry_run: Option<String>,
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
 }
 
 #[derive(Subcommand)]
@@ -49,14 +54,23 @@ pub fn is_ours(first: &[u8]) -> bool {
     first.starts_with(b"-") || str::from_utf8(first).is_ok_and(|name| name == "help" || Command::has_subcommand(name))
 }
 
-pub fn run() -> u8 {
+fn program() -> clap::Command {
+    ccache::with_options(Cli::command())
+}
+
+pub fn run(args: &[BString], is_ccache: bool) -> u8 {
     let mut out = std::io::BufWriter::new(std::io::stdout());
-    let mut words: Vec<_> = std::env::args_os().collect();
+    let mut words: Vec<_> = args.iter().map(|arg| as_path(arg).as_os_str().to_owned()).collect();
     if words.get(1).is_some_and(|name| name == "headers") {
         let rest = words.split_off(2);
         words.extend(headers::set_nvrtc_options_apart(rest.into_iter()));
     }
-    let result = dispatch(Cli::parse_from(words).command, &mut out);
+    let matches = program().get_matches_from(words);
+    let result = match Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
+        Some(command) => dispatch(command, &mut out),
+        None if matches.contains_id("dry_run") => Err(anyhow::anyhow!("write --dry-run COMPILER ARGS, with a blank")),
+        None => ccache::run(&matches, is_ccache, &mut out),
+    };
     let flushed = out.flush();
     match result.and_then(|code| Ok(flushed.map(|()| code)?)) {
         Ok(code) => code,
@@ -88,7 +102,7 @@ fn dispatch(command: Command, out: &mut dyn Write) -> Result<u8> {
         Command::Report(args) => args.run(out),
         Command::Doctor(args) => args.run(out),
         Command::Headers(args) => args.run(out),
-        Command::Completions(args) => args.run(Cli::command(), out),
-        Command::Man(args) => args.run(Cli::command(), out),
+        Command::Completions(args) => args.run(program(), out),
+        Command::Man(args) => args.run(program(), out),
     }
 }

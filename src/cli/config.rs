@@ -5,7 +5,7 @@ use anyhow::{Context, Result, ensure};
 use std::io::Write;
 
 /// Show each setting and where its value came from, or get or set one
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Args {
     #[command(subcommand)]
     action: Option<Action>,

@@ -1,6 +1,7 @@
 //! The way in: by the name we were called under, as a launcher, or with a subcommand.
 
 mod background;
+mod ccache;
 mod clean;
 mod cmake;
 mod commands;
@@ -30,19 +31,24 @@ use bstr::BString;
 /// Returns the exit code. A compile never builds clap's command tree.
 pub fn main() -> u8 {
     logging::start();
-    let args: Vec<BString> = std::env::args_os().map(|arg| as_bytes(&arg).into()).collect();
+    let mut args: Vec<BString> = std::env::args_os().map(|arg| as_bytes(&arg).into()).collect();
+    let is_ccache = args.first().is_some_and(|name| split_path(name).1 == b"ccache");
+    if is_ccache {
+        ccache::adopt_settings(&mut args);
+    }
     let words: Vec<&[u8]> = args.iter().map(|arg| arg.as_slice()).collect();
     match words[..] {
         [_, b"--background", job] => background::run(job),
         [name, ..] if split_path(name).1 == b"cmake" => cmake::main(&args),
         [name, ..] if split_path(name).1 == b"nvcc_wrapper" => nvcc_wrapper::main(&args[1..]),
-        [name, ..] if !split_path(name).1.starts_with(b"sdfg-launch") => compile::main(&args),
+        [_, b"-V" | b"--version"] if is_ccache => ccache::print_version(),
+        [name, ..] if !is_ccache && !split_path(name).1.starts_with(b"sdfg-launch") => compile::main(&args),
         [_, b"cmake", ..] => cmake::main(&args[1..]),
         [_, first, ..] if nvcc_wrapper::is_ours(first) => nvcc_wrapper::main(&args[2..]),
         [_, b"--dry-run", name, ..] if nvcc_wrapper::is_ours(name) => nvcc_wrapper::dry_run(&args[3..]),
         [_, b"--dry-run", _, ..] => compile::dry_run(&args[2..], "\n"),
         [_, first, ..] if !commands::is_ours(first) => compile::main(&args[1..]),
-        _ => commands::run(),
+        _ => commands::run(&args, is_ccache),
     }
 }
 

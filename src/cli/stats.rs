@@ -3,14 +3,14 @@
 use crate::config::Config;
 use crate::explain::text::{count, seconds};
 use crate::journal::{Event, Journal, Outcome, Totals};
-use crate::store::{Direction, Pause, Remote, Store, Usage};
+use crate::store::{Direction, Kind, Pause, Remote, Store, Usage};
 use anyhow::Result;
 use bytesize::ByteSize;
 use std::io::Write;
 use std::time::SystemTime;
 
 /// Show hits, misses, time saved, size, and why calls were not cached
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Args {
     /// Print one JSON object
     #[arg(long)]
@@ -30,6 +30,7 @@ struct Stats {
     hit_rate: f64,
     saved_seconds: f64,
     size_bytes: u64,
+    pch_size_bytes: u64,
     max_size_bytes: u64,
     entries: u64,
     dir: String,
@@ -69,6 +70,7 @@ impl Args {
             saved_seconds: seconds(totals.saved_ms()),
             totals,
             size_bytes: usage.size,
+            pch_size_bytes: store.size_of(Kind::Plain).unwrap_or(0),
             max_size_bytes: config.max_size,
             entries: usage.entries,
             dir: config.dir.display().to_string(),
@@ -101,6 +103,9 @@ impl Stats {
         let limit =
             if self.max_size_bytes == 0 { "no limit".to_owned() } else { ByteSize(self.max_size_bytes).to_string() };
         writeln!(out, "Size        {} of {limit}, in {}", ByteSize(self.size_bytes), self.dir)?;
+        if self.pch_size_bytes > 0 {
+            writeln!(out, "            {} of it are precompiled headers", ByteSize(self.pch_size_bytes))?;
+        }
         self.remotes.iter().try_for_each(|remote| remote.print(out))
     }
 }

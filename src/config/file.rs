@@ -42,7 +42,7 @@ fn is_trusted(path: &Path) -> bool {
         && path.metadata().is_ok_and(|file| file.is_file() && ours(&file) && file.mode() & 0o002 == 0)
 }
 
-fn read(path: &Path) -> Result<String> {
+pub(super) fn read(path: &Path) -> Result<String> {
     let mut text = String::new();
     match File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text)) {
         Ok(size) => ensure!(size as u64 <= MAX_FILE_BYTES, "{} is larger than 1 MiB", path.display()),

@@ -1,5 +1,6 @@
 //! Settings: from the environment, then the project's file, then the user's.
 
+pub mod ccache;
 mod file;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;

@@ -8,7 +8,7 @@ const BARE_ATTRIBUTES: [&str; 1] = ["read-only"];
 pub fn split_remotes(list: &str) -> Vec<String> {
     let starts_url = |word: &str| {
         let is_scheme = |scheme: &str| scheme.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'+');
-        word.split_once("://").is_some_and(|(scheme, _)| is_scheme(scheme))
+        word.starts_with("file:/") || word.split_once("://").is_some_and(|(scheme, _)| is_scheme(scheme))
     };
     let mut remotes: Vec<String> = Vec::new();
     for word in list.split_ascii_whitespace() {

@@ -1,5 +1,6 @@
 //! One definition per setting: its name, meaning, default, who may set it and how it is read.
 
+use super::ccache::Equivalent;
 use super::remotes::{split_remotes, without_credentials};
 use super::value::Value;
 use anyhow::{Context, Result, anyhow};
@@ -116,7 +117,7 @@ pub static SETTINGS: &[Setting] = &[
     setting!(recache, Anywhere, switch, bool::to_string, "Compile even where there is a result, and store the new one"),
     setting!(read_only, Anywhere, switch, bool::to_string, "Use results, but store none"),
     setting!(repair, Anywhere, switch, bool::to_string, "Mend broken depfiles, and forward or translate refused flags"),
-    setting!(pch, Anywhere, pch_mode, show_variant, "Automatic precompiled headers: auto, eager, broad or off"),
+    setting!(pch, Anywhere, pch_mode, show_variant, "Automatic precompiled headers: auto, eager, broad or off. broad also forces the headers that most sources read into every C++ source"),
     setting!(pch_header, Anywhere, header, |header: &Option<BString>| show_words(header), "A header to precompile and force into C++ sources: <name> or a path"),
     setting!(pch_sources, Anywhere, globs, |globs: &Vec<glob::Pattern>| show_words(globs.iter().map(glob::Pattern::as_str)), "Globs for the sources that get pch_header; all if empty"),
     setting!(relocate, Anywhere, relocate, show_relocate, "A checkout's root, or auto: make results independent of where it is"),
@@ -133,9 +134,16 @@ pub static SETTINGS: &[Setting] = &[
 
 pub fn find_setting(name: &str) -> Result<&'static Setting> {
     SETTINGS.iter().find(|setting| setting.name == name).ok_or_else(|| {
-        let names = SETTINGS.iter().map(|setting| setting.name);
-        let nearest = names.max_by(|a, b| strsim::jaro(name, a).total_cmp(&strsim::jaro(name, b)));
-        anyhow!("there is no setting `{name}`; did you mean `{}`?", nearest.unwrap_or_default())
+        let likeness = |ours: &&str| strsim::jaro(name, ours);
+        let nearest = SETTINGS.iter().map(|setting| setting.name).max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+        let hint = match (super::ccache::find_loosely(name), nearest.filter(|nearest| likeness(nearest) > 0.8)) {
+            (Some(theirs), _) if !matches!(theirs.equivalent, Equivalent::Setting(ours) if ours == theirs.name) => {
+                format!("it is one of ccache's: {}", theirs.hint())
+            }
+            (_, Some(nearest)) => format!("did you mean `{nearest}`?"),
+            _ => "`sdfg-launch config describe` lists them".to_owned(),
+        };
+        anyhow!("there is no setting `{name}`; {hint}")
     })
 }
 

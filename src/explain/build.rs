@@ -7,6 +7,8 @@ use foldhash::HashMap;
 
 /// With no call running for this long, the next one starts a new build.
 const PAUSE_MS: u64 = 10_000;
+/// How long a compile may have taken that was not timed, because the launcher became the compiler.
+const LONGEST_COMPILE_MS: u64 = 30 * 60_000;
 
 pub struct Build {
     /// In the order in which they started.
@@ -26,7 +28,8 @@ pub fn is_compile(event: &Event) -> bool {
 
 impl Build {
     pub fn new(events: impl IntoIterator<Item = Event>) -> Self {
-        let mut events: Vec<Event> = events.into_iter().filter(|event| event.outcome != Outcome::Zeroed).collect();
+        let mut events: Vec<Event> =
+            events.into_iter().filter(|event| event.outcome != Outcome::Zeroed).map(Event::with_source).collect();
         events.sort_by_key(|event| (event.start_ms, event.wall_ms));
         let mut totals = Totals::default();
         let counted = |event: &&Event| is_compile(event) || matches!(event.outcome, Outcome::Cmake(_));
@@ -34,16 +37,19 @@ impl Build {
         Self { events, totals }
     }
 
-    /// The build of the latest compile; or, if no compile is on record, of the latest call.
+    /// The build of the latest compile or configure; or, if there is none on record, of the latest call.
     pub fn last(journal: &Journal) -> Self {
-        let calls = || journal.newest_first().filter(|event| event.outcome != Outcome::Zeroed);
-        match calls().find(is_compile).or_else(|| calls().next()) {
-            None => Self::new([]),
-            Some(latest) if latest.build.is_empty() => {
-                Self::new(until_pause(calls().filter(|event| event.build.is_empty()), &latest))
-            }
-            Some(latest) => Self::named(journal, &latest.build, 0),
+        match latest(|| journal.newest_first()) {
+            Some(latest) if !latest.build.is_empty() => Self::named(journal, &latest.build, 0),
+            _ => Self::last_among(|| journal.newest_first()),
         }
+    }
+
+    /// As `last`, among events that come newest first.
+    pub fn last_among<I: Iterator<Item = Event>>(events: impl Fn() -> I) -> Self {
+        let Some(latest) = latest(&events) else { return Self::new([]) };
+        let alike = events().filter(|event| event.build == latest.build && event.outcome != Outcome::Zeroed);
+        if latest.build.is_empty() { Self::new(until_pause(alike, &latest)) } else { Self::new(alike) }
     }
 
     pub fn named(journal: &Journal, name: &str, since_ms: u64) -> Self {
@@ -75,18 +81,31 @@ impl Build {
     }
 }
 
-/// The events around `latest`, back to a pause. A compile that comes twice shows that two builds
-/// followed each other quickly: they are parted at the longest pause between the two.
+fn latest<I: Iterator<Item = Event>>(newest_first: impl Fn() -> I) -> Option<Event> {
+    let is_work =
+        |event: &Event| is_compile(event) || (matches!(event.outcome, Outcome::Cmake(_)) && event.wall_ms > 0);
+    newest_first().find(is_work).or_else(|| newest_first().find(|event| event.outcome != Outcome::Zeroed))
+}
+
+/// The events around `latest`, back to a pause. It is no pause if the same build tool had started a compile
+/// before it whose end we did not see. A compile that comes twice shows that two builds followed each other
+/// quickly: they are parted at the longest pause between the two.
 fn until_pause(newest_first: impl Iterator<Item = Event>, latest: &Event) -> Vec<Event> {
     let mut events: Vec<Event> = Vec::new();
     let mut pauses: Vec<u64> = Vec::new();
     let mut places: HashMap<u64, usize> = HashMap::default();
     let mut start = latest.start_ms;
+    // How many events lie after a pause that no compile has explained yet.
+    let mut after_pause: Option<usize> = None;
     let is_later = |event: &Event| event.start_ms > latest.end_ms().saturating_add(PAUSE_MS);
     for event in newest_first.skip_while(is_later) {
         let pause = start.saturating_sub(event.end_ms());
+        let has_same_driver = event.driver != 0 && event.driver == latest.driver;
         if pause > PAUSE_MS {
-            break;
+            if after_pause.is_some() || !has_same_driver || pause > LONGEST_COMPILE_MS {
+                break;
+            }
+            after_pause = Some(events.len());
         }
         pauses.push(pause);
         if is_compile(&event)
@@ -97,9 +116,14 @@ fn until_pause(newest_first: impl Iterator<Item = Event>, latest: &Event) -> Vec
             events.truncate(longest.unwrap_or(events.len()));
             break;
         }
+        let is_untimed = matches!(event.outcome, Outcome::Uncached(_)) && event.wall_ms == 0;
+        if is_untimed && has_same_driver && is_compile(&event) {
+            after_pause = None;
+        }
         start = start.min(event.start_ms);
         events.push(event);
     }
+    events.truncate(after_pause.unwrap_or(events.len()));
     events
 }
 
@@ -108,11 +132,13 @@ mod tests {
     use super::*;
     use crate::journal::Cause;
 
-    /// Each call is its number, its start and how long it took, oldest first.
+    /// Each call is its number, its start and how long it took, oldest first. Its hundreds are its driver.
     fn last_of(calls: &[(u64, u64, u64)]) -> Vec<u64> {
         let miss = Event::since(std::time::UNIX_EPOCH, String::new(), Outcome::Miss(Cause::FirstSeen));
-        let events =
-            calls.iter().rev().map(|&(call, start_ms, wall_ms)| Event { call, start_ms, wall_ms, ..miss.clone() });
+        let events = calls.iter().rev().map(|&(call, start_ms, wall_ms)| {
+            let outcome = if wall_ms == 0 { Outcome::Uncached(Reason::Flag.into()) } else { miss.outcome.clone() };
+            Event { call, start_ms, wall_ms, outcome, driver: call as u32 / 100, ..miss.clone() }
+        });
         let build = Build::new(until_pause(events.clone(), &events.clone().next().unwrap()));
         build.events.iter().map(|event| event.call).collect()
     }
@@ -120,6 +146,13 @@ mod tests {
     #[test]
     fn a_pause_ends_a_build_but_a_long_compile_does_not() {
         assert_eq!(last_of(&[(1, 0, 100), (2, 20_000, 100), (3, 20_000, 60_000), (4, 81_000, 5)]), [2, 3, 4]);
+    }
+
+    #[test]
+    fn an_untimed_compile_bridges_a_pause_within_one_run_of_a_build_tool() {
+        let earlier = [(100, 0, 100), (101, 50_000, 100), (102, 50_100, 0), (103, 50_100, 200)];
+        assert_eq!(last_of(&[&earlier[..], &[(104, 90_000, 5)]].concat()), [101, 102, 103, 104]);
+        assert_eq!(last_of(&[&earlier[..], &[(204, 90_000, 5)]].concat()), [204]);
     }
 
     #[test]

@@ -7,6 +7,8 @@ use crate::journal::{Cause, Event, Outcome, PchUse, Via};
 use foldhash::HashMap;
 use std::cmp::Reverse;
 
+const NO_PCH_YET: &str = "its first headers have no PCH yet";
+
 pub struct Group<'a> {
     pub text: String,
     /// The slowest first.
@@ -36,7 +38,7 @@ pub fn by_cause<'a>(build: &'a Build, base: &Base) -> Vec<Group<'a>> {
     let mut groups = group(build.compiles(), |event| match &event.outcome {
         Outcome::Hit(_) => None,
         // Their details differ from one compile to the next, and the cure does not.
-        Outcome::Miss(Cause::Evicted { .. } | Cause::Folder(_)) => Some(kind(&event.outcome)),
+        Outcome::Miss(Cause::Evicted { .. } | Cause::Folder(_) | Cause::FixedFolder(_)) => Some(kind(&event.outcome)),
         outcome => Some(describe(outcome, base)),
     });
     for group in &mut groups {
@@ -55,6 +57,13 @@ pub fn without_pch(build: &Build) -> Vec<Group<'_>> {
         Some(PchUse::Unused(why)) => Some(why.clone()),
         _ => None,
     })
+}
+
+/// How many misses had no PCH to use yet, if they are many, slow, and most of the build's misses.
+pub fn would_gain_from_broad_pch(build: &Build) -> Option<usize> {
+    let waiting = without_pch(build).into_iter().find(|group| group.text == NO_PCH_YET)?;
+    let compiles = waiting.events.len();
+    (compiles >= 8 && 2 * compiles as u64 > build.totals.misses && waiting.lost_ms >= 5000).then_some(compiles)
 }
 
 pub fn other_calls(build: &Build) -> Vec<Group<'_>> {

@@ -1,10 +1,12 @@
 //! What the journal says about one call. Paths are lossy text here: they are only ever shown.
 
 use crate::digest::Hasher;
-use crate::reason::Declined;
+use crate::reason::{Declined, Reason};
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::fmt;
+use std::io::IsTerminal;
+use std::path::Path;
 
 /// Calls with the same value here belong to one build.
 pub const BUILD_VARIABLE: &str = "SDFG_LAUNCH_BUILD";
@@ -35,6 +37,12 @@ pub struct Event {
     /// A digest of the working directory and the command line, or 0. No build makes one call twice.
     #[serde(default, skip_serializing_if = "is_default")]
     pub call: u64,
+    /// The working directory.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub folder: String,
+    /// A process id that the calls of one run of a build tool share, or 0.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub driver: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -82,13 +90,15 @@ pub enum Cause {
         to: Option<String>,
     },
     Compiler,
-    /// The same compile was seen in this other folder.
+    /// The same compile was seen in this other folder, and `relocate` would let the two share.
     Folder(String),
+    /// As `Folder`, but `relocate` is on already or cannot help.
+    FixedFolder(String),
     /// The same compile wrote to another path or folder, and its outputs show where they are.
     OutputPath,
     /// The stored warnings are for another terminal or locale.
     Presentation,
-    /// The stored result was made with an automatic PCH, which is now switched off.
+    /// The stored result was made with a kind of PCH that the settings now rule out.
     MadeWithPch,
     /// `needed_size` is 0 where today's `max_size` would have kept it.
     Evicted {
@@ -104,7 +114,9 @@ impl Cause {
     /// The files and folders that it names.
     pub fn paths_mut(&mut self) -> Vec<&mut String> {
         match self {
-            Self::HeaderChanged(path) | Self::HeaderRemoved(path) | Self::Folder(path) => vec![path],
+            Self::HeaderChanged(path) | Self::HeaderRemoved(path) | Self::Folder(path) | Self::FixedFolder(path) => {
+                vec![path]
+            }
             Self::HeaderAppeared { path, hides } => std::iter::once(path).chain(hides).collect(),
             _ => Vec::new(),
         }
@@ -137,9 +149,10 @@ impl fmt::Display for Cause {
             Self::Folder(other) => {
                 write!(f, "the outputs show the folder, which was {other}; relocate=auto can hide it")
             }
+            Self::FixedFolder(other) => write!(f, "the result is tied to its folder, which was {other}"),
             Self::OutputPath => write!(f, "the outputs show their own path or folder, which changed"),
             Self::Presentation => write!(f, "its warnings were stored for another terminal or locale"),
-            Self::MadeWithPch => write!(f, "the stored result used an automatic PCH, and those are off"),
+            Self::MadeWithPch => write!(f, "the stored result used a kind of PCH that the settings now rule out"),
             Self::Evicted { needed_size: 0 } => write!(f, "removed by `clean`, or evicted under a smaller max_size"),
             Self::Evicted { needed_size } => {
                 write!(f, "evicted; a max_size of {} would have kept it", bytesize::ByteSize(*needed_size))
@@ -164,6 +177,7 @@ impl Event {
     /// An event that ends now.
     pub fn since(started: std::time::SystemTime, source: String, outcome: Outcome) -> Self {
         let millis = |time: Result<std::time::Duration, _>| time.map_or(0, |time| time.as_millis() as u64);
+        let folder = std::env::current_dir().unwrap_or_default();
         Self {
             start_ms: millis(started.duration_since(std::time::UNIX_EPOCH)),
             wall_ms: millis(started.elapsed()),
@@ -172,8 +186,21 @@ impl Event {
             saved_ms: 0,
             pch: None,
             build: std::env::var(BUILD_VARIABLE).unwrap_or_default(),
-            call: this_call(),
+            call: this_call(&folder),
+            folder: folder.display().to_string(),
+            driver: driver(),
         }
+    }
+
+    /// Fills in the source of a call that was declined for its language, before its path was worked out.
+    pub fn with_source(mut self) -> Self {
+        if let Outcome::Uncached(Declined { reason: Reason::Language, detail }) = &mut self.outcome
+            && self.source.is_empty()
+            && let Some(language) = Path::new(detail).extension().map(|ending| format!(".{}", ending.display()))
+        {
+            self.source = Path::new(&self.folder).join(std::mem::replace(detail, language)).display().to_string();
+        }
+        self
     }
 
     pub fn end_ms(&self) -> u64 {
@@ -181,9 +208,20 @@ impl Event {
     }
 }
 
+/// Make keeps its commands in its own process group. Ninja starts a group for each, and so does a person's shell,
+/// which leaves them on the terminal.
+fn driver() -> u32 {
+    let group = rustix::process::getpgrp().as_raw_nonzero().get() as u32;
+    match group == std::process::id() {
+        false => group,
+        true if std::io::stderr().is_terminal() => 0,
+        true => std::os::unix::process::parent_id(),
+    }
+}
+
 /// 48 bits, which every reader of JSON can hold.
-fn this_call() -> u64 {
-    let words = std::env::args_os().chain(std::env::current_dir().map(Into::into));
+fn this_call(folder: &Path) -> u64 {
+    let words = std::env::args_os().chain([folder.into()]);
     let digest = Hasher::new("call").add_all(words.map(OsString::into_encoded_bytes)).finish();
     digest.0[..6].iter().fold(0, |number, &byte| number << 8 | u64::from(byte))
 }

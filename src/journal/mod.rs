@@ -16,7 +16,7 @@ use std::io::{self, Read, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
-/// 32 MiB in all, about 150,000 calls. A segment is counted in about 10 ms when it is dropped.
+/// 32 MiB in all, about 100,000 calls. A segment is counted in about 10 ms when it is dropped.
 const SEGMENTS: usize = 16;
 const SEGMENT_BYTES: u64 = 2 << 20;
 

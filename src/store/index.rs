@@ -1,7 +1,7 @@
 //! The SQLite index: each entry's size and last known use. Only eviction and statistics need it,
 //! and it can be rebuilt from the entries.
 
-use super::{Entry, Folder};
+use super::{Entry, Folder, Kind};
 use anyhow::Result;
 use rusqlite::{Connection, TransactionBehavior, params};
 use std::time::Duration;
@@ -114,6 +114,12 @@ impl Index {
 
     pub fn least_recently_used(&self, count: u32) -> Result<Vec<Row>> {
         self.rows("SELECT name, size, used FROM entries ORDER BY used LIMIT ?1", [count])
+    }
+
+    /// The entries of one kind that were last used before `time`, oldest first.
+    pub fn of_kind(&self, kind: Kind, time: i64) -> Result<Vec<Row>> {
+        let query = "SELECT name, size, used FROM entries WHERE used < ?1 AND name LIKE '%.' || ?2 ORDER BY used";
+        self.rows(query, params![time, kind.extension()])
     }
 
     pub fn shard(&self, shard: u8) -> Result<Vec<Row>> {

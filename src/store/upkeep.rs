@@ -2,7 +2,7 @@
 //! collecting what killed processes left. All of it goes in small steps, so nobody is held up.
 
 use super::index::{Index, Row, Usage};
-use super::{Entry, Store};
+use super::{Entry, Kind, Store};
 use anyhow::Result;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -12,6 +12,7 @@ const SHARDS: u32 = 256;
 const ROWS_PER_STEP: usize = 128;
 /// Other hosts, and writers that found the index busy, add entries that it does not know.
 const RESCAN_SECONDS: u64 = 24 * 3600;
+const IDLE_PCH: Duration = Duration::from_secs(3600);
 const ABANDONED_AFTER: Duration = Duration::from_secs(6 * 3600);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,6 +92,21 @@ impl Store {
         self.rescan().map(drop)
     }
 
+    /// The index learns of it at the next `rescan`.
+    pub fn remove_unused_for(&self, age: Duration) {
+        let cutoff = nanoseconds_ago(age);
+        for entry in self.entries().filter(|&entry| self.row(entry).2 < cutoff) {
+            let _ = fs::remove_file(self.path(entry));
+        }
+    }
+
+    /// The bytes that entries of one kind take.
+    pub fn size_of(&self, kind: Kind) -> Result<u64> {
+        self.with_index(Duration::from_secs(10), |index| {
+            Ok(index.of_kind(kind, i64::MAX)?.iter().map(|row| row.1).sum())
+        })
+    }
+
     fn with_index<T>(&self, patience: Duration, task: impl Fn(&mut Index) -> Result<T>) -> Result<T> {
         let attempt = || task(&mut Index::open(&self.folder, patience)?);
         attempt().or_else(|error| {
@@ -139,6 +155,7 @@ impl Store {
         if usage.next_shard < SHARDS {
             index.set_scan(SHARDS, now)?;
         }
+        self.evict_idle_pchs(index)?;
         while self.max_size > 0 && index.usage()?.size > self.max_size {
             if out_of_time() {
                 return Ok(Upkeep::Unfinished);
@@ -162,6 +179,20 @@ impl Store {
         }
         index.update(&indexed.into_keys().map(|entry| self.row(entry)).collect::<Vec<_>>())?;
         Ok(true)
+    }
+
+    /// A precompiled header is as large as hundreds of results and takes seconds to build again, so an idle one goes first.
+    fn evict_idle_pchs(&self, index: &mut Index) -> Result<()> {
+        let is_full = |index: &Index| anyhow::Ok(self.max_size > 0 && index.usage()?.size > self.max_size);
+        let cutoff = nanoseconds_ago(IDLE_PCH);
+        let candidates = if is_full(index)? { index.of_kind(Kind::Plain, cutoff)? } else { Vec::new() };
+        for (entry, ..) in candidates {
+            if is_full(index)? && self.row(entry).2 < cutoff {
+                let _ = fs::remove_file(self.path(entry));
+            }
+            index.update(&[self.row(entry)])?;
+        }
+        Ok(())
     }
 
     /// A hit touches its files and not the index, so a candidate's row may be out of date.
@@ -206,6 +237,11 @@ impl Store {
             }
         }
     }
+}
+
+/// On the scale of a row's last use.
+fn nanoseconds_ago(age: Duration) -> i64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(age).as_nanos() as i64
 }
 
 fn owner_is_dead(name: &std::ffi::OsStr) -> bool {

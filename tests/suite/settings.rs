@@ -1,5 +1,7 @@
 //! Settings, statistics, eviction and cleaning.
 
+mod ccache;
+
 use crate::sandbox::{Sandbox, files_below};
 use sdfg_launch::journal::Cause;
 use sdfg_launch::reason::Reason;
@@ -33,7 +35,7 @@ fn a_bad_setting_is_named_with_its_place_and_never_fails_a_compile() {
             "\npch_haeder = \"a.h\"\n",
             "sdfg-launch.toml:2: there is no setting `pch_haeder`; did you mean `pch_header`?",
         ),
-        ("pch = \"fast\"", "sdfg-launch.toml:1: bad value for `pch`: `fast` is none of auto, eager, off"),
+        ("pch = \"fast\"", "sdfg-launch.toml:1: bad value for `pch`: `fast` is none of auto, eager, broad, off"),
         ("prefix = \"evil\"", "sdfg-launch.toml:1: a project cannot set `prefix`"),
         ("dir = \"here\"", "a project cannot set `dir`"),
         ("\n\npch = off", "sdfg-launch.toml:3: "),
@@ -118,4 +120,42 @@ fn a_cache_restored_without_its_index_hits_and_knows_its_size() {
     t.set("SDFG_LAUNCH_DIR", t.home().join("restored"));
     t.compile("gcc -c a.c").hit();
     assert_eq!(t.stats()["size_bytes"], size);
+}
+
+fn last_used_hours_ago(path: &std::path::Path, hours: u64) {
+    let time = std::time::SystemTime::now() - std::time::Duration::from_secs(hours * 3600);
+    std::fs::File::open(path).unwrap().set_modified(time).unwrap();
+}
+
+#[test]
+fn clean_trims_by_the_time_of_last_use() {
+    let t = Sandbox::new();
+    for name in ["a", "b"] {
+        t.write(format!("{name}.c"), format!("int {name};\n"));
+        t.run(&format!("sdfg-launch gcc -c {name}.c"));
+    }
+    files_below(&t.cache().join("v1/entries")).keys().for_each(|path| last_used_hours_ago(path, 50));
+    t.run("sdfg-launch clean --older-than 3d");
+    t.compile("gcc -c a.c").hit();
+    assert!(!t.run("sdfg-launch --evict-older-than 2d").contains("Freed 0 B"));
+    t.compile("gcc -c a.c").hit();
+    t.compile("gcc -c b.c").miss();
+    assert!(t.fails("sdfg-launch --evict-older-than soon").contains("`soon` is not an age"));
+}
+
+#[test]
+fn an_idle_precompiled_header_is_evicted_before_an_older_result() {
+    use sdfg_launch::store::{Entry, Kind, Part};
+    for (idle_hours, pch_stays) in [(2, false), (0, true)] {
+        let mut t = Sandbox::new();
+        let store = t.store();
+        let result = store.path(Entry { kind: Kind::Bundle, key: store.write_bundle(&[Part::Bytes(b"x")]).unwrap() });
+        let pch = store.path(store.adopt_plain(&t.write("pch", [1; 1000])).unwrap());
+        last_used_hours_ago(&result, 3);
+        last_used_hours_ago(&pch, idle_hours);
+        assert_eq!(t.stats()["pch_size_bytes"], 1000);
+        t.set("SDFG_LAUNCH_MAX_SIZE", "1001");
+        t.run("sdfg-launch clean");
+        assert_eq!((pch.exists(), result.exists()), (pch_stays, !pch_stays));
+    }
 }

@@ -1,11 +1,15 @@
 //! Checks for what goes wrong silently, each with its cure.
 
 mod cache;
+mod ccache;
 mod path;
 mod pch;
+mod record;
 mod tree;
 
 use crate::config::{self, Config};
+use crate::explain::Build;
+use crate::journal::Journal;
 use crate::store::Store;
 use std::path::Path;
 
@@ -41,12 +45,22 @@ impl Finding {
 pub fn examine(here: &Path, build_dir: Option<&Path>) -> Vec<Finding> {
     let config = Config::load(here);
     let mut findings = settings(&config);
-    findings.extend(path::shims());
-    findings.extend(path::other_caches(config.as_ref().ok()));
+    let store = config.as_ref().ok().map(Store::open);
     let nearby = [here.to_owned(), here.join("build")].into_iter().find(|folder| tree::is_generated(folder));
-    findings.extend(build_dir.or(nearby.as_deref()).map(tree::examine).unwrap_or_default());
-    let Ok(config) = config else { return findings };
-    match Store::open(&config) {
+    let mut about_tree = Vec::new();
+    if let Some(tree) = build_dir.or(nearby.as_deref()) {
+        let build = match &store {
+            Some(Ok(store)) => record::last_build_in(tree, &Journal(&store.folder)),
+            _ => Build::new([]),
+        };
+        about_tree.extend(tree::examine(tree, &build).into_iter().chain(record::examine(tree, &build)));
+    }
+    findings.extend(path::shims(about_tree.is_empty()));
+    findings.extend(path::other_caches(config.as_ref().ok()));
+    findings.extend(about_tree);
+    let (Ok(config), Some(store)) = (config, store) else { return findings };
+    findings.extend(ccache::examine(&config));
+    match store {
         Ok(store) => findings.extend(cache::examine(&config, &store)),
         Err(error) => findings.push(Finding::problem(format!("the cache cannot be used: {error}"), cache::ELSEWHERE)),
     }

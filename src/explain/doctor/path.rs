@@ -3,7 +3,7 @@
 use super::Finding;
 use crate::bytes::{as_bytes, as_path, shell_line, variable};
 use crate::config::Config;
-use crate::process::{as_shell_finds, is_launcher, is_other_cache, path_folders};
+use crate::process::{self, as_shell_finds, is_launcher, path_folders};
 use bstr::ByteSlice;
 use std::path::{Path, PathBuf};
 
@@ -12,7 +12,13 @@ pub fn resolve(word: &[u8]) -> PathBuf {
     as_path(&as_shell_finds(word).unwrap_or_else(|| word.into())).to_owned()
 }
 
-pub fn shims() -> Vec<Finding> {
+/// A hard link named `ccache` may be this program.
+pub fn is_other_cache(path: &Path) -> bool {
+    process::is_other_cache(path) && !is_launcher(path)
+}
+
+/// A build tree gets advice of its own, so `advise` is for when there is none.
+pub fn shims(advise: bool) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut examined = Vec::new();
     for folder in path_folders().iter().map(|folder| as_path(folder)) {
@@ -25,7 +31,7 @@ pub fn shims() -> Vec<Finding> {
         shims.sort();
         findings.extend((!shims.is_empty()).then(|| shim_folder(folder, &shims)));
     }
-    if findings.is_empty() {
+    if findings.is_empty() && advise {
         let fix =
             "for builds that do not name the launcher, use `sdfg-launch run -- COMMAND` or `sdfg-launch shims DIR`";
         findings.push(Finding::note("there are no shims on PATH", fix));

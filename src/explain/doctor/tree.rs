@@ -2,20 +2,24 @@
 //! not CMake's cache, since a project can choose a launcher of its own.
 
 use super::Finding;
-use super::path::resolve;
+use super::path::{is_other_cache, resolve};
 use crate::bytes::{as_bytes, as_path, shell_line, split_shell_line};
-use crate::process::{Command, Stderr, is_launcher, is_other_cache, is_script};
+use crate::explain::Build;
+use crate::process::{Command, Stderr, is_launcher, is_script};
 use anyhow::{Context, Result, bail, ensure};
 use bstr::{BString, ByteSlice};
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+const SOURCE_ENDINGS: [&str; 9] = ["c", "cc", "cpp", "cxx", "c++", "C", "cu", "hip", "cppm"];
+
 pub fn is_generated(tree: &Path) -> bool {
     ["CMakeCache.txt", "build.ninja"].iter().any(|name| tree.join(name).exists())
 }
 
-pub fn examine(tree: &Path) -> Vec<Finding> {
+/// `last_build` is what the journal has of this tree.
+pub fn examine(tree: &Path, last_build: &Build) -> Vec<Finding> {
     let name = tree.display();
     let commands = match commands(tree) {
         Ok(commands) => commands,
@@ -28,7 +32,8 @@ pub fn examine(tree: &Path) -> Vec<Finding> {
             "build, then run `sdfg-launch why`",
         )];
     }
-    chains.iter().map(|chain| judge(tree, chain)).collect()
+    let was_under_run = last_build.compiles().any(|event| !event.build.is_empty());
+    chains.iter().map(|chain| judge(tree, chain, was_under_run)).collect()
 }
 
 /// Shell lines, among which are the compiles.
@@ -47,7 +52,7 @@ fn commands(tree: &Path) -> Result<Vec<u8>> {
         let assignments = text.lines().filter_map(|line| line.split_once_str("="));
         let compilers =
             assignments.filter(|(name, _)| matches!(name.trim_with(|end| " \t:?".contains(end)), b"CC" | b"CXX"));
-        Ok(compilers.flat_map(|(_, value)| [value, b" -c\n"].concat()).collect())
+        Ok(compilers.flat_map(|(_, value)| [value, b" -c a.c\n"].concat()).collect())
     } else {
         bail!("it has no build.ninja and no Makefile")
     }
@@ -56,8 +61,13 @@ fn commands(tree: &Path) -> Result<Vec<u8>> {
 /// The launchers and the compiler that start a compile.
 fn programs(line: &[u8]) -> Option<Vec<BString>> {
     let words = split_shell_line(line)?;
-    let command =
-        words.split(|word| word == "&&").find(|command| command.iter().any(|word| word == "-c" || word == "-dc"))?;
+    let is_source = |word: &BString| {
+        as_path(word).extension().is_some_and(|ending| SOURCE_ENDINGS.iter().any(|known| ending == *known))
+    };
+    let compiles = |command: &&[BString]| {
+        command.iter().any(|word| word == "-c" || word == "-dc") && command.iter().any(is_source)
+    };
+    let command = words.split(|word| word == "&&").find(compiles)?;
     // With clang-tidy or its kin switched on, CMake itself starts the launcher and the compiler.
     let (mut chain, mut command) = (Vec::new(), command);
     if command.iter().any(|word| word == "__run_co_compile") {
@@ -67,11 +77,14 @@ fn programs(line: &[u8]) -> Option<Vec<BString>> {
     }
     let leading = command.iter().take_while(|word| !word.starts_with(b"-") && !word.starts_with(b"$"));
     chain.extend(leading.cloned());
-    let is_compiler = |program: &BString| !program.ends_with(b"sh") && !program.contains_str("fortran");
+    let is_compiler = |program: &BString| {
+        let name = crate::bytes::split_path(program).1;
+        !name.ends_with(b"sh") && !name.starts_with(b"python") && !name.contains_str("scan-deps")
+    };
     chain.last().is_some_and(is_compiler).then_some(chain)
 }
 
-fn judge(tree: &Path, chain: &[BString]) -> Finding {
+fn judge(tree: &Path, chain: &[BString], was_under_run: bool) -> Finding {
     let (name, quoted, line) = (tree.display(), shell_line([as_bytes(tree)]), shell_line(chain));
     let locate = |word: &BString| match word.contains(&b'/') {
         true => tree.join(as_path(word)),
@@ -101,6 +114,9 @@ fn judge(tree: &Path, chain: &[BString]) -> Finding {
             format!("put sdfg-launch on PATH; then {fix}"),
         ),
         (Some(_), _) => Finding::fine(format!("{name} compiles through the launcher: {line}")),
+        (None, _) if was_under_run => {
+            Finding::note(format!("{name} is cached only under `sdfg-launch run`: {line}"), fix)
+        }
         (None, _) => Finding::problem(format!("{name} compiles without the launcher: {line}"), fix),
     }
 }

@@ -27,7 +27,9 @@ pub fn histories(journal: &Journal, path: &Path) -> Vec<History> {
     let (real, ending) = (path.canonicalize().ok(), tidy(path));
     let name = absolute.file_name().unwrap_or_default().to_string_lossy();
     let mut found: BTreeMap<_, History> = BTreeMap::new();
-    for event in journal.search(&name).filter(|event| Path::new(&event.source).ends_with(&*name)) {
+    for event in
+        journal.search(&name).map(Event::with_source).filter(|event| Path::new(&event.source).ends_with(&*name))
+    {
         let source = tidy(Path::new(&event.source));
         let new = || History { source: source.display().to_string(), latest: event.clone(), miss: None };
         let history = found.entry(source.clone()).or_insert_with(new);

@@ -37,6 +37,10 @@ impl Printer<'_> {
         let unused = causes::without_pch(build);
         let unused = unused.iter().map(|group| format!("not used by {}: {}", group.events.len(), group.text));
         self.section("Precompiled headers", used.into_iter().chain(unused).collect())?;
+        if let Some(compiles) = causes::would_gain_from_broad_pch(build) {
+            let advice = "pch=broad makes such builds faster; docs/pch.md says what it can change";
+            writeln!(self.out, "    {compiles} compiles parsed their headers without a PCH. {advice}.")?;
+        }
         let cmake = build.events.iter().rev().filter(|event| matches!(event.outcome, Outcome::Cmake(_)));
         let cmake = cmake
             .map(|event| format!("{}: {}", self.base.shorten(&event.source), describe(&event.outcome, &self.base)));

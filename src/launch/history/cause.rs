@@ -9,7 +9,7 @@ use crate::launch::place::Place;
 use crate::launch::plan::Plan;
 use bstr::{BString, ByteSlice};
 
-/// Of those that changed. They go into the journal.
+/// At most this many changed flags are logged.
 const MAX_FLAGS: usize = 8;
 
 impl History {
@@ -28,6 +28,7 @@ impl History {
         let lost = |written| if cache.store.path(key.entry()).exists() { Cause::Damaged } else { evicted(written) };
         match near_miss {
             Some(Cause::Evicted { .. }) => evicted(stored()),
+            Some(Cause::Folder(other)) if plan.config.relocate != Relocate::Off => Cause::FixedFolder(other),
             Some(cause) => cause,
             None => match (stored(), alike) {
                 (Some(written), _) => lost(Some(written)),

@@ -121,3 +121,35 @@ fn a_compiler_that_declines_precompiled_headers_is_named() {
     sandbox.set("CXX", wrapper);
     problem(&sandbox, "", "wrapper declines precompiled headers: it parses the header again");
 }
+
+#[test]
+fn a_tree_whose_compiles_are_not_cached_is_told_why() {
+    let (_, _) = (need!("cmake"), need!("make"));
+    let mut sandbox = with_launcher_on_path();
+    sandbox.write("CMakeLists.txt", "cmake_minimum_required(VERSION 3.20)\nproject(p C)\nadd_subdirectory(src)\n");
+    sandbox.write("src/CMakeLists.txt", "add_executable(p main.c)\n");
+    for (tree, flags) in [("build-timed", "-ftime-report"), ("build", "")] {
+        sandbox.run(&format!("cmake -B {tree} -DCMAKE_C_COMPILER_LAUNCHER=sdfg-launch -DCMAKE_C_FLAGS={flags}"));
+        sandbox.run(&format!("make -C {tree}"));
+    }
+    problem(&sandbox, "build-timed", "did not cache 1 of 1 compile; such a call asks for timings");
+    let report = sandbox.run("sdfg-launch doctor");
+    assert!(report.contains("build had 0 hits, 1 miss") && !report.contains("no shims"), "{report}");
+    sandbox.write("src/sdfg-launch.toml", "disable = true");
+    sandbox.set("SDFG_LAUNCH_BUILD", "second");
+    sandbox.run("make -B -C build");
+    assert_has(&problem(&sandbox, "", "ran with disable set"), &["unset disable"]);
+}
+
+#[test]
+fn scanning_for_modules_is_no_compile() {
+    let (cmake, clang) = (need!("cmake4/bin/cmake"), need!("clang/bin/clang++"));
+    let mut sandbox = with_launcher_on_path();
+    sandbox.prepend_path(Path::new(&cmake).parent().unwrap());
+    sandbox.write("a.cpp", "int a;\n");
+    sandbox.write("CMakeLists.txt", "cmake_minimum_required(VERSION 3.28)\nproject(p CXX)\nadd_library(p a.cpp)\n");
+    let settings = "-DCMAKE_CXX_STANDARD=20 -DCMAKE_CXX_COMPILER_LAUNCHER=sdfg-launch";
+    sandbox.run(&format!("{cmake} -GNinja -B build -DCMAKE_CXX_COMPILER={clang} {settings}"));
+    assert!(sandbox.read("build/CMakeFiles/rules.ninja").contains("scan-deps"));
+    assert_has(&sandbox.run("sdfg-launch doctor"), &["compiles through the launcher"]);
+}

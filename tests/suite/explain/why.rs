@@ -262,5 +262,30 @@ fn the_use_of_a_precompiled_header_is_told() {
     assert_has(&compile(&sandbox, 2), &["the source changed", "PCH used: "]);
     assert_has(&sandbox.run("sdfg-launch why"), &["Precompiled headers", "    used by 1 compile"]);
     sandbox.set("SDFG_LAUNCH_PCH", "off");
-    assert_has(&compile(&sandbox, 2), &["used an automatic PCH, and those are off"]);
+    assert_has(&compile(&sandbox, 2), &["used a kind of PCH that the settings now rule out"]);
+}
+
+#[test]
+fn relocate_is_not_advised_when_it_is_on() {
+    let mut sandbox = Sandbox::new();
+    sandbox.set("SDFG_LAUNCH_RELOCATE", "auto");
+    for checkout in ["one", "two"] {
+        // The object spells the first checkout's path, so it cannot be shared.
+        sandbox.write(format!("{checkout}/a.c"), format!("char path[] = \"{}/one/data\";", sandbox.root.display()));
+        sandbox.write(format!("{checkout}/.git/HEAD"), "");
+        sandbox.cd(checkout);
+        sandbox.run(&format!("sdfg-launch gcc -g -c $W/{checkout}/a.c"));
+    }
+    let answer = sandbox.run("sdfg-launch why");
+    assert!(answer.contains("tied to its folder") && !answer.contains("relocate"), "{answer}");
+}
+
+#[test]
+fn a_source_in_another_language_is_found_and_a_configure_is_a_build() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.adb", "");
+    sandbox.output("sdfg-launch gcc -c a.adb");
+    assert_has(&sandbox.run("sdfg-launch why a.adb"), &["a.adb\n", "uncached"]);
+    record(&sandbox, [event(1 << 40, 700, "/p/build", Outcome::Cmake("configured".into()))]);
+    assert_has(&sandbox.run("sdfg-launch why"), &["0 misses, 0 ms", "/p/build: configured"]);
 }

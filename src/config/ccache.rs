@@ -1,0 +1,202 @@
+//! ccache's settings: where it keeps them, and what takes the place of each here.
+
+use super::{Origin, VARIABLE_PREFIX, split_remotes};
+use std::path::PathBuf;
+
+pub struct CcacheSetting {
+    pub name: &'static str,
+    /// Its variable's name after `CCACHE_`.
+    variable: &'static str,
+    pub equivalent: Equivalent,
+}
+
+#[derive(Clone, Copy)]
+pub enum Equivalent {
+    Setting(&'static str),
+    /// Why there is none, or what to do instead.
+    Advice(&'static str),
+}
+
+use Equivalent::{Advice, Setting};
+
+const NOT_NEEDED: Equivalent = Advice("it is not needed");
+const NONE: Equivalent = Advice("there is no equivalent");
+const BY_CONTENTS: Equivalent = Advice("it is not needed, as a compiler is known by its contents");
+const UNSOUND: Equivalent = Advice("there is no equivalent, as it trades correctness for hits");
+const LOGGING: Equivalent = Advice("use `sdfg-launch why`, or set SDFG_LAUNCH_LOG to a file's path");
+const NAME_IT: Equivalent = Advice("name the compiler in the command, or put it on PATH");
+
+const fn row(name: &'static str, variable: &'static str, equivalent: Equivalent) -> CcacheSetting {
+    CcacheSetting { name, variable, equivalent }
+}
+
+static SETTINGS: &[CcacheSetting] = &[
+    row("cache_dir", "DIR", Setting("dir")),
+    row("max_size", "MAXSIZE", Setting("max_size")),
+    row("base_dir", "BASEDIR", Setting("relocate")),
+    row("disable", "DISABLE", Setting("disable")),
+    row("recache", "RECACHE", Setting("recache")),
+    row("read_only", "READONLY", Setting("read_only")),
+    row("read_only_direct", "READONLY_DIRECT", Setting("read_only")),
+    row("prefix_command", "PREFIX", Setting("prefix")),
+    row("remote_storage", "REMOTE_STORAGE", Setting("remote")),
+    row("secondary_storage", "SECONDARY_STORAGE", Setting("remote")),
+    row(
+        "hash_dir",
+        "HASHDIR",
+        Advice("use `sdfg-launch config set relocate auto`, which keeps debug information right"),
+    ),
+    row("umask", "UMASK", Advice("for a cache that a group shares, use `sdfg-launch config set shared true`")),
+    row("reshare", "RESHARE", Advice("build once with SDFG_LAUNCH_RECACHE=true to upload everything")),
+    row("remote_only", "REMOTE_ONLY", Advice("use a small max_size")),
+    row("max_files", "MAXFILES", Advice("only max_size limits the cache")),
+    row("namespace", "NAMESPACE", Advice("use another dir, Redis database or URL path")),
+    row("extra_files_to_hash", "EXTRAFILES", Advice("it is not needed for files that the compiler reads")),
+    row("log_file", "LOGFILE", LOGGING),
+    row("debug", "DEBUG", LOGGING),
+    row("debug_dir", "DEBUGDIR", LOGGING),
+    row("debug_level", "DEBUGLEVEL", LOGGING),
+    row("stats_log", "STATSLOG", Advice("use `sdfg-launch why --json`")),
+    row("compiler", "COMPILER", NAME_IT),
+    row("path", "PATH", NAME_IT),
+    row("compiler_check", "COMPILERCHECK", BY_CONTENTS),
+    row("compiler_type", "COMPILERTYPE", BY_CONTENTS),
+    row("sloppiness", "SLOPPINESS", UNSOUND),
+    row("ignore_options", "IGNOREOPTIONS", UNSOUND),
+    row("ignore_headers_in_manifest", "IGNOREHEADERS", UNSOUND),
+    row("pch_external_checksum", "PCH_EXTSUM", NOT_NEEDED),
+    row("direct_mode", "DIRECT", NOT_NEEDED),
+    row("depend_mode", "DEPEND", NOT_NEEDED),
+    row("inode_cache", "INODECACHE", NOT_NEEDED),
+    row("run_second_cpp", "CPP2", NOT_NEEDED),
+    row("keep_comments_cpp", "COMMENTS", NOT_NEEDED),
+    row("cpp_extension", "EXTENSION", NOT_NEEDED),
+    row("prefix_command_cpp", "PREFIX_CPP", NONE),
+    row("absolute_paths_in_stderr", "ABSSTDERR", NOT_NEEDED),
+    row("compression", "COMPRESS", Advice("results are always compressed")),
+    row("compression_level", "COMPRESSLEVEL", NONE),
+    row("file_clone", "FILECLONE", NONE),
+    row("hard_link", "HARDLINK", NONE),
+    row("limit_multiple", "LIMIT_MULTIPLE", NOT_NEEDED),
+    row("stats", "STATS", NONE),
+    row("temporary_dir", "TEMPDIR", NONE),
+    row("response_file_format", "RESPONSE_FILE_FORMAT", NONE),
+    row("ceiling_dirs", "CEILING_DIRS", NONE),
+    row("ceiling_markers", "CEILING_MARKERS", NONE),
+    row("safe_dirs", "SAFE_DIRS", NONE),
+    row("libexec_dirs", "LIBEXEC_DIRS", NONE),
+    row("msvc_dep_prefix", "MSVC_DEP_PREFIX", NONE),
+    row("msvc_utf8", "MSVC_UTF8", NONE),
+];
+
+/// Attributes of a remote that only tune ccache's own client.
+const TUNING: [&str; 5] = ["connect-timeout", "operation-timeout", "keep-alive", "umask", "update-mtime"];
+
+/// A value that somebody gave to one of ccache's settings.
+pub struct Found {
+    pub origin: Origin,
+    /// `None` if ccache 4 has no such setting.
+    pub setting: Option<&'static CcacheSetting>,
+    pub value: String,
+}
+
+pub fn find(name: &str) -> Option<&'static CcacheSetting> {
+    SETTINGS.iter().find(|setting| setting.name == name)
+}
+
+/// By its name, or by that of its variable.
+pub(super) fn find_loosely(name: &str) -> Option<&'static CcacheSetting> {
+    find(name).or_else(|| SETTINGS.iter().find(|setting| setting.variable.eq_ignore_ascii_case(name)))
+}
+
+impl CcacheSetting {
+    /// Our setting's name, and the value that means there what `value` means to ccache.
+    pub fn translate(&self, value: &str) -> Option<(&'static str, String)> {
+        let Setting(ours) = self.equivalent else { return None };
+        let value = value.trim();
+        let without_tuning = |remote: &String| {
+            let parts = remote.split('|').filter(|part| !TUNING.contains(&part.split('=').next().unwrap_or(part)));
+            Vec::from_iter(parts).join("|")
+        };
+        let value = match ours {
+            "max_size" if value.parse::<f64>().is_ok() => format!("{value}GiB"),
+            "remote" => Vec::from_iter(split_remotes(value).iter().map(without_tuning)).join(" "),
+            // ccache takes a list of folders, and a checkout's own root serves for each of them.
+            "relocate" if value.contains(':') || value == "/" => "auto".to_owned(),
+            _ => value.to_owned(),
+        };
+        Some((ours, value))
+    }
+
+    pub fn hint(&self) -> String {
+        match self.equivalent {
+            Setting(ours) => format!("here it is called `{ours}`"),
+            Advice(advice) => advice.to_owned(),
+        }
+    }
+
+    /// Makes `value` count for this process and its jobs, unless our own variable is set.
+    pub fn apply(&self, value: &str) {
+        let Some((ours, value)) = self.translate(value) else { return };
+        let variable = format!("{VARIABLE_PREFIX}{}", ours.to_uppercase());
+        if std::env::var_os(&variable).is_none() {
+            // SAFETY: this runs at the start of the program, before any other thread.
+            unsafe { std::env::set_var(variable, value) };
+        }
+    }
+}
+
+/// The `CCACHE_` variables that are set, by name.
+pub fn variables() -> Vec<Found> {
+    let with_variable = |name: &str| SETTINGS.iter().find(|setting| setting.variable == name);
+    let read = |variable: String, value: String| {
+        let name = variable.strip_prefix("CCACHE_").filter(|name| !name.starts_with("CONFIGPATH"))?;
+        let (setting, value) = match (with_variable(name), name.strip_prefix("NO").and_then(with_variable)) {
+            (None, Some(negated)) => (Some(negated), "false".to_owned()),
+            // ccache takes a switch for on if its variable exists at all.
+            (Some(switch @ CcacheSetting { equivalent: Setting("disable" | "recache" | "read_only"), .. }), _) => {
+                let is_off = ["0", "false", "disable", "no"].contains(&value.to_lowercase().as_str());
+                (Some(switch), (!is_off).to_string())
+            }
+            (setting, _) => (setting, value),
+        };
+        Some(Found { origin: Origin::Environment(variable), setting, value })
+    };
+    let all = std::env::vars_os().filter_map(|(name, value)| read(name.into_string().ok()?, value.into_string().ok()?));
+    let mut found: Vec<Found> = all.collect();
+    found.sort_by_key(|found| found.origin.to_string());
+    found
+}
+
+/// What the system's and the user's `ccache.conf` set. Later ones win.
+pub fn in_files() -> Vec<Found> {
+    let variable = |name| std::env::var_os(name).map(PathBuf::from);
+    let own_folder = variable("CCACHE_DIR")
+        .or_else(|| dirs::home_dir().map(|home| home.join(".ccache")).filter(|folder| folder.is_dir()))
+        .or_else(|| Some(dirs::config_dir()?.join("ccache")));
+    let files = match variable("CCACHE_CONFIGPATH") {
+        Some(only) => vec![only],
+        None => {
+            ["/etc".into()].into_iter().chain(own_folder).map(|folder: PathBuf| folder.join("ccache.conf")).collect()
+        }
+    };
+    let mut found: Vec<Found> = Vec::new();
+    for path in files {
+        let text = super::file::read(&path).unwrap_or_default();
+        for (line, text) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+            let goes_on = found.last_mut().filter(|_| text.starts_with([' ', '\t']));
+            match (text.trim(), goes_on, text.split_once('=')) {
+                (words, ..) if words.is_empty() || words.starts_with('#') => {}
+                (words, Some(last), pair) if pair.is_none_or(|(name, _)| find(name.trim()).is_none()) => {
+                    last.value.extend([" ", words]);
+                }
+                (_, _, Some((name, value))) => {
+                    let origin = Origin::File { path: path.clone(), line };
+                    found.push(Found { origin, setting: find(name.trim()), value: value.trim().to_owned() });
+                }
+                _ => {}
+            }
+        }
+    }
+    found
+}
