@@ -20,10 +20,10 @@ pub use upkeep::Upkeep;
 
 use crate::config::Config;
 use crate::digest::Digest;
-use std::cell::RefCell;
 use std::fs::{self, File};
 use std::io;
 use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use tempfile::NamedTempFile;
 
 /// What an entry holds, which also decides its format.
@@ -76,14 +76,18 @@ pub struct Store {
     /// 0 for no limit.
     max_size: u64,
     /// Entries that this process wrote or removed, until `settle` tells the index.
-    unindexed: RefCell<Vec<Entry>>,
+    unindexed: Mutex<Vec<Entry>>,
 }
 
 impl Store {
     /// Touches no index, so a hit pays nothing for it.
     pub fn open(config: &Config) -> io::Result<Self> {
         let folder = Folder::open(config.dir.clone(), config.shared)?;
-        Ok(Self { folder, max_size: config.max_size, unindexed: RefCell::default() })
+        Ok(Self { folder, max_size: config.max_size, unindexed: Mutex::default() })
+    }
+
+    fn unindexed(&self) -> MutexGuard<'_, Vec<Entry>> {
+        self.unindexed.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn path(&self, entry: Entry) -> PathBuf {
@@ -105,7 +109,7 @@ impl Store {
         let path = self.path(entry);
         self.folder.with_parent(&path, || fs::rename(file.path(), &path))?;
         let _ = file.keep();
-        self.unindexed.borrow_mut().push(entry);
+        self.unindexed().push(entry);
         Ok(())
     }
 
@@ -125,7 +129,7 @@ impl Store {
     /// The index forgets it at the next `settle`.
     pub fn remove(&self, entry: Entry) {
         if fs::remove_file(self.path(entry)).is_ok() {
-            self.unindexed.borrow_mut().push(entry);
+            self.unindexed().push(entry);
         }
     }
 

@@ -26,7 +26,7 @@ pub enum Upkeep {
 impl Store {
     /// Tells the index what this process wrote, and spends up to about 40 ms on upkeep.
     pub fn settle(&self) -> Upkeep {
-        if self.unindexed.borrow().is_empty() {
+        if self.unindexed().is_empty() {
             return Upkeep::Done;
         }
         let budget = Duration::from_millis(20);
@@ -48,7 +48,7 @@ impl Store {
     pub fn put_off_indexing(&self) {
         const BATCH: u64 = 32;
         const BACKLOG_BYTES_PER_HIT: u64 = 140;
-        let written: u64 = self.unindexed.borrow().iter().map(|&entry| self.row(entry).1).sum();
+        let written: u64 = self.unindexed().iter().map(|&entry| self.row(entry).1).sum();
         let backlog = self.folder.local().join("backlog").metadata().map_or(0, |status| status.len());
         // A whole batch stays under a tenth of the limit.
         let is_small = self.max_size == 0 || written * BATCH < self.max_size / 10;
@@ -120,7 +120,7 @@ impl Store {
     }
 
     fn index_own_writes(&self, index: &mut Index) -> Result<()> {
-        let mut entries = self.unindexed.borrow_mut();
+        let mut entries = self.unindexed();
         let backlog = self.folder.local().join("backlog");
         if let Ok(names) = fs::read_to_string(&backlog) {
             let _ = fs::remove_file(&backlog);
@@ -133,7 +133,8 @@ impl Store {
 
     /// The next process that reaches the index enters these for us.
     fn leave_for_later(&self) {
-        let names: String = self.unindexed.take().iter().map(|entry| entry.file_name() + "\n").collect();
+        let names: String =
+            std::mem::take(&mut *self.unindexed()).iter().map(|entry| entry.file_name() + "\n").collect();
         let backlog = self.folder.open_local("backlog", fs::File::options().append(true));
         let _ = backlog.and_then(|mut file| std::io::Write::write_all(&mut file, names.as_bytes()));
     }
