@@ -9,7 +9,7 @@ mod tree;
 
 use crate::config::{self, Config};
 use crate::explain::Build;
-use crate::journal::Journal;
+use crate::journal::{BUILD_VARIABLE, Journal};
 use crate::store::Store;
 use std::path::Path;
 
@@ -55,7 +55,7 @@ pub fn examine(here: &Path, build_dir: Option<&Path>) -> Vec<Finding> {
         };
         about_tree.extend(tree::examine(tree, &build).into_iter().chain(record::examine(tree, &build)));
     }
-    findings.extend(path::shims(about_tree.is_empty()));
+    findings.extend(path::shims(about_tree.is_empty() && !is_under_run()));
     findings.extend(path::other_caches(config.as_ref().ok()));
     findings.extend(about_tree);
     let (Ok(config), Some(store)) = (config, store) else { return findings };
@@ -66,6 +66,10 @@ pub fn examine(here: &Path, build_dir: Option<&Path>) -> Vec<Finding> {
     }
     findings.extend(pch::examine(&config));
     findings
+}
+
+fn is_under_run() -> bool {
+    std::env::var_os(BUILD_VARIABLE).is_some_and(|name| !name.is_empty())
 }
 
 fn settings(config: &anyhow::Result<Config>) -> Vec<Finding> {

@@ -1,8 +1,8 @@
 //! Whether a build tree's compiles go through the launcher. The generated commands are read, and
 //! not CMake's cache, since a project can choose a launcher of its own.
 
-use super::Finding;
 use super::path::{is_other_cache, resolve};
+use super::{Finding, is_under_run};
 use crate::bytes::{as_bytes, as_path, shell_line, split_shell_line};
 use crate::explain::Build;
 use crate::process::{Command, Stderr, is_launcher, is_script};
@@ -113,10 +113,23 @@ fn judge(tree: &Path, chain: &[BString], was_under_run: bool) -> Finding {
             format!("{name} names a launcher that cannot be found: {line}"),
             format!("put sdfg-launch on PATH; then {fix}"),
         ),
+        (Some(ours), _) if is_loose_link(&programs[ours]) => Finding::problem(
+            format!("{name} names a link that an older `run` made, so its compiler depends on PATH: {line}"),
+            "delete the tree and configure it again",
+        ),
         (Some(_), _) => Finding::fine(format!("{name} compiles through the launcher: {line}")),
+        (None, _) if is_under_run() => {
+            Finding::fine(format!("{name} compiles through the launcher: {line}, under `run`"))
+        }
         (None, _) if was_under_run => {
             Finding::note(format!("{name} is cached only under `sdfg-launch run`: {line}"), fix)
         }
         (None, _) => Finding::problem(format!("{name} compiles without the launcher: {line}"), fix),
     }
+}
+
+/// `run` now keeps the real compilers beside its links.
+fn is_loose_link(program: &Path) -> bool {
+    let is_of_run = |folder: &Path| folder.parent().is_some_and(|above| above.ends_with("sdfg-launch/shims"));
+    program.parent().is_some_and(|folder| is_of_run(folder) && !folder.join(".compilers").exists())
 }
