@@ -1,80 +1,110 @@
 #!/usr/bin/env python3
-"""Replays a history of edits, branch switches and reverts, beside ccache."""
+"""Replays a day's edits, branch switches and reverts on leveldb, beside ccache. Ninja decides what to compile."""
 
 from __future__ import annotations
 
-import json
-import subprocess
+import argparse
+import shutil
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
-from common import CCACHE, LAUNCHER, Workspace, print_table, workspace
-
-SOURCES = 6
-
-
-def tree(version: int = 1, limit: int = 8, comment: str = "first", factor: int = 2) -> dict[str, str]:
-    files = {
-        "config.h": f'#pragma once\n#define VERSION "1.{version}"\n#define LIMIT {limit}\n',
-        "util.h": f"#pragma once\ninline int twice(int x) {{ return 2 * x; }} // {comment}\n",
-    }
-    for n in range(SOURCES):
-        includes = '#include <map>\n#include <sstream>\n#include <vector>\n#include "config.h"\n#include "util.h"\n'
-        value = factor if n == 0 else n
-        files[f"s{n}.cpp"] = (
-            f"{includes}std::string f{n}(std::map<int, std::vector<int>>& m) {{\n"
-            f"  std::ostringstream s;\n  s << m[twice({value})].size() + LIMIT;\n  return s.str();\n}}\n"
-        )
-    return files
+import debian
+from common import print_table, workspace
+from ninja_tree import CACHES, Tree, add_options
 
 
-HISTORY: list[tuple[str, dict[str, str], str]] = [
-    ("cold build", tree(), ""),
-    ("version bump", tree(version=2), ""),
-    ("version bump", tree(version=3), ""),
-    ("comment in a header", tree(version=3, comment="second"), ""),
-    ("code edit in one source", tree(version=3, comment="second", factor=3), ""),
-    ("version bump", tree(version=4, comment="second", factor=3), ""),
-    ("unused -D", tree(version=4, comment="second", factor=3), "-DBUILD_ID=7"),
-    ("switch to a branch", tree(version=5, limit=9), "-DBUILD_ID=7"),
-    ("version bump there", tree(version=6, limit=9), "-DBUILD_ID=7"),
-    ("switch back", tree(version=4, comment="second", factor=3), "-DBUILD_ID=7"),
-    ("revert", tree(version=4, comment="second"), "-DBUILD_ID=8"),
+@dataclass(frozen=True)
+class Edit:
+    path: str
+    old: str
+    new: str
+
+
+COMMENT = Edit("include/leveldb/slice.h", "Create an empty slice.", "Makes a slice of no bytes.")
+OTHER_COMMENT = Edit("include/leveldb/status.h", "Create a success status.", "Makes a status that is no error.")
+SOURCE = Edit("db/builder.cc", "meta->file_size = 0;", "meta->file_size = 0, meta->refs = 0;")
+SOURCE_AGAIN = Edit("db/builder.cc", "meta->refs = 0;", "meta->refs = 1;")
+VERSION = Edit("include/leveldb/db.h", "kMajorVersion = 1;", "kMajorVersion = 2;")
+HEADER = Edit("include/leveldb/options.h", "max_open_files = 1000;", "max_open_files = 2000;")
+HEADER_AGAIN = Edit("include/leveldb/options.h", "max_open_files = 2000;", "max_open_files = 3000;")
+BRANCH = Edit("include/leveldb/slice.h", "return size_ == 0;", "return size_ < 1;")
+OURS = [COMMENT, SOURCE, SOURCE_AGAIN, OTHER_COMMENT, VERSION, HEADER, HEADER_AGAIN]
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    edits: list[Edit]
+    flags: str = ""
+    clean: bool = False
+
+
+HISTORY = [
+    Step("cold build", []),
+    Step("clean rebuild", [], clean=True),
+    Step("comment in a header", OURS[:1]),
+    Step("code in one source", OURS[:2]),
+    Step("that source again", OURS[:3]),
+    Step("comment in another header", OURS[:4]),
+    Step("version bump", OURS[:5]),
+    Step("code in a header", OURS[:6]),
+    Step("that header again", OURS),
+    Step("switch to a branch", [BRANCH]),
+    Step("switch back", OURS),
+    Step("unused -D", OURS, flags="-DBUILD_ID=7"),
+    Step("revert all", []),
 ]
 
 
-def hit_count(space: Workspace, tool: str) -> int:
-    if tool == LAUNCHER:
-        return int(space.stats()["hits"])
-    counters = json.loads(subprocess.check_output([tool, "--print-stats", "--format=json"], env=space.env))
-    return int(counters["direct_cache_hit"] + counters["preprocessed_cache_hit"])
-
-
-def build(space: Workspace, tool: str, folder: Path, flags: str) -> tuple[float, int]:
-    """Seconds and hits. Every source is compiled, as each step of the history touches them all or one."""
-    before = hit_count(space, tool)
-    line = [tool, "g++", "-O2", "-g", *flags.split(), "-MD", "-c"]
-    seconds = sum(space.run([*line, str(folder / f"s{n}.cpp")]).wall for n in range(SOURCES))
-    return seconds, hit_count(space, tool) - before
+def check_out(original: Path, copy: Path, edits: list[Edit]) -> None:
+    """Writes only the files that change, as git does."""
+    for path in {edit.path for step in HISTORY for edit in step.edits}:
+        text = (original / path).read_text()
+        for edit in (edit for edit in edits if edit.path == path):
+            if edit.old not in text:
+                raise RuntimeError(f"{path} does not hold `{edit.old}`")
+            text = text.replace(edit.old, edit.new, 1)
+        if (copy / path).read_text() != text:
+            (copy / path).write_text(text)
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_options(parser)
+    parser.add_argument("--steps", type=int, default=len(HISTORY), help="stop after this many steps")
+    options = parser.parse_args()
+    original = debian.source("leveldb")
     rows: list[list[object]] = []
-    totals = [0.0, 0.0]
+    totals = dict.fromkeys(CACHES, 0.0)
     with workspace() as space:
-        folder = space.path / "source"
-        folder.mkdir()
-        for step, files, flags in HISTORY:
-            for name, text in files.items():
-                if not (folder / name).exists() or (folder / name).read_text() != text:
-                    (folder / name).write_text(text)
-            # ccache distrusts files that are younger.
-            time.sleep(1.1)
-            results = [build(space, tool, folder, flags) for tool in (LAUNCHER, CCACHE)]
-            totals = [total + seconds for total, (seconds, _) in zip(totals, results, strict=True)]
-            rows.append([step, *(f"{seconds:.2f} s, {hits} hits" for seconds, hits in results)])
-    rows.append(["total", *(f"{total:.2f} s" for total in totals)])
-    print_table(f"A history of {SOURCES} sources", ["Step", "sdfg-launch", "ccache"], rows)
+        source = Path(shutil.copytree(original, space.path / "leveldb"))
+        trees = [Tree(space, cache, "leveldb", source, options) for cache in CACHES]
+        flags = None
+        for number, step in enumerate(HISTORY[: options.steps]):
+            check_out(original, source, step.edits)
+            for tree in trees:
+                if step.flags != flags:
+                    tree.configure(step.flags)
+                if step.clean:
+                    tree.clean()
+            flags = step.flags
+            # Both caches distrust the times of younger files, which would burden whichever goes first.
+            time.sleep(2.1)
+            seconds, cells, background = {}, {}, 0.0
+            for tree in trees if number % 2 else reversed(trees):
+                seconds[tree.cache] = tree.build()
+                background += tree.wait_for_background()
+                cells[tree.cache] = f"{seconds[tree.cache]:.2f} s, {tree.take_counts()} hit"
+                totals[tree.cache] += seconds[tree.cache]
+            rows.append([step.name, *(cells[cache] for cache in CACHES), ratio(seconds), f"{background:.1f} s"])
+    rows.append(["total", *(f"{total:.2f} s" for total in totals.values()), ratio(totals), ""])
+    header = ["Step", *CACHES, "Faster than ccache", "Background work afterwards"]
+    print_table(f"A history of leveldb, {options.build_type}, -j{options.jobs}", header, rows)
+
+
+def ratio(seconds: dict[str, float]) -> str:
+    return f"{seconds['ccache'] / seconds['sdfg-launch']:.2f}×"
 
 
 if __name__ == "__main__":

@@ -1,11 +1,9 @@
 #!/usr/bin/env python3
-"""googletest with -g in a second checkout, served from Redis into an empty local cache, beside ccache."""
+"""A CI job on abseil in a fresh container, beside ccache: a new checkout, an empty local cache, and a warm Redis."""
 
 from __future__ import annotations
 
 import argparse
-import json
-import shlex
 import shutil
 import socket
 import statistics
@@ -17,16 +15,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from common import CCACHE, GOOGLETEST, LAUNCHER, Workspace, print_table, workspace
-
-LATENCY = 0.020
-PER = 10_000
-
-
-@dataclass(frozen=True)
-class Checkout:
-    root: Path
-    commands: list[list[str]]
+import debian
+from common import LAUNCHER, Workspace, print_table, workspace
+from ninja_tree import CACHES, Tree, add_options
 
 
 @dataclass
@@ -74,42 +65,6 @@ class Relay:
                 client.sendall(data)
 
 
-@dataclass(frozen=True)
-class Cache:
-    name: str
-    program: str
-    space: Workspace
-
-    def environment(self, checkout: Checkout, port: int) -> dict[str, str]:
-        url = f"redis://127.0.0.1:{port}"
-        return {
-            "SDFG_LAUNCH_REMOTE": url,
-            "SDFG_LAUNCH_RELOCATE": "auto",
-            "CCACHE_REMOTE_STORAGE": url,
-            "CCACHE_BASEDIR": str(checkout.root),
-            # Or -g would tie each result to its folder.
-            "CCACHE_NOHASHDIR": "1",
-        }
-
-    def build(self, checkout: Checkout, port: int, empty: bool = True) -> list[float]:
-        """The seconds of each compile, run one after the other."""
-        if empty:
-            shutil.rmtree(self.space.path / self.name, ignore_errors=True)
-        for old in checkout.root.glob("build/**/*.o"):
-            old.unlink()
-        env, folder = self.environment(checkout, port), checkout.root / "build"
-        seconds = [self.space.run([self.program, *command], folder, env).wall for command in checkout.commands]
-        if self.program == LAUNCHER:
-            self.space.run([LAUNCHER, "stats", "--wait"])
-        return seconds
-
-    def remote_hits(self) -> int:
-        ours = self.program == LAUNCHER
-        args = ["stats", "--json"] if ours else ["--print-stats", "--format=json"]
-        stats = json.loads(subprocess.check_output([self.program, *args], env=self.space.env))
-        return int(stats["remote_hits" if ours else "remote_storage_hit"])
-
-
 @contextmanager
 def redis(folder: Path) -> Iterator[int]:
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -124,68 +79,64 @@ def redis(folder: Path) -> Iterator[int]:
             server.terminate()
 
 
-def check_out(space: Workspace, name: str, with_tests: bool) -> Checkout:
-    root = space.path / name
-    shutil.copytree(GOOGLETEST, root)
-    options = ["-DCMAKE_BUILD_TYPE=Debug", "-Dgtest_build_samples=ON", f"-Dgtest_build_tests={with_tests}"]
-    space.run(["cmake", "-GNinja", "-S", root, "-B", root / "build", *options])
-    rules = subprocess.check_output(["ninja", "-C", root / "build", "-t", "commands"], text=True)
-    commands = [shlex.split(line) for line in rules.splitlines() if " -c " in line]
-    # A source that several targets compile alike would be a local hit the second time.
-    unique = {tuple(word for word in command if ".o" not in Path(word).suffixes): command for command in commands}
-    return Checkout(root, list(unique.values()))
+@dataclass(frozen=True)
+class Job:
+    configure: float
+    build: float
+    hits: str
 
 
-def total_ms(builds: list[list[float]], start: int = 0, end: int | None = None) -> float:
-    return 1000 * statistics.median(sum(build[start:end]) for build in builds)
+def run_job(space: Workspace, cache: str, port: int, options: argparse.Namespace) -> Job:
+    """Nothing is left from an earlier job. The checkout has the same path each time, as in a container."""
+    source = space.path / "checkout"
+    for folder in (source, space.env["SDFG_LAUNCH_DIR"], space.env["CCACHE_DIR"]):
+        shutil.rmtree(folder, ignore_errors=True)
+    shutil.copytree(debian.source(options.project), source, copy_function=shutil.copy)
+    url = f"redis://127.0.0.1:{port}"
+    env = {"SDFG_LAUNCH_REMOTE": url, "CCACHE_REMOTE_STORAGE": url}
+    tree = Tree(space, cache, options.project, source, options, env)
+    configure, build = tree.configure(), tree.build()
+    if CACHES[cache] == LAUNCHER:
+        build += space.run([LAUNCHER, "stats", "--wait"], env=env).wall
+    tree.wait_for_background()
+    return Job(configure, build, tree.take_counts())
 
 
-def per_compiles(traffic: Traffic, compiles: int) -> list[str]:
-    scale = PER / compiles
+def compare(space: Workspace, port: int, options: argparse.Namespace) -> list[list[str]]:
+    jobs: dict[str, list[Job]] = {cache: [] for cache in CACHES}
+    for _ in range(options.rounds):
+        for cache in CACHES:
+            jobs[cache].append(run_job(space, cache, port, options))
+    build = {cache: statistics.median(job.build for job in own) for cache, own in jobs.items()}
+    whole = {cache: statistics.median(job.configure + job.build for job in own) for cache, own in jobs.items()}
     return [
-        f"{traffic.round_trips * scale:,.0f}",
-        *(f"{n * scale / 1e6:,.1f}" for n in (traffic.sent, traffic.received)),
+        [cache, jobs[cache][-1].hits, *(f"{it[cache]:.2f} s, {it['ccache'] / it[cache]:.2f}×" for it in (build, whole))]
+        for cache in CACHES
     ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=9)
-    parser.add_argument("--with-tests", action="store_true", help="also googletest's own tests: a much longer run")
-    args = parser.parse_args()
+    add_options(parser)
+    parser.add_argument("--project", choices=debian.CMAKE_LIBRARIES, default="abseil")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--latency", type=int, default=20, help="milliseconds per round trip to the far server")
+    options = parser.parse_args()
     with workspace() as space, redis(space.path) as port:
-        first, second = (check_out(space, name, args.with_tests) for name in ("ci", "developer"))
-        count = len(second.commands)
-        caches = [Cache("sdfg-launch", LAUNCHER, space), Cache("ccache", CCACHE, space)]
-        counter, far = Relay(port, 0), Relay(port, LATENCY)
+        counter, far = Relay(port, 0), Relay(port, options.latency / 1000)
         traffic = []
-        for cache in caches:
-            for what, checkout in (("misses", first), ("hits", second)):
-                counter.traffic = Traffic()
-                cache.build(checkout, counter.port)
-                traffic.append([cache.name, what, *per_compiles(counter.traffic, count)])
-
-        rows = []
-        for what, at, rounds in (("loopback", port, args.rounds), (f"{1000 * LATENCY:.0f} ms away", far.port, 3)):
-            builds: dict[str, list[list[float]]] = {cache.name: [] for cache in caches}
-            for _ in range(rounds):
-                for cache in caches:
-                    builds[cache.name].append(cache.build(second, at))
-            for cache in caches:
-                own = builds[cache.name]
-                times = [total_ms(own), total_ms(own, 0, 1), total_ms(own, 1) / (count - 1)]
-                ratio = total_ms(builds["ccache"]) / times[0]
-                hits = f"{cache.remote_hits()} of {count}"
-                rows.append([what, cache.name, hits, *(f"{ms:.1f}" for ms in times), f"{ratio:.2f}×"])
-        header = ["Redis", "Cache", "Remote hits", "All (ms)", "First (ms)", "Each later one (ms)", "Against ccache"]
-        print_table("Compile steps of googletest and its samples, -g, second checkout, empty local cache", header, rows)
-        header = ["Cache", "All are", "Round trips", "Sent (MB)", "Received (MB)"]
-        print_table(f"Traffic per {PER:,} such compiles", header, traffic)
-
-        ours, local = caches[0], []
-        for _ in range(args.rounds):
-            local.append(ours.build(second, port, empty=False))
-        print(f"\nA local hit with the remote set: {total_ms(local) / count:.1f} ms")
+        for cache in CACHES:
+            for _ in ("fills the remote", "hits"):
+                counter.traffic = seen = Traffic()
+                job = run_job(space, cache, counter.port, options)
+                traffic.append(
+                    [cache, job.hits, seen.round_trips, f"{seen.sent / 1e6:.1f}", f"{seen.received / 1e6:.1f}"]
+                )
+        places = {"loopback": port, f"{options.latency} ms away": far.port}
+        rows = [[place, *row] for place, at in places.items() for row in compare(space, at, options)]
+    title = f"A CI job on {options.project}, {options.build_type}, -j{options.jobs}, with its speed against ccache's"
+    print_table(title, ["Redis", "Cache", "Hits", "Build", "Configure and build"], rows)
+    print_table("Traffic of one job", ["Cache", "Hits", "Round trips", "Sent (MB)", "Received (MB)"], traffic)
 
 
 if __name__ == "__main__":
