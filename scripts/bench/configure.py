@@ -1,13 +1,16 @@
 #!/usr/bin/env python3
-"""A fresh CMake configure: bare, through the shim on an empty cache, and through the shim again."""
+"""A fresh CMake configure, each time as another CI job: bare, and through the shim a first, second and later time."""
 
 from __future__ import annotations
 
 import argparse
 import shutil
+import uuid
+from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
+import debian
 from common import GOOGLETEST, LAUNCHER, TOOLS, Workspace, print_table, workspace
 
 CHECKS = {
@@ -31,15 +34,24 @@ def write_checks(folder: Path) -> Path:
     return folder
 
 
-def measure(space: Workspace, source: Path, generator: str, path: str, rounds: int) -> list[str]:
+PROJECTS: dict[str, Callable[[Workspace], list[str]]] = {
+    "googletest": lambda _: [str(GOOGLETEST)],
+    "leveldb": lambda _: [str(debian.source("leveldb")), *debian.CMAKE_LIBRARIES["leveldb"]],
+    "30 checks": lambda space: [str(write_checks(space.path / "checks"))],
+}
+
+
+def measure(space: Workspace, project: list[str], generator: str, path: str, rounds: int) -> list[str]:
     def configure(*cmake: str) -> float:
         shutil.rmtree(space.path / "build", ignore_errors=True)
-        return space.run([*cmake, "-S", source, "-B", "build", "-G", generator], env={"PATH": path}).wall
+        job = dict.fromkeys(["HOSTNAME", "BUILD_NUMBER", "GIT_COMMIT"], uuid.uuid4().hex)
+        return space.run([*cmake, *project, "-B", "build", "-G", generator], env={"PATH": path, **job}).wall
 
-    first = configure(LAUNCHER, "cmake")
+    # A probe that fails is run twice before it is served.
+    first, second = configure(LAUNCHER, "cmake"), configure(LAUNCHER, "cmake")
     pairs = [(configure("cmake"), configure(LAUNCHER, "cmake")) for _ in range(rounds)]
     bare, again = (median(times) for times in zip(*pairs, strict=True))
-    return [f"{bare:.2f}", f"{first:.2f}", f"{again:.2f}", f"{bare / again:.1f}×"]
+    return [f"{bare:.2f}", f"{first:.2f}", f"{second:.2f}", f"{again:.2f}", f"{bare / again:.1f}×"]
 
 
 def main() -> None:
@@ -47,16 +59,17 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--cmake", nargs="+", choices=["system", "cmake4"], default=["system", "cmake4"])
     parser.add_argument("--generator", nargs="+", default=["Unix Makefiles", "Ninja"])
+    parser.add_argument("--only", nargs="+", choices=PROJECTS, default=list(PROJECTS))
     args = parser.parse_args()
     rows = []
-    for project in ["googletest", "30 checks"]:
+    for project in args.only:
         for cmake in args.cmake:
             for generator in args.generator:
                 with workspace() as space:
-                    source = GOOGLETEST if project == "googletest" else write_checks(space.path / "checks")
+                    options = PROJECTS[project](space)
                     path = space.env["PATH"] if cmake == "system" else f"{TOOLS / cmake}/bin:{space.env['PATH']}"
-                    rows.append([project, cmake, generator, *measure(space, source, generator, path, args.rounds)])
-    header = ["Project", "CMake", "Generator", "Bare s", "First s", "Again s", "Speed-up"]
+                    rows.append([project, cmake, generator, *measure(space, options, generator, path, args.rounds)])
+    header = ["Project", "CMake", "Generator", "Bare s", "First s", "Second s", "Later s", "Speed-up"]
     print_table("A fresh configure", header, rows)
 
 

@@ -29,7 +29,7 @@ pub enum Verdict {
     Launcher,
     BuildTool,
     Followed,
-    /// It is let go, and is known to compile nothing that could be cached.
+    /// It is let go, and compiles nothing that `run` should report or count.
     Idle,
     /// It is let go, and whatever it compiles is missed.
     Unknown,
@@ -126,7 +126,7 @@ impl Catcher {
     fn catch_driver(&self, exec: &Exec) -> io::Result<Verdict> {
         let args = &exec.args[1..];
         let only_asks = may_compile(args).is_err_and(|why| matches!(why.reason, Reason::Query | Reason::Preprocess));
-        if only_asks && !may_need_repair(args) {
+        if (only_asks || args.iter().any(|arg| names::is_feature_test(arg))) && !may_need_repair(args) {
             return Ok(Verdict::Idle);
         }
         exec.exec_instead(as_bytes(&self.launcher), &[CAUGHT, &path_of(exec), &exec.args[0]])?;

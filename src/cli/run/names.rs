@@ -1,5 +1,6 @@
 //! The programs that `run` knows by name.
 
+use crate::bytes::split_path;
 use bstr::ByteSlice;
 
 const C_COMPILERS: &[&str] =
@@ -49,6 +50,13 @@ pub fn is_followed(name: &[u8]) -> bool {
     is_build_tool(name)
         || is_among(STARTERS, without_version(name))
         || STARTER_PREFIXES.iter().any(|prefix| name.starts_with_str(prefix))
+}
+
+/// Whether an argument names the source of one of autoconf's, Meson's or CMake's tests. These are too small for a
+/// hit to gain much, and many fail, are linked, or lie in a folder with a random name.
+pub fn is_feature_test(arg: &[u8]) -> bool {
+    split_path(arg).1.starts_with(b"conftest.")
+        || ["/meson-private/", "/CMakeFiles/CMakeScratch/"].iter().any(|folder| arg.contains_str(folder))
 }
 
 fn is_among(names: &[&str], name: &[u8]) -> bool {

@@ -71,10 +71,10 @@ impl<'a> Answerer<'a> {
         if let Some(answer) = self.serve(probe, &files, entry)? {
             return Ok(Some(answer));
         }
-        let started = Instant::now();
+        let (started, cpu_before) = (Instant::now(), children_cpu());
         let trace = trace::run(&probe.launch, stamps)?;
-        // Tracing makes a probe about half as slow again.
-        let wall_ms = started.elapsed().as_millis() as u64 * 2 / 3;
+        // Tracing makes a probe about half as slow again, and time spent waiting for a core is no saving.
+        let wall_ms = (started.elapsed() * 2 / 3).min(children_cpu() - cpu_before).as_millis() as u64;
         let stored = Recording::new(probe, &files, &trace, stamps).and_then(|mut recording| {
             recording.wall_ms = wall_ms;
             let mut recordings: Vec<Recording> = store.read(entry).filter(|_| !config.recache).unwrap_or_default();
@@ -139,4 +139,17 @@ impl<'a> Answerer<'a> {
         self.refusals_in_a_row += 1;
         self.tally.refusal.get_or_insert_with(|| reason.to_string());
     }
+}
+
+fn children_cpu() -> Duration {
+    // SAFETY: rusage is plain data, for which zeroes are valid, and the pointer is to a live local.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
+        usage
+    };
+    [usage.ru_utime, usage.ru_stime]
+        .map(|time| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000))
+        .iter()
+        .sum()
 }

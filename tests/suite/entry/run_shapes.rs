@@ -128,7 +128,7 @@ fn meson() {
     let (_, _) = (need!("meson"), need!("ninja"));
     let sandbox = with_sources();
     sandbox.write("meson.build", "project('p', 'c')\nstatic_library('a', 'a.c')\n");
-    sandbox.run("env CC=cc meson setup tree");
+    sandbox.run("sdfg-launch run -- env CC=cc meson setup tree");
     expect_hits(&sandbox, "sh -c 'ninja -C tree clean && meson compile -C tree'", &["a.c"]);
 }
 
@@ -171,11 +171,11 @@ fn with_ccache_in_the_way_a_compile_is_cached_once() {
 }
 
 #[test]
-fn links_archives_and_fortran_reach_the_launcher_and_queries_do_not() {
+fn links_archives_and_fortran_reach_the_launcher_and_a_configure_scripts_calls_do_not() {
     need!("gfortran");
     let sandbox = with_sources();
     sandbox.write("f.f90", "subroutine f\nend\n");
-    sandbox.run("sdfg-launch run -- sh -ec 'cc --version; cc -print-search-dirs; cc -E a.c'");
+    sandbox.run("sdfg-launch run -- sh -ec 'cc --version; cc -print-search-dirs; cc -E a.c; cp a.c conftest.c; cc -c conftest.c'");
     assert!(sandbox.events().is_empty());
     sandbox.run("sdfg-launch run -- sh -ec 'gfortran -c f.f90; ar rc libf.a f.o; cc -shared f.o -o libf.so'");
     assert_eq!(sandbox.events().len(), 3);
