@@ -10,7 +10,7 @@ if(CMAKE_VERSION VERSION_LESS 3.19 OR COMMAND _sdfg_launch_finish)
   return()
 endif()
 cmake_policy(PUSH)
-cmake_policy(VERSION 3.19)
+cmake_policy(VERSION 3.19...4.2)
 
 # A rule is looked up in the target, then in its folder and those above, then globally.
 function(_sdfg_launch_visit folder inherited_rule)
