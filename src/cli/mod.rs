@@ -17,6 +17,8 @@ mod pch;
 mod report;
 mod run;
 mod shims;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod static_glibc;
 mod stats;
 mod verify;
 mod why;
@@ -30,6 +32,8 @@ use bstr::BString;
 
 /// Returns the exit code. A compile never builds clap's command tree.
 pub fn main() -> u8 {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    static_glibc::use_built_in_name_services();
     logging::start();
     let mut args: Vec<BString> = std::env::args_os().map(|arg| as_bytes(&arg).into()).collect();
     let is_ccache = args.first().is_some_and(|name| split_path(name).1 == b"ccache");
