@@ -52,10 +52,15 @@ impl Period {
 
 impl Args {
     pub fn run(self, out: &mut dyn Write) -> Result<u8> {
-        let (_, store) = super::open_here()?;
+        let (config, store) = super::open_here()?;
         let journal = Journal(&store.folder);
-        let mut printer =
-            Printer { out, paint: Paint::for_stream(&std::io::stdout()), base: Base::here(), all: self.all };
+        let mut printer = Printer {
+            out,
+            paint: Paint::for_stream(&std::io::stdout()),
+            base: Base::here(),
+            config: &config,
+            all: self.all,
+        };
         if let Some(source) = &self.source {
             let histories = histories(&journal, source);
             ensure!(!histories.is_empty(), without_history(&journal, source));

@@ -57,7 +57,7 @@ impl Config {
         Self::from_assignments(&all)
     }
 
-    /// `load`, for one who has the settings outside projects already.
+    /// Adds the project file above `folder`, if there is one, to the settings that hold outside projects.
     pub fn within(self, folder: &Path) -> Result<Self> {
         if file::project_file(folder).is_some() { Self::load(folder) } else { Ok(self) }
     }

@@ -17,7 +17,7 @@ pub struct Group<'a> {
 }
 
 impl<'a> Group<'a> {
-    /// Each once, the slowest first.
+    /// Lists each source once, the slowest first.
     pub fn sources(&self) -> Vec<&'a str> {
         let mut seen = foldhash::HashSet::default();
         let sources = self.events.iter().map(|event| &*event.source);
@@ -37,7 +37,7 @@ impl<'a> Group<'a> {
 pub fn by_cause<'a>(build: &'a Build, base: &Base) -> Vec<Group<'a>> {
     let mut groups = group(build.compiles(), |event| match &event.outcome {
         Outcome::Hit(_) => None,
-        // Their details differ from one compile to the next, and the cure does not.
+        // These causes have other details for each compile but one fix, so each kind is one group.
         Outcome::Miss(Cause::Evicted { .. } | Cause::Folder(_) | Cause::FixedFolder(_)) => Some(kind(&event.outcome)),
         outcome => Some(describe(outcome, base)),
     });

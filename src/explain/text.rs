@@ -74,7 +74,7 @@ pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
     }
 }
 
-/// The folder that paths are shown from. Those outside it stay whole, as do all with the default.
+/// The folder that paths are shown relative to. Paths outside it stay absolute, and the default has no folder.
 #[derive(Default)]
 pub struct Base(pub Option<PathBuf>);
 

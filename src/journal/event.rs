@@ -111,6 +111,9 @@ pub enum Cause {
 }
 
 impl Cause {
+    /// How the text of `Folder` ends.
+    pub const RELOCATE_ADVICE: &str = "; relocate=auto can hide it";
+
     /// The files and folders that it names.
     pub fn paths_mut(&mut self) -> Vec<&mut String> {
         match self {
@@ -147,7 +150,7 @@ impl fmt::Display for Cause {
             }
             Self::Compiler => write!(f, "the compiler changed"),
             Self::Folder(other) => {
-                write!(f, "the outputs show the folder, which was {other}; relocate=auto can hide it")
+                write!(f, "the outputs show the folder, which was {other}{}", Self::RELOCATE_ADVICE)
             }
             Self::FixedFolder(other) => write!(f, "the result is tied to its folder, which was {other}"),
             Self::OutputPath => write!(f, "the outputs show their own path or folder, which changed"),
@@ -219,7 +222,7 @@ fn driver() -> u32 {
     }
 }
 
-/// 48 bits, which every reader of JSON can hold.
+/// The digest is cut to 48 bits, which every reader of JSON can hold in a number.
 fn this_call(folder: &Path) -> u64 {
     let words = std::env::args_os().chain([folder.into()]);
     let digest = Hasher::new("call").add_all(words.map(OsString::into_encoded_bytes)).finish();

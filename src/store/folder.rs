@@ -59,7 +59,7 @@ impl Folder {
         &self.dir
     }
 
-    /// For what only this host may open.
+    /// The folder for files that only this host may open.
     pub fn local(&self) -> &Path {
         &self.local
     }
@@ -96,7 +96,7 @@ impl Folder {
     pub fn open_local(&self, name: &str, options: &mut OpenOptions) -> io::Result<File> {
         let path = self.local.join(name);
         let file = self.with_parent(&path, || options.create(true).mode(0o600).open(&path))?;
-        // Only its owner can do this, and has then done it.
+        // This fails for another user's file, whose owner has set the mode already.
         let _ = self.set_file_mode(&file);
         Ok(file)
     }

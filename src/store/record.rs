@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use std::fs::File;
 use std::io::{self, Read, Write};
 
-/// Compressed or not.
+/// The limit holds both before and after compression.
 pub const MAX_RECORD_BYTES: u64 = 64 << 20;
 
 impl Store {

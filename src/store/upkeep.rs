@@ -131,7 +131,7 @@ impl Store {
         Ok(())
     }
 
-    /// The next process that reaches the index enters these for us.
+    /// Lists our writes in a backlog, which the next process that opens the index adds to it.
     fn leave_for_later(&self) {
         let names: String =
             std::mem::take(&mut *self.unindexed()).iter().map(|entry| entry.file_name() + "\n").collect();
@@ -166,7 +166,7 @@ impl Store {
         Ok(Upkeep::Done)
     }
 
-    /// Whether it got through the shard in time.
+    /// Returns whether the whole shard was scanned in time.
     fn scan_shard(&self, index: &mut Index, shard: u8, out_of_time: &impl Fn() -> bool) -> Result<bool> {
         let mut indexed: foldhash::HashMap<_, _> =
             index.shard(shard)?.into_iter().map(|(entry, size, _)| (entry, size)).collect();

@@ -1,4 +1,4 @@
-//! Checks for what goes wrong silently, each with its cure.
+//! Checks for what goes wrong silently, each with its fix.
 
 mod cache;
 mod ccache;
@@ -16,7 +16,7 @@ use std::path::Path;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Level {
     Fine,
-    /// May be as the user wants it.
+    /// This may be what the user wants.
     Note,
     Problem,
 }

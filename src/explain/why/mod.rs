@@ -21,7 +21,7 @@ pub struct History {
     miss: Option<Event>,
 }
 
-/// That of the file at `path`, or else those of all sources whose paths end with it.
+/// The history of the file at `path`, or else the histories of all sources whose paths end with it.
 pub fn histories(journal: &Journal, path: &Path) -> Vec<History> {
     let absolute = tidy(&std::path::absolute(path).unwrap_or_default());
     let (real, ending) = (path.canonicalize().ok(), tidy(path));

@@ -1,17 +1,20 @@
 //! The answers as text.
 
 use super::History;
+use crate::config::{Config, PchMode, Relocate};
 use crate::explain::Build;
 use crate::explain::causes::{self, Group, describe, label};
 use crate::explain::text::{Base, DOUBTFUL, FAINT, GOOD, Paint, STRONG, ago, count, duration, printable};
-use crate::journal::{Event, Outcome, PchUse};
+use crate::journal::{Cause, Event, Outcome, PchUse};
 use std::io::{Result, Write};
 
 pub struct Printer<'a> {
     pub out: &'a mut dyn Write,
     pub paint: Paint,
     pub base: Base,
-    /// Every cause and source, and not only the costliest.
+    /// Today's settings, which may have followed the advice since the build.
+    pub config: &'a Config,
+    /// Whether to print every cause and source, and not only the costliest.
     pub all: bool,
 }
 
@@ -24,7 +27,7 @@ impl Printer<'_> {
         let limit = self.limit(12);
         for group in groups.iter().take(limit) {
             let cost = self.paint.apply(DOUBTFUL, &group.cost());
-            writeln!(self.out, "\n{cost}: {}", printable(&group.text))?;
+            writeln!(self.out, "\n{cost}: {}", self.cause(&group.text))?;
             self.sources(group)?;
         }
         if let Some(rest) = groups.get(limit..).filter(|rest| !rest.is_empty()) {
@@ -37,7 +40,7 @@ impl Printer<'_> {
         let unused = causes::without_pch(build);
         let unused = unused.iter().map(|group| format!("not used by {}: {}", group.events.len(), group.text));
         self.section("Precompiled headers", used.into_iter().chain(unused).collect())?;
-        if let Some(compiles) = causes::would_gain_from_broad_pch(build) {
+        if let Some(compiles) = causes::would_gain_from_broad_pch(build).filter(|_| self.config.pch != PchMode::Broad) {
             let advice = "pch=broad makes such builds faster; docs/pch.md says what it can change";
             writeln!(self.out, "    {compiles} compiles parsed their headers without a PCH. {advice}.")?;
         }
@@ -70,7 +73,7 @@ impl Printer<'_> {
             _ => (DOUBTFUL, format!(", took {}", duration(event.wall_ms))),
         };
         let (label, when) = (self.paint.apply(style, label(&event.outcome)), ago(event.end_ms()));
-        writeln!(self.out, "  {label} ({when}{time}): {}", printable(&describe(&event.outcome, &self.base)))?;
+        writeln!(self.out, "  {label} ({when}{time}): {}", self.cause(&describe(&event.outcome, &self.base)))?;
         match &event.pch {
             Some(PchUse::Used(name)) => {
                 writeln!(self.out, "    PCH used: {}, which saved {}", printable(name), duration(event.saved_ms))
@@ -96,6 +99,11 @@ impl Printer<'_> {
         let limit = self.limit(5);
         lines.iter().take(limit).try_for_each(|line| writeln!(self.out, "    {}", printable(line)))?;
         if lines.len() > limit { writeln!(self.out, "    and {} more", lines.len() - limit) } else { Ok(()) }
+    }
+
+    fn cause(&self, text: &str) -> String {
+        let is_advice_taken = self.config.relocate != Relocate::Off;
+        printable(text.strip_suffix(Cause::RELOCATE_ADVICE).filter(|_| is_advice_taken).unwrap_or(text))
     }
 
     fn limit(&self, usual: usize) -> usize {

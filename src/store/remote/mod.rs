@@ -35,12 +35,12 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use watch::{Meter, Watched};
 
-/// As stored, so compressed. An entry is held in memory on its way.
+/// The limit is on the compressed entry, which is held in memory during a transfer.
 const MAX_ENTRY_BYTES: u64 = 256 << 20;
 
 /// A place that keeps bytes under names. It may block for ever. Its errors never hold credentials.
 trait Backend: Send {
-    /// Reads through `meter`.
+    /// It must read the answer through `meter`, which enforces the limits.
     fn get(&mut self, name: &str, meter: &Meter) -> Result<Option<Vec<u8>>>;
     fn put(&mut self, name: &str, bytes: &[u8]) -> Result<()>;
 }
@@ -147,7 +147,7 @@ impl Remote {
     }
 }
 
-/// With the version of the format, so that releases can share a remote.
+/// The name holds the format's version, so that different releases can share a remote.
 fn name(entry: Entry) -> String {
     format!("{}.v1", entry.file_name())
 }

@@ -30,7 +30,7 @@ pub(super) struct Pauses {
 impl Pauses {
     /// A corrected URL or token is tried at once.
     pub fn new(folder: &Folder, url: &str, token: Option<&str>) -> Self {
-        // Too short to confirm a guessed password.
+        // The digest is kept too short to confirm a guessed password.
         let stem = format!("pauses/{:.4}", Hasher::new("remote").add(url).add_all(token).finish());
         Self { folder: folder.clone(), stem }
     }

@@ -13,7 +13,7 @@ use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use url::Url;
 
-/// For replies that carry no entry.
+/// The limit for a reply that carries no entry.
 const MAX_STATUS_BYTES: u64 = 64 << 10;
 
 trait Socket: Read + Write + Send {}
@@ -26,9 +26,9 @@ enum Place {
 
 pub struct Redis {
     place: Place,
-    /// What a new connection starts with.
+    /// The commands that log in and select the database on a new connection.
     greeting: Vec<Cmd>,
-    /// Only one that owes no reply.
+    /// A connection is kept only if no reply is outstanding on it.
     idle: Option<Connection>,
 }
 
@@ -36,7 +36,7 @@ struct Connection {
     /// The parser asks for a few kilobytes at a time.
     socket: BufReader<Box<dyn Socket>>,
     parser: Parser,
-    /// Queued to go out with the first command.
+    /// These commands go out together with the first request.
     greeting: Vec<Cmd>,
 }
 

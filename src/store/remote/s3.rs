@@ -11,7 +11,7 @@ use rusty_s3::{Bucket, S3Action, UrlStyle};
 use std::time::Duration;
 use url::Url;
 
-/// As much as AWS lets clocks differ.
+/// This is also how far AWS lets a client's clock differ from its own.
 const SIGNATURE_LIFE: Duration = Duration::from_secs(15 * 60);
 
 pub struct S3 {

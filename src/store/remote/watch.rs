@@ -12,14 +12,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-/// Each of these that arrives earns a request one more second, up to `MAX_EXTENSION`.
+/// A request gets one more second for each MiB that arrives, up to `MAX_EXTENSION`.
 const BYTES_PER_SECOND: f64 = (1 << 20) as f64;
 const MAX_EXTENSION: Duration = Duration::from_secs(30);
 const MAX_TRIES: u32 = 4;
 /// The wait before the second try, which doubles for each later one.
 const FIRST_BACKOFF: Duration = Duration::from_millis(50);
 
-/// Empty once a request has been left behind with the backend.
+/// It holds no backend after a request has timed out, because that request's thread still has it.
 pub struct Watched(Option<Box<dyn Backend>>);
 
 /// Counts what a request has received, and ends it past its limit.

@@ -108,6 +108,7 @@ fn another_checkout_is_told_that_relocate_would_help_and_it_does() {
     build_in(&mut sandbox, "one");
     assert_has(&build_in(&mut sandbox, "two"), &["miss", "/work/one", "relocate=auto"]);
     sandbox.set("SDFG_LAUNCH_RELOCATE", "auto");
+    assert!(!sandbox.run("sdfg-launch why").contains("relocate"));
     build_in(&mut sandbox, "one");
     assert_has(&build_in(&mut sandbox, "two"), &["hit", "from another checkout"]);
 }
@@ -288,4 +289,17 @@ fn a_source_in_another_language_is_found_and_a_configure_is_a_build() {
     assert_has(&sandbox.run("sdfg-launch why a.adb"), &["a.adb\n", "uncached"]);
     record(&sandbox, [event(1 << 40, 700, "/p/build", Outcome::Cmake("configured".into()))]);
     assert_has(&sandbox.run("sdfg-launch why"), &["0 misses, 0 ms", "/p/build: configured"]);
+}
+
+#[test]
+fn a_slow_cold_build_is_told_of_broad_pchs_until_they_are_on() {
+    let mut sandbox = Sandbox::new();
+    sandbox.write("a.cpp", "#include <new>\n");
+    sandbox.run("sdfg-launch g++ -c a.cpp");
+    assert!(!sandbox.run("sdfg-launch why").contains("pch=broad"));
+    let first = sandbox.last_step().0;
+    record(&sandbox, (1..9).map(|call| sdfg_launch::journal::Event { call, wall_ms: 1000, ..first.clone() }));
+    assert_has(&sandbox.run("sdfg-launch why"), &["9 compiles parsed their headers without a PCH. pch=broad"]);
+    sandbox.set("SDFG_LAUNCH_PCH", "broad");
+    assert!(!sandbox.run("sdfg-launch why").contains("pch=broad"));
 }
