@@ -27,6 +27,13 @@ impl Cache {
         Ok(Self { store, stamps: Stamps::new(table) })
     }
 
+    /// Whether the path is one of the cache's own.
+    pub fn holds(&self, path: &[u8]) -> bool {
+        [self.store.folder.dir(), self.store.folder.local()]
+            .iter()
+            .any(|folder| crate::bytes::as_path(path).starts_with(folder))
+    }
+
     pub fn journal(&self) -> Journal<'_> {
         Journal(&self.store.folder)
     }
@@ -40,7 +47,7 @@ impl Cache {
 
     /// Starts `job` in the background, unless as many of its kind run as may. Returns whether it started.
     pub fn detach<J: Job>(&self, job: &J) -> bool {
-        let take = |slot| self.store.folder.lock(&format!("job-{}-{slot}", J::NAME), Duration::ZERO);
+        let take = |slot| self.store.folder.job_slot(J::NAME, slot, Duration::ZERO);
         (0..J::max_running()).find_map(take).is_some_and(|slot| detach(job, slot.0))
     }
 }

@@ -69,6 +69,24 @@ pub fn escape(name: &[u8]) -> BString {
     escaped.into()
 }
 
+/// Whether Make would take this for a prerequisite and nothing more. A stored name is data from outside,
+/// and Make has no way to escape the characters that start a rule or a recipe.
+pub fn is_only_a_name(name: &[u8]) -> bool {
+    let is_special =
+        |byte: &u8| matches!(byte, b'\n' | b'\r' | 0 | b';' | b':' | b'|' | b'=' | b'%' | b'\\' | b'(' | b'&');
+    // The compiler writes the name of a real file as it is, too.
+    !name.is_empty() && !name.iter().any(is_special)
+        || name.find_byteset("\n\r").is_none() && crate::bytes::as_path(name).is_file()
+}
+
+/// Writes through links as compilers do. The file is cut afterwards, because ext4 flushes one that was
+/// truncated to nothing.
+pub fn write_in_place(path: &std::path::Path, text: &[u8]) -> std::io::Result<()> {
+    let mut file = std::fs::File::options().write(true).create(true).truncate(false).open(path)?;
+    std::io::Write::write_all(&mut file, text)?;
+    if file.metadata()?.len() > text.len() as u64 { file.set_len(text.len() as u64) } else { Ok(()) }
+}
+
 /// As compilers write paths into depfiles.
 pub fn without_leading_dots(mut path: &[u8]) -> &[u8] {
     while let Some(rest) = path.strip_prefix(b"./") {
@@ -84,9 +102,9 @@ pub enum Layout {
     Clang,
 }
 
-/// One rule. `targets` are escaped already, as those of `-MT` are. `phony` is `-MP`: an empty
-/// rule for each prerequisite but the first, which is the source.
-pub fn render(targets: &[BString], prerequisites: &[BString], phony: bool, layout: Layout) -> Vec<u8> {
+/// One rule. `targets` are escaped already, as those of `-MT` are. With `-MP`, each prerequisite
+/// but the one at `phony_but`, which is the source, also gets an empty rule.
+pub fn render(targets: &[BString], prerequisites: &[BString], phony_but: Option<usize>, layout: Layout) -> Vec<u8> {
     let (width, line_break, indent) = match layout {
         Layout::Gcc => (73, " \\\n ", 1),
         Layout::Clang => (72, " \\\n  ", 3),
@@ -107,7 +125,7 @@ pub fn render(targets: &[BString], prerequisites: &[BString], phony: bool, layou
         column += name.len();
     }
     text.push(b'\n');
-    for name in prerequisites.iter().skip(1).filter(|_| phony) {
+    for (_, name) in prerequisites.iter().enumerate().filter(|(n, _)| phony_but.is_some_and(|source| *n != source)) {
         if layout == Layout::Clang {
             text.push(b'\n');
         }
@@ -135,7 +153,7 @@ mod tests {
         fn what_is_written_reads_back(names in prop::collection::vec(r"[a-c #$:\\é]{0,40}[a-c]", 1..6), phony: bool) {
             let names: Vec<BString> = names.into_iter().map(Into::into).collect();
             for layout in [Layout::Gcc, Layout::Clang] {
-                prop_assert_eq!(&parse(&render(&["t.o".into()], &names, phony, layout)).unwrap(), &names);
+                prop_assert_eq!(&parse(&render(&["t.o".into()], &names, phony.then_some(0), layout)).unwrap(), &names);
             }
         }
     }

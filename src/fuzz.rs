@@ -1,7 +1,7 @@
 //! What must hold of each parser for any input. `scripts/fuzz` searches for an input that breaks it.
 //! The tests replay `testdata/fuzz/<target>/`, which holds samples and what was found, and splices of those.
 
-use crate::{cmake, compiler, config, depfile, explain, headers, launch, pch, store};
+use crate::{action, cmake, compiler, config, depfile, explain, headers, pch, store};
 
 type Check = fn(&[u8]);
 
@@ -13,7 +13,7 @@ const TARGETS: &[(&str, Check)] = &[
     ("directives", headers::fuzz::scanner_misses_no_include),
     ("journal", explain::fuzz::journal),
     ("makefile", cmake::fuzz::makefile),
-    ("manifest", launch::fuzz::manifest),
+    ("manifest", action::fuzz::manifest),
     ("nvrtc-source", headers::fuzz::source),
     ("preprocessed", pch::fuzz::preprocessed),
     ("response-file", compiler::fuzz::response_file),
@@ -28,7 +28,7 @@ fn depfile_reads_back(input: &[u8]) {
         return;
     }
     for layout in [depfile::Layout::Gcc, depfile::Layout::Clang] {
-        assert_eq!(depfile::parse(&depfile::render(&["a.o".into()], &names, true, layout)).unwrap(), names);
+        assert_eq!(depfile::parse(&depfile::render(&["a.o".into()], &names, Some(0), layout)).unwrap(), names);
     }
 }
 

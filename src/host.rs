@@ -2,6 +2,8 @@
 
 use bstr::BString;
 use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::sync::LazyLock;
 
 /// What `/proc/cpuinfo` says of the first processor, less its speed, which varies.
 pub fn processor() -> Vec<BString> {
@@ -12,9 +14,12 @@ pub fn processor() -> Vec<BString> {
 }
 
 /// Differs from one machine to the next and, where the system says, from one boot to the next.
-pub fn boot() -> Vec<u8> {
-    std::fs::read("/proc/sys/kernel/random/boot_id")
-        .unwrap_or_else(|_| rustix::system::uname().nodename().to_bytes().into())
+pub fn boot() -> &'static [u8] {
+    static BOOT: LazyLock<Vec<u8>> = LazyLock::new(|| {
+        std::fs::read("/proc/sys/kernel/random/boot_id")
+            .unwrap_or_else(|_| rustix::system::uname().nodename().to_bytes().into())
+    });
+    &BOOT
 }
 
 pub fn cores() -> usize {
@@ -34,4 +39,28 @@ pub fn free_memory() -> Option<u64> {
         Some(limit.saturating_sub(usage.lines().find_map(|line| line.strip_prefix("anon "))?.parse().ok()?))
     };
     Some((available.trim().parse::<u64>().ok()? << 10).min(in_group().unwrap_or(u64::MAX)))
+}
+
+/// Whether `path`, or the nearest folder above it that exists, is on a network file system.
+pub fn is_on_network(path: &Path) -> bool {
+    path.ancestors().find_map(|folder| rustix::fs::statfs(folder).ok()).is_some_and(|status| is_network(&status))
+}
+
+/// Whether another machine may change the files. A FUSE file system does not say, so it counts as one.
+#[cfg(target_os = "linux")]
+pub fn is_network(status: &rustix::fs::StatFs) -> bool {
+    #[rustfmt::skip]
+    const NETWORK: [u32; 19] = [
+        // NFS, three kinds of SMB, two kinds of AFS, Coda, 9P and FUSE.
+        0x6969, 0x517b, 0xff53_4d42, 0xfe53_4d42, 0x5346_414f, 0x6b41_4653, 0x7375_7245, 0x0102_1997, 0x6573_5546,
+        // Lustre, GPFS, BeeGFS, Ceph, PanFS, GFS2, OCFS2, OrangeFS, WekaFS and VirtualBox's shared folders.
+        0x0bd0_0bd0, 0x4750_4653, 0x1983_0326, 0x00c3_6400, 0xaad7_aaea, 0x0116_1970, 0x7461_636f, 0x2003_0528,
+        0x1803_1977, 0x786f_4256,
+    ];
+    NETWORK.contains(&(status.f_type as u32))
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn is_network(status: &rustix::fs::StatFs) -> bool {
+    status.f_flags & libc::MNT_LOCAL as u32 == 0
 }

@@ -2,6 +2,7 @@
 //!
 //! The library exists for the binary and its tests; it is not a stable interface.
 
+mod action;
 mod bytes;
 mod cache;
 pub mod cli;
@@ -22,7 +23,6 @@ mod pch;
 mod process;
 pub mod reason;
 pub mod store;
-#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod trace;
 mod verify;
 

@@ -44,6 +44,9 @@ reasons! {
     OuterCache => "was started by another compiler cache",
     BadSetting => "ran with a bad setting",
     CacheUnusable => "could not use the cache folder",
+    Untraceable => "has to be traced, and cannot be",
+    Limit => "ran under a ulimit that is too tight for the launcher",
+    Panic => "met a bug in the launcher",
 }
 
 impl Reason {

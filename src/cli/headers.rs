@@ -97,7 +97,7 @@ impl Args {
         };
         let Some(output) = &self.output else { return Ok(out.write_all(&text).map(|()| 0)?) };
         if let Some(path) = &self.depfile {
-            let rule = depfile::render(&[depfile::escape(as_bytes(output))], &bundle.inputs, true, Layout::Gcc);
+            let rule = depfile::render(&[depfile::escape(as_bytes(output))], &bundle.inputs, Some(0), Layout::Gcc);
             write(path, &rule, &bundle)?;
         }
         write(output, &text, &bundle).map(|()| 0)

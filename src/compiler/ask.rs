@@ -1,22 +1,35 @@
 //! Putting a question to a compiler, and reading the commands in its answer.
 
-use super::variables::INCLUDE_VARIABLES;
+use super::variables::{INCLUDE_VARIABLES, refused_variables};
 use crate::bytes::{as_bytes, split_shell_line};
 use crate::process::{Command, Finished, Stderr};
 use crate::reason::{Declined, Reason};
+use crate::trace::Tracer;
 use bstr::{BString, ByteSlice};
 
-/// Runs a probe in English, and without the user's include folders.
-pub(super) fn ask(mut command: Command) -> Result<Finished, Declined> {
+/// The start of the name of a probe's own folder.
+const SCRATCH: &str = "sdfg-launch-probe-";
+
+/// Runs a probe in English, without the user's include folders, and without the variables that make a compiler
+/// write files.
+pub(super) fn ask(command: Command) -> Result<Finished, Declined> {
+    ask_under(command, None)
+}
+
+fn ask_under(mut command: Command, tracer: Option<&Tracer>) -> Result<Finished, Declined> {
     command = INCLUDE_VARIABLES.iter().fold(command.env("LC_ALL", "C"), |command, name| command.env(name, ""));
-    command
-        .capture(Stderr::NoTerminal)
-        .map_err(|error| Reason::Compiler.with(format_args!("{}: {error}", command.program)))
+    command.removed.extend(refused_variables());
+    let finished = tracer
+        .map_or_else(|| command.capture(Stderr::NoTerminal), |tracer| tracer.capture(&command, Stderr::NoTerminal));
+    finished.map_err(|error| Reason::Compiler.with(format_args!("{}: {error}", command.program)))
 }
 
 /// As `ask`, for a probe that must succeed.
 pub(super) fn answer(command: Command) -> Result<Finished, Declined> {
-    let finished = ask(command)?;
+    succeeded(ask(command)?)
+}
+
+fn succeeded(finished: Finished) -> Result<Finished, Declined> {
     if finished.status.success() {
         return Ok(finished);
     }
@@ -24,12 +37,16 @@ pub(super) fn answer(command: Command) -> Result<Finished, Declined> {
     Err(Reason::Flag.with(complaint.unwrap_or(b"the compiler refuses its flags").as_bstr()))
 }
 
+pub(super) fn is_temporary(path: &[u8]) -> bool {
+    path.contains_str(SCRATCH)
+}
+
 /// What `-###` prints for `compiler`, and the words of its commands that are the same every time.
-pub(super) fn plan_of(compiler: &Command) -> Result<(Vec<u8>, Vec<BString>), Declined> {
+pub(super) fn plan_of(compiler: &Command, tracer: Option<&Tracer>) -> Result<(Vec<u8>, Vec<BString>), Declined> {
     // clang really makes the temporary files that it names.
-    let scratch = tempfile::tempdir()?;
+    let scratch = tempfile::TempDir::with_prefix(SCRATCH)?;
     let command = compiler.clone().args(["-###", "-c", "/dev/null", "-o", "probe.o"]);
-    let plan = answer(command.env("TMPDIR", as_bytes(scratch.path())))?.stderr;
+    let plan = succeeded(ask_under(command.env("TMPDIR", as_bytes(scratch.path())), tracer)?)?.stderr;
     let varies = |word: &BString| {
         word.contains_str(as_bytes(scratch.path()))
             || word.ends_with(b".s")

@@ -4,15 +4,17 @@
 //! loads the time zone only to expand one of them. So `TZ` names a copy of the zone's file, and the
 //! copy's access time shows whether it was read.
 
+use super::Invocation;
+use super::ask::ask;
 use crate::bytes::{as_path, join, variable};
 use crate::inputs::text::occurrences;
-use crate::process::{Command, Finished, anonymous_file};
+use crate::process::{Command, Finished, Stderr, anonymous_file, path_for_others};
 use bstr::ByteSlice;
 use std::fs::{File, FileTimes};
 use std::io::{self, Write};
 use std::time::UNIX_EPOCH;
 
-const EPOCH: &str = "SOURCE_DATE_EPOCH";
+pub const EPOCH: &str = "SOURCE_DATE_EPOCH";
 
 /// The best test that a toolchain allows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -43,7 +45,7 @@ impl ClockWatch {
                 let mut copy = anonymous_file()?;
                 copy.write_all(&zone.unwrap_or_else(|| b"no zone".into()))?;
                 copy.set_times(FileTimes::new().set_accessed(UNIX_EPOCH))?;
-                let path = format!(":/proc/{}/fd/{}", std::process::id(), std::os::fd::AsRawFd::as_raw_fd(&copy));
+                let path = format!(":{}", path_for_others(&copy)?);
                 command.env.push(("TZ".into(), path.into()));
                 watch.zone_copy = Some(copy);
             }
@@ -75,6 +77,26 @@ impl Clock {
             Self::Text => &["__TIMESTAMP__", "__TIME__", "__DATE__"],
         };
         names.iter().any(|name| occurrences(text, name.as_bytes()).next().is_some())
+    }
+}
+
+impl Invocation {
+    /// For a compile that tripped its watch: whether it read only the date and time that `SOURCE_DATE_EPOCH` fixes.
+    pub fn clock_is_fixed(&self, clock: Clock) -> bool {
+        let obeys_epoch = || {
+            let mut source = anonymous_file().ok()?;
+            source.write_all(b"__DATE__\n").ok()?;
+            let question = self.probe_command().args(["-E", "-w", &path_for_others(&source).ok()?]);
+            Some(ask(question.env(EPOCH, "0")).ok()?.stdout.contains_str("1970"))
+        };
+        // With those two out of the way, only `__TIMESTAMP__` is left to load the zone.
+        let reads_nothing_else = || {
+            let mut command = self.without_outputs().args(["-E", "-w", "-U__DATE__", "-U__TIME__", "-o", "/dev/null"]);
+            let watch = ClockWatch::start(Clock::Zone, &mut command).ok()?;
+            Some(command.capture(Stderr::NoTerminal).is_ok_and(|pass| pass.status.success() && !watch.tripped(&pass)))
+        };
+        variable(EPOCH).is_some_and(|epoch| !epoch.is_empty())
+            && (clock == Clock::Epoch || obeys_epoch() == Some(true) && reads_nothing_else() == Some(true))
     }
 }
 

@@ -2,8 +2,9 @@
 
 use super::flags::{Arg, Dep, Role};
 use super::{Invocation, Language, header_log};
-use crate::bytes::as_path;
+use crate::bytes::{as_path, concat};
 use crate::depfile::{self, without_leading_dots};
+use crate::process::Command;
 use crate::reason::{Declined, Reason};
 use bstr::{BString, ByteSlice};
 
@@ -63,12 +64,31 @@ impl Invocation {
     pub fn write_depfile(&self, prerequisites: &[BString]) -> std::io::Result<()> {
         let Some(request) = &self.depfile else { return Ok(()) };
         let layout = self.quirks().depfile_layout;
-        let text = depfile::render(&request.targets, prerequisites, request.phony, layout);
-        // In place as compilers do, but cut afterwards: ext4 flushes a file that was truncated to nothing.
-        let mut file =
-            std::fs::File::options().write(true).create(true).truncate(false).open(as_path(&request.path))?;
-        std::io::Write::write_all(&mut file, &text)?;
-        if file.metadata()?.len() > text.len() as u64 { file.set_len(text.len() as u64) } else { Ok(()) }
+        // clang lists the ignore lists of sanitizers before the source.
+        let source = prerequisites.iter().position(|name| name == without_leading_dots(&self.source)).unwrap_or(0);
+        let text = depfile::render(&request.targets, prerequisites, request.phony.then_some(source), layout);
+        depfile::write_in_place(as_path(&request.path), &text)
+    }
+
+    /// The same compile with its depfile at `path`. `None` if the outputs would show the change.
+    pub(super) fn writing_depfile_to(&self, path: &[u8]) -> Option<Command> {
+        let is_through_wp = |arg: &Arg| matches!(arg.role, Role::Dep(_)) && arg.name.starts_with("-Wp");
+        let names_depfile = |arg: &Arg| arg.role == Role::Dep(Dep::File) || is_through_wp(arg);
+        let flags: Vec<BString> = match self.args.iter().find(|arg| is_through_wp(arg)) {
+            _ if self.has(Role::RecordsCommand) => return None,
+            Some(_) if path.contains(&b',') => return None,
+            Some(arg) => vec![concat(&[arg.name.as_bytes(), path])],
+            None => vec!["-MF".into(), path.into()],
+        };
+        // nvcc warns about a second -MF. Response files stay as they are, unless the flag is in one.
+        let mut command = self.command.clone();
+        for arg in self.args.iter().filter(|arg| names_depfile(arg) && !arg.words.is_empty()) {
+            match command.args.windows(arg.words.len()).rposition(|words| words == arg.words) {
+                Some(at) => drop(command.args.drain(at..at + arg.words.len())),
+                None => return Some(self.command_with(|arg| !names_depfile(arg)).args(flags)),
+            }
+        }
+        Some(command.args(flags))
     }
 
     /// The files that one of this compiler's depfiles lists.

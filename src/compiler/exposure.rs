@@ -1,4 +1,4 @@
-//! What the outputs can show besides the code: paths, comments and macros.
+//! What the outputs can show besides the code: paths and macros.
 
 use super::Invocation;
 use super::flags::{Arg, Maps, Role};
@@ -15,17 +15,40 @@ pub enum Exposure {
     Everything,
 }
 
+/// What may follow `-g` and puts no more into the outputs than debug information that prefix maps rewrite.
+#[rustfmt::skip]
+const DEBUG_FORMS: [&str; 17] = [
+    "gdb", "dwarf", "z", "no-", "line-", "mlt", "column-info", "strict-dwarf", "pubnames", "gnu-pubnames", "lldb",
+    "statement-frontiers", "variable-location-views", "inline-points", "simple-template-names", "btf", "record-gcc-switches",
+];
+
+impl Arg {
+    /// Only flags that are known to hide paths do so.
+    pub(super) fn shows_every_path(&self) -> bool {
+        use Role::*;
+        match self.role {
+            _ if self.is_for_module_scan() => false,
+            Debug if self.name == "-g" => {
+                !self.value.iter().all(u8::is_ascii_digit)
+                    && !DEBUG_FORMS.iter().any(|form| self.value.starts_with_str(form))
+            }
+            role => matches!(role, Opaque | MayRead | Reads | Side(_) | Profile | RecordsCommand | IncludePch),
+        }
+    }
+
+    /// One of the flags that CMake gives gcc for every C++20 source, whether or not it has modules.
+    pub(super) fn is_for_module_scan(&self) -> bool {
+        matches!(self.name, "-fmodules-ts" | "-fmodule-mapper=" | "-fdeps-format=")
+    }
+}
+
 impl Invocation {
     pub fn exposure(&self) -> Exposure {
-        let shows_everything = |arg: &Arg| {
-            use Role::*;
-            matches!(arg.role, Opaque | MayRead | Reads | Side(_) | Profile | RecordsCommand | IncludePch)
-        };
         // Assembly quotes paths in comments.
         if self.quirks().shows_every_path
             || self.makes_pch()
             || self.has(Role::Action("s"))
-            || self.all_args().any(shows_everything)
+            || self.all_args().any(Arg::shows_every_path)
         {
             Exposure::Everything
         } else if self.has_debug_info() {
@@ -37,10 +60,12 @@ impl Invocation {
 
     /// Whether preprocessed code can learn its own path or column from the compiler proper.
     pub fn asks_where_it_is(&self, preprocessed: &[u8]) -> bool {
-        const BUILTINS: [&str; 4] = ["__builtin_FILE", "__builtin_COLUMN", "__builtin_source_location", "#pragma omp"];
+        const BUILTINS: [&str; 3] = ["__builtin_FILE", "__builtin_COLUMN", "__builtin_source_location"];
         const NAMING: [&str; 4] = ["__PRETTY_FUNCTION__", "__FUNCSIG__", "__builtin_FUNC", "__builtin_dump_struct"];
         let also = if self.quirks().names_types_by_place { &NAMING } else { &[][..] };
-        BUILTINS.iter().chain(also).any(|name| preprocessed.contains_str(name))
+        // Reflection can ask where anything is, and a pragma that is not known may record its place, as OpenMP's do.
+        BUILTINS.iter().chain(also).chain(&["source_location_of"]).any(|name| preprocessed.contains_str(name))
+            || !super::pragmas_are_spelled_out(preprocessed)
     }
 
     pub fn has_debug_info(&self) -> bool {
@@ -60,27 +85,5 @@ impl Invocation {
             Role::PrefixMap(maps) => Some((arg.value.split_str("=").next()?, maps != Maps::Macros)),
             _ => None,
         })
-    }
-
-    /// Whether comments or macros that the code never uses can change the outputs.
-    pub fn sees_more_than_tokens(&self) -> bool {
-        let reads_comments =
-            ["documentation", "implicit-fallthrough=1", "implicit-fallthrough=4", "unused-macros", "everything"];
-        let is_such_warning = |arg: &Arg| {
-            arg.words.iter().any(|word| {
-                word.starts_with(b"-W")
-                    && !word.starts_with(b"-Wno-")
-                    && reads_comments.iter().any(|name| word.contains_str(name))
-            })
-        };
-        self.has_macro_debug_info()
-            || self.has(Role::RecordsCommand)
-            || self.has_own_pch()
-            || self.all_args().any(is_such_warning)
-    }
-
-    /// Whether even a comment in a file with code in it changes the outputs.
-    pub fn records_file_contents(&self) -> bool {
-        self.quirks().records_file_contents && self.exposure() > Exposure::OnRequest
     }
 }

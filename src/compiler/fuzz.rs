@@ -19,21 +19,25 @@ pub fn command_line(input: &[u8]) {
     }
     let (command, config) = (Command::new("cc").args(&words), Config::default());
     for family in [Family::Gcc, Family::Clang, Family::Nvcc, Family::Hipcc, Family::Intel, Family::Nvhpc] {
+        let line = super::TracedLine::parse(Driver { family, is_wrapper: false }, &words, b"/");
+        assert!(
+            line.is_err() || line.is_ok_and(|line| !line.may_write(&line.sources[0])),
+            "a source may be overwritten"
+        );
         let Ok(mut invocation) = Invocation::parse(Driver { family, is_wrapper: false }, command.clone()) else {
             continue;
         };
         assert_eq!(may_compile(&words), Ok(()), "a compile is taken for a link");
         // Otherwise the compiler would be probed and preprocessed with other flags than it compiles with.
         assert_eq!(invocation.command_with(|_| true), command, "a word is lost");
-        if invocation.adjust(&config).and_then(|()| invocation.check()).is_ok() {
-            let _ =
-                (invocation.key_args(|path| path.into()), invocation.side_outputs(), invocation.prefix_maps().count());
-            let _ = (invocation.reading(&Toolchain::default()), invocation.steps(&config, b"d").shown());
+        if invocation.adjust(&config, &|_| true).and_then(|()| invocation.check()).is_ok() {
             let _ = (
-                invocation.automatic_pch_obstacle(),
-                invocation.sees_more_than_tokens(),
-                invocation.named_inputs(b"/"),
+                invocation.key_args(invocation.exposure(), |path| path.into()),
+                invocation.side_outputs(),
+                invocation.prefix_maps().count(),
             );
+            let _ = (invocation.reading(&Toolchain::default()), invocation.steps(&config, b"d").shown());
+            let _ = (invocation.automatic_pch_obstacle(), invocation.sees_only_tokens(), invocation.named_inputs(b"/"));
             assert!(invocation.macro_flags().iter().all(|flag| flag.name().len() + flag.body().len() <= input.len()));
         }
     }

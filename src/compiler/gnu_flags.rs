@@ -57,6 +57,10 @@ pub const FLAGS: &[Flag] = &[
     Flag("-static", Joined, Plain), Flag("-rdynamic", Nothing, Plain), Flag("-pie", Nothing, Plain),
     Flag("-no-pie", Nothing, Plain), Flag("-s", Nothing, Plain), Flag("-nostdlib", Joined, Plain),
     Flag("-nostartfiles", Nothing, Plain), Flag("-nodefaultlibs", Nothing, Plain), Flag("-fuse-ld=", Joined, Plain),
+    Flag("-z", Either, Plain), Flag("-u", Separate, Plain), Flag("-nolibc", Nothing, Plain),
+    Flag("-T", Either, UNKNOWN), Flag("-e", Separate, UNKNOWN), Flag("-J", Either, UNKNOWN), Flag("-aux-info", Separate, UNKNOWN),
+    Flag("-dumpdir", Separate, UNKNOWN), Flag("-dumpbase", Separate, UNKNOWN), Flag("-wrapper", Separate, UNKNOWN),
+    Flag("-fintrinsic-modules-path", Separate, UNKNOWN), Flag("--verbose", Nothing, QUERY),
     Flag("-rtlib=", Joined, Plain), Flag("--rtlib=", Joined, Plain),
 
     Flag("-g", Joined, Debug), Flag("-fdebug-macro", Nothing, Debug), Flag("-gen-", Joined, UNKNOWN),
@@ -73,7 +77,7 @@ pub const FLAGS: &[Flag] = &[
     Flag("-fbranch-probabilities", Nothing, Profile), Flag("-fprofile-dir=", Joined, Profile),
     Flag("-fprofile-generate", Joined, Opaque), Flag("-fprofile-instr-generate", Joined, Opaque),
     Flag("-fcs-profile-generate", Joined, Opaque), Flag("-fprofile-prefix-", Joined, Opaque),
-    Flag("-fcoverage-prefix-map=", Joined, Opaque), Flag("-frandom-seed=", Joined, Opaque),
+    Flag("-fcoverage-prefix-map=", Joined, Opaque), Flag("-frandom-seed=", Joined, Plain),
     Flag("-fdebug-compilation-dir", Equals, Opaque), Flag("-ffile-compilation-dir=", Joined, Opaque),
     Flag("-fcoverage-compilation-dir=", Joined, Opaque), Flag("-fsanitize=", Joined, Opaque),
     Flag("-fprofile-sample-use=", Joined, Reads), Flag("-fauto-profile=", Joined, Reads),
@@ -85,6 +89,7 @@ pub const FLAGS: &[Flag] = &[
     Flag("-ftime-", Joined, TIMING), Flag("-fmem-report", Joined, TIMING), Flag("-fproc-stat-report", Joined, TIMING),
     Flag("-time", Joined, TIMING),
     Flag("-fmodule", Joined, MODULES), Flag("-fcxx-modules", Nothing, MODULES), Flag("-fprebuilt-", Joined, MODULES),
+    Flag("-fmodules-ts", Nothing, MODULES), Flag("-fmodule-mapper=", Joined, MODULES), Flag("-fdeps-format=", Joined, MODULES),
     Flag("-fdeps-", Joined, MODULES), Flag("-fimplicit-module", Joined, MODULES), Flag("--precompile", Nothing, MODULES),
 
     // The rest of -f is judged by `refine`. These read or write files that we do not follow.
@@ -111,7 +116,10 @@ const PLAIN_FEATURES: &[&str] = &[
     "rounding-math", "trapping-math", "signaling-nans", "fp-", "excess-precision", "cx-", "float-store", "inline",
     "unroll", "tree-", "vectorize", "slp-vectorize", "vect-cost-model", "align", "builtin", "openmp", "ipa-", "gcse",
     "merge-", "peel-loops", "prefetch-loop-arrays", "expensive-optimizations", "optimize-sibling-calls", "devirtualize",
-    "diagnostics-", "color-diagnostics", "ansi-escape-codes", "caret-diagnostics", "show-", "message-length",
+    "diagnostics-color", "diagnostics-show-", "diagnostics-urls", "diagnostics-format", "diagnostics-plain-output",
+    "diagnostics-column-", "diagnostics-path-format", "diagnostics-text-art", "diagnostics-minimum-margin",
+    "diagnostics-fixit-info", "diagnostics-parseable-fixits", "diagnostics-print-source-range-info", "diagnostics-escape-format",
+    "color-diagnostics", "ansi-escape-codes", "caret-diagnostics", "show-", "message-length",
     "max-errors", "error-limit", "template-", "constexpr-", "bracket-depth", "macro-backtrace-limit", "concepts",
     "coroutines", "char8_t", "sized-deallocation", "threadsafe-statics", "use-cxa-atexit", "ext-numeric-literals",
     "gnu", "ms-extensions", "declspec", "tls-model", "abi-version", "standalone-debug", "limit-debug-info",
@@ -154,7 +162,11 @@ fn refine(mut arg: Arg) -> Arg {
         // Distributions pass -Wp,-U_FORTIFY_SOURCE,-D_FORTIFY_SOURCE=3 and the like.
         ("-Wp,", _) if value.split_str(",").all(is_harmless_macro_flag) => Plain,
         ("-Wa," | "-Xassembler", _) if value.split_str(",").all(is_harmless_assembler_flag) => Plain,
-        ("-Wa," | "-Xassembler", _) if value.starts_with(b"-g") || value.starts_with(b"--gdwarf") => Opaque,
+        ("-Wa," | "-Xassembler", _)
+            if value.split_str(",").all(|flag| is_harmless_assembler_flag(flag) || is_assembler_debug_flag(flag)) =>
+        {
+            Opaque
+        }
         ("-Wp," | "-Wa," | "-Xassembler", _) => UNKNOWN,
         (_, Role::Search(_))
             if value.is_empty()
@@ -169,10 +181,17 @@ fn refine(mut arg: Arg) -> Arg {
     arg
 }
 
-/// One that can name no header.
+/// One that can name no header. The scan does not see these macros, and another may stand behind a name.
 fn is_harmless_macro_flag(flag: &[u8]) -> bool {
     let is_number = |value: &[u8]| value.iter().all(u8::is_ascii_digit);
     matches!(flag, [b'-', b'D' | b'U', _, ..]) && flag.split_once_str("=").is_none_or(|(_, value)| is_number(value))
+}
+
+fn is_assembler_debug_flag(flag: &[u8]) -> bool {
+    flag == b"-g"
+        || ["-gdwarf", "--gdwarf", "-gstabs", "--gstabs", "--gsframe", "--debug-prefix-map="]
+            .iter()
+            .any(|start| flag.starts_with_str(start))
 }
 
 fn is_harmless_assembler_flag(flag: &[u8]) -> bool {
@@ -188,5 +207,5 @@ fn is_harmless_assembler_flag(flag: &[u8]) -> bool {
         "-W",
         "--generate-missing-build-notes",
     ];
-    harmless.iter().any(|start| flag.starts_with(start.as_bytes()))
+    harmless.iter().any(|start| flag.starts_with(start.as_bytes())) && !flag.contains(&b'/')
 }

@@ -1,6 +1,6 @@
 //! A command line that compiles one source to one output, parsed.
 
-use super::family::Quirks;
+use super::family::{Fails, Quirks};
 use super::flags::{self, Arg, Role};
 use super::language::language_of;
 use super::response::ResponseFiles;
@@ -9,7 +9,9 @@ use crate::bytes::{concat, split_path};
 use crate::config::Config;
 use crate::process::Command;
 use crate::reason::{Declined, Reason};
+use crate::trace::Tracer;
 use bstr::{BString, ByteSlice};
+use std::sync::OnceLock;
 
 #[derive(Clone, Debug)]
 pub struct Invocation {
@@ -30,8 +32,11 @@ pub struct Invocation {
     pub wrapper_script: Option<Command>,
     /// What else the outputs depend on, that no argument shows.
     pub(super) key_notes: Vec<BString>,
-    /// From the toolchain.
-    pub(super) parallel_passes: usize,
+    /// A wrapper stands before the compiler that is not known by name, and so may do anything.
+    pub has_unknown_wrapper: bool,
+    pub(super) probes_with_all_flags: bool,
+    /// Set for a miss that is audited. It then follows every step, with or without a PCH.
+    pub tracer: OnceLock<Tracer>,
 }
 
 /// Rules out links and queries before anybody asks which compiler this is.
@@ -76,15 +81,17 @@ impl Invocation {
             depfile: None,
             wrapper_script: None,
             key_notes: Vec::new(),
-            parallel_passes: 1,
+            has_unknown_wrapper: false,
+            probes_with_all_flags: driver.is_wrapper,
+            tracer: OnceLock::new(),
         };
         invocation.output = invocation.find_output()?;
         Ok(invocation)
     }
 
     /// Applies the family's repairs and settings. Afterwards `check` says whether to cache.
-    pub fn adjust(&mut self, config: &Config) -> Result<(), Declined> {
-        self.driver.rules().adjust(self, config)
+    pub fn adjust(&mut self, config: &Config, fails: Fails) -> Result<(), Declined> {
+        self.driver.rules().adjust(self, config, fails)
     }
 
     /// Refuses what the cache cannot follow, and works out the depfile.
@@ -92,7 +99,7 @@ impl Invocation {
         // First, as a compile that is not cached may still need its depfile repaired.
         let found = self.find_depfile().map(|request| self.depfile = request);
         flags::refusal(self.all_args())?;
-        self.check_variables()?;
+        super::check_variables()?;
         if self.language.has_device_passes() && !self.quirks().compiles_device_code {
             return Err(Reason::Language.with(&self.source));
         }
@@ -140,6 +147,11 @@ impl Invocation {
         FOLDERS.iter().any(|folder| absolute_source.contains_str(folder))
             || NAMES.iter().any(|start| name.starts_with_str(start))
             || self.output.contains_str("/cmTC_")
+    }
+
+    /// Whether autoconf or Meson is trying the compiler out.
+    pub fn is_configure_probe(&self, absolute_source: &[u8]) -> bool {
+        split_path(absolute_source).1.starts_with(b"conftest") || absolute_source.contains_str("/meson-private/")
     }
 
     /// The output's path with another extension.

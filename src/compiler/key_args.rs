@@ -7,9 +7,9 @@ use bstr::BString;
 
 impl Invocation {
     /// The arguments that a key must cover. `portable` rewrites those that are paths to sources.
-    pub fn key_args(&self, portable: impl Fn(&[u8]) -> BString) -> Vec<(Role, BString)> {
+    pub fn key_args(&self, exposure: Exposure, portable: impl Fn(&[u8]) -> BString) -> Vec<(Role, BString)> {
         let records_command = self.has(Role::RecordsCommand);
-        let shows_output = self.exposure() == Exposure::Everything;
+        let shows_output = exposure == Exposure::Everything;
         let spell = |arg: &Arg| match arg.role {
             _ if records_command => Some(bstr::join("\0", &arg.words).into()),
             Role::Output if !shows_output => None,

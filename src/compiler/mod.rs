@@ -3,7 +3,9 @@
 
 mod additions;
 mod ask;
+mod audit;
 mod clock;
+mod comments;
 mod database;
 mod dep_request;
 mod exposure;
@@ -17,6 +19,7 @@ mod invocation;
 mod key_args;
 mod language;
 mod open_mpi;
+mod pch_flags;
 mod pch_quirks;
 mod precompile;
 mod probe;
@@ -25,9 +28,11 @@ mod response;
 mod side_files;
 mod steps;
 mod toolchain;
+mod traced_line;
 mod variables;
 
-pub use clock::{Clock, ClockWatch};
+pub use clock::{Clock, ClockWatch, EPOCH};
+pub use comments::{pragmas_are_spelled_out, pragmas_hide_comments};
 pub use database::{DatabaseEntry, read_database, sample};
 pub use dep_request::DepRequest;
 pub use exposure::Exposure;
@@ -39,4 +44,5 @@ pub use language::Language;
 pub use precompile::{MacroFlag, try_pch};
 pub use steps::Steps;
 pub use toolchain::Toolchain;
-pub use variables::presentation;
+pub use traced_line::{Purpose, TracedLine, is_archiver};
+pub use variables::{TOOL_VARIABLES, check_variables, presentation};

@@ -29,6 +29,7 @@ pub fn shown(invocation: &Invocation) -> Option<Command> {
 pub fn complete_probe(invocation: &Invocation, toolchain: &mut Toolchain) {
     if let Some(compiler) = shown(invocation) {
         toolchain.volatile |= Driver::probe(&compiler).map_or(true, |driver| driver.is_wrapper);
+        toolchain.is_known_wrapper = !toolchain.volatile;
         toolchain.watched.push(compiler.program);
     }
 }

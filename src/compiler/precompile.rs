@@ -1,9 +1,7 @@
 //! The commands that examine, build and load a precompiled header, for gcc and clang.
 
-#[path = "pch_flags.rs"]
-mod pch_flags;
-
 use super::family::PchLoading;
+use super::pch_flags;
 use super::pch_quirks::PchQuirks;
 use super::{Arg, Exposure, Invocation, Language, Role};
 use crate::bytes::{as_bytes, concat};

@@ -1,8 +1,7 @@
 //! Which parts of an invocation decide its toolchain, and what the toolchain adds to it.
 
-use super::variables::INCLUDE_VARIABLES;
+use super::variables::{INCLUDE_VARIABLES, driver_variables};
 use super::{Arg, Invocation, Language, Role, Toolchain, open_mpi};
-use crate::bytes::variable;
 use crate::digest::{Digest, Hasher};
 use crate::process::Command;
 use crate::reason::{Declined, Reason};
@@ -27,7 +26,7 @@ impl Invocation {
         let variables = self.variables();
         let variables = variables.iter().filter(|(name, _)| !INCLUDE_VARIABLES.contains(&name.as_str()));
         hasher.add_all(variables.flat_map(|(name, value)| [name.as_bytes(), value]));
-        hasher.add_all(["PATH", "LD_LIBRARY_PATH", "LD_PRELOAD"].map(|name| variable(name).unwrap_or_default()));
+        hasher.add_all(driver_variables()).add([u8::from(self.probes_with_all_flags)]);
         let mut paths = self.values(Role::TargetPath).chain([&self.command.program]);
         if paths.any(|path| !path.starts_with(b"/")) {
             hasher.add(cwd);
@@ -37,7 +36,7 @@ impl Invocation {
 
     /// Takes in the flags that a wrapper adds, so that their files and effects count.
     pub fn add_wrapper_flags(&mut self, toolchain: &Toolchain) -> Result<(), Declined> {
-        self.parallel_passes = toolchain.parallel_passes;
+        self.has_unknown_wrapper = self.driver.is_wrapper && !toolchain.is_known_wrapper;
         let added = toolchain.host.unwrap_or(self.driver.family).rules();
         let added = added.split(&toolchain.added_flags, &mut Default::default())?;
         if let Some(arg) = added.iter().find(|arg| matches!(arg.role, Role::Dep(_) | Role::Source)) {
@@ -48,12 +47,24 @@ impl Invocation {
         Ok(())
     }
 
+    pub fn probes_with_all_flags(&self) -> bool {
+        self.probes_with_all_flags
+    }
+
+    #[must_use]
+    pub fn probing_with_all_flags(&self) -> Self {
+        Self { probes_with_all_flags: true, ..self.clone() }
+    }
+
     /// The flags to probe with. A wrapper may react to any flag, so it sees all that are not about
     /// this one source.
     pub(super) fn probe_flags(&self) -> Vec<&Arg> {
-        let is_general =
-            |arg: &Arg| matches!(arg.role, Role::Plain | Role::Debug | Role::Opaque) && arg.name != "-frandom-seed=";
-        self.args.iter().filter(|arg| is_target_flag(arg) || self.driver.is_wrapper && is_general(arg)).collect()
+        let is_general = |arg: &Arg| {
+            matches!(arg.role, Role::Plain | Role::Debug | Role::Opaque)
+                && arg.name != "-frandom-seed="
+                && !arg.is_for_module_scan()
+        };
+        self.args.iter().filter(|arg| is_target_flag(arg) || self.probes_with_all_flags && is_general(arg)).collect()
     }
 
     /// The driver with `probe_flags` and `-x`.

@@ -17,13 +17,19 @@ impl Invocation {
             source: self.source.clone(),
             search: if preprocessed { self.search_path(toolchain) } else { SearchPath::default() },
             forced: toolchain.forced.iter().chain(self.values(Role::Force)).filter(|_| preprocessed).cloned().collect(),
+            in_generated_code: if self.language == Language::Cuda { self.quirks().in_generated_code } else { &[] },
             macros,
             looks_for_gch: preprocessed && toolchain.looks_for_gch,
             output: self.output.clone(),
             named: Vec::new(),
             // clang lists whatever went into a PCH, and its sanitizers' built-in lists.
-            unreached_endings: if self.depends_on_times() && !self.makes_pch() { &[""] } else { &["list.txt"] },
+            unreached_endings: if self.has_pch_by_flag() && !self.makes_pch() { &[""] } else { &["list.txt"] },
         }
+    }
+
+    /// The folders of system headers that flags name.
+    pub fn system_folders(&self) -> impl Iterator<Item = &BString> {
+        self.values(Role::Search(Search::System)).chain(self.values(Role::Search(Search::After)))
     }
 
     fn search_path(&self, toolchain: &Toolchain) -> SearchPath {

@@ -5,9 +5,19 @@ use super::family::PchLoading;
 use super::flags::{Arg, Role};
 use crate::bytes::{as_path, concat, join, paths_in, split_path};
 use crate::reason::{Declined, Reason};
-use bstr::BString;
+use bstr::{BString, ByteSlice};
 
 impl Invocation {
+    /// The output, then the side outputs.
+    pub fn outputs(&self) -> Vec<BString> {
+        [self.output.clone()].into_iter().chain(self.side_outputs()).collect()
+    }
+
+    /// Whether an old output is removed first, as assemblers do, and not written through.
+    pub fn replaces_output(&self) -> bool {
+        self.has(Role::Action("o")) && !self.makes_pch()
+    }
+
     /// Files that the compile may write besides the output and the depfile.
     pub fn side_outputs(&self) -> Vec<BString> {
         let extension = |arg: &Arg| if let Role::Side(extension) = arg.role { Some(extension) } else { None };
@@ -28,6 +38,8 @@ impl Invocation {
         let mut paths = Vec::new();
         for arg in self.all_args() {
             match arg.role {
+                // gcc finds a plugin with a short name in a folder of its own, where the trace sees it.
+                Role::Reads if arg.name == "-fplugin=" && arg.value.find_byteset("/.").is_none() => {}
                 // The compiler would go on to search for it in folders of its own.
                 Role::Reads | Role::IncludePch if !as_path(&arg.value).is_file() => {
                     return Err(Reason::Flag.with(arg.text()));
@@ -60,6 +72,10 @@ impl Invocation {
 
     /// Whether it makes or loads a PCH that holds its inputs' times.
     pub fn depends_on_times(&self) -> bool {
+        self.has_pch_by_flag() && !self.args.iter().any(|arg| arg.value == "-fno-pch-timestamp")
+    }
+
+    pub(super) fn has_pch_by_flag(&self) -> bool {
         self.quirks().pch_loading == PchLoading::ByFlag && (self.makes_pch() || self.has_own_pch())
     }
 

@@ -1,9 +1,9 @@
 //! The commands that a miss runs, and how they reveal which files they read.
 
 use super::{Invocation, Language, Role, header_log};
-use crate::bytes::as_bytes;
+use crate::bytes::{as_bytes, as_path};
 use crate::config::Config;
-use crate::process::{Command, Finished, SpareCores, Stderr};
+use crate::process::{Command, Finished, Stderr};
 use crate::reason::{Declined, Reason};
 use bstr::{BString, ByteSlice};
 use std::io;
@@ -20,9 +20,12 @@ pub struct Steps {
     pub rewrite_depfile: bool,
     /// The device's passes log their headers: in `list` if there is one, else in the compile.
     pub logs_headers: bool,
-    /// The flag that lets passes run side by side, and how many there are.
-    pub threads: Option<(&'static str, usize)>,
+    /// The user's depfile, if the compiler writes `depfile` in its place.
+    pub copy_depfile_to: Option<BString>,
 }
+
+/// Stands in a depfile of ours until the compiler writes or removes it.
+const UNTOUCHED: &[u8] = b"untouched";
 
 impl Steps {
     /// Runs `compile`, which is `self.compile` or a variant of it, and the rest if that succeeds.
@@ -32,16 +35,41 @@ impl Steps {
         invocation: &Invocation,
         compile: &Command,
     ) -> io::Result<(Finished, Result<Vec<BString>, Declined>)> {
+        self.run_with(invocation, compile, &|command| invocation.run_step(command, Stderr::LikeOurs))
+    }
+
+    /// As `run`, where `run_command` runs each command.
+    pub fn run_with(
+        &self,
+        invocation: &Invocation,
+        compile: &Command,
+        run_command: &dyn Fn(&Command) -> io::Result<Finished>,
+    ) -> io::Result<(Finished, Result<Vec<BString>, Declined>)> {
         let log = self.logs_headers.then(tempfile::NamedTempFile::new).transpose()?;
         let (compile, list) = self.logging_to(compile, log.as_ref().map(|log| as_bytes(log.path()).as_bytes()));
-        let mut finished = self.compile_on_spare_cores(&compile)?;
+        let depfiles = self
+            .depfile
+            .as_ref()
+            .zip(self.copy_depfile_to.as_ref())
+            .map(|(ours, users)| (as_path(ours), as_path(users)));
+        depfiles.iter().try_for_each(|(ours, _)| std::fs::write(ours, UNTOUCHED))?;
+        let mut finished = run_command(&compile)?;
         if let Some(list) = list.filter(|_| finished.status.success()) {
-            let listing = list.capture(Stderr::NoTerminal)?;
+            let listing = run_command(&list)?;
             finished.cpu += listing.cpu;
             // Otherwise it only repeats the compile's warnings.
             if !listing.status.success() {
                 finished.stderr.extend(listing.stderr);
                 finished.status = listing.status;
+            }
+        }
+        // A compile that fails may write its depfile, remove it or leave it alone.
+        if let Some((ours, users)) = depfiles {
+            match std::fs::read(ours) {
+                Ok(text) if text == UNTOUCHED => {}
+                Ok(text) => crate::depfile::write_in_place(users, &text)?,
+                Err(error) if finished.status.success() => return Err(error),
+                Err(_) => _ = std::fs::remove_file(users),
             }
         }
         if !finished.status.success() {
@@ -76,28 +104,6 @@ impl Steps {
             (None, list) => (compile.clone(), list),
         }
     }
-
-    fn compile_on_spare_cores(&self, compile: &Command) -> io::Result<Finished> {
-        let (flag, passes) = self.threads.unwrap_or_default();
-        let spare = SpareCores::borrow(passes.saturating_sub(1));
-        if spare.count > 0 {
-            // Three passes on two cores take two rounds if one waits, and one and a half if none does.
-            let cores = spare.count + 1;
-            let threads = if spare.is_unopposed && passes < 2 * cores { passes } else { cores };
-            let finished = compile.clone().args([flag, &threads.to_string()]).capture(Stderr::LikeOurs)?;
-            // Passes that run side by side print in any order, so such a compile runs again.
-            if finished.status.success() && !passes_printed(&finished) {
-                return Ok(finished);
-            }
-        }
-        drop(spare);
-        compile.capture(Stderr::LikeOurs)
-    }
-}
-
-/// Whether it printed more than what the driver says before any pass starts.
-fn passes_printed(finished: &Finished) -> bool {
-    !finished.stdout.is_empty() || finished.stderr.lines().any(|line| !line.starts_with(b"nvcc warning"))
 }
 
 impl Invocation {
@@ -105,9 +111,14 @@ impl Invocation {
         self.driver.rules().steps(self, config, spare_depfile)
     }
 
+    /// Runs one command of the compile, under the tracer if there is one.
+    pub fn run_step(&self, command: &Command, stderr: Stderr) -> io::Result<Finished> {
+        self.tracer.get().map_or_else(|| command.capture(stderr), |tracer| tracer.capture(command, stderr))
+    }
+
     /// The command with nothing that names an output or says what to do.
     pub(super) fn without_outputs(&self) -> Command {
-        self.command_with(|arg| !matches!(arg.role, Role::Action(_) | Role::Output | Role::Dep(_)))
+        self.command_with(|arg| !matches!(arg.role, Role::Action(_) | Role::Output | Role::Dep(_) | Role::Side("ddi")))
     }
 
     /// Writes a depfile with every header, and compiles nothing.
@@ -138,16 +149,47 @@ impl Invocation {
     }
 }
 
-/// The user's depfile flags stay as they are. Without any, we add our own where that is invisible.
+/// Has the compiler list what it reads in `spare_depfile`, which is empty for a compile that is not cached.
+/// The user's depfile is no witness, since two compiles may write the same one at once.
 pub(super) fn with_depfile_flags(invocation: &Invocation, spare_depfile: &[u8]) -> Steps {
     let compile = invocation.command.clone();
-    let (compile, depfile, complete) = match &invocation.depfile {
-        Some(request) => (compile, Some(request.path.clone()), request.system_headers),
-        None if invocation.language == Language::Unpreprocessed => (compile, None, true),
-        None if invocation.has(Role::RecordsCommand) => (compile, None, false),
-        None => (compile.args(["-MD", "-MF"]).args([spare_depfile]), Some(spare_depfile.into()), true),
+    let as_called = Steps {
+        compile,
+        list: None,
+        depfile: None,
+        complete: false,
+        rewrite_depfile: false,
+        logs_headers: false,
+        copy_depfile_to: None,
     };
-    Steps { compile, list: None, depfile, complete, rewrite_depfile: false, logs_headers: false, threads: None }
+    let spare = Some(BString::from(spare_depfile));
+    // A script may work on the depfile afterwards, and its trace shows what was read.
+    let is_behind_script = invocation.has_unknown_wrapper || invocation.wrapper_script.is_some();
+    match &invocation.depfile {
+        None if invocation.language == Language::Unpreprocessed => Steps { complete: true, ..as_called },
+        None if invocation.has(Role::RecordsCommand) => as_called,
+        None => Steps {
+            compile: as_called.compile.clone().args(["-MD", "-MF"]).args([spare_depfile]),
+            depfile: spare,
+            complete: true,
+            ..as_called
+        },
+        Some(request) => {
+            let is_as_called = spare_depfile.is_empty() || request.path == spare_depfile || is_behind_script;
+            let complete = request.system_headers;
+            match invocation.writing_depfile_to(spare_depfile).filter(|_| !is_as_called) {
+                Some(compile) => Steps {
+                    compile,
+                    depfile: spare,
+                    complete,
+                    copy_depfile_to: Some(request.path.clone()),
+                    ..as_called
+                },
+                // Without a listing of our own, every header that can be reached counts as read.
+                None => Steps { depfile: Some(request.path.clone()), complete: complete && is_as_called, ..as_called },
+            }
+        }
+    }
 }
 
 pub(super) fn listing(invocation: &Invocation, depfile: &[u8]) -> Command {

@@ -1,10 +1,12 @@
 //! The programs, folders and hidden flags behind a compiler's name.
 
-use super::ask::{answer, ask, command_words, plan_of};
+use super::ask::{answer, ask, command_words, is_temporary, plan_of};
 use super::{Arg, Clock, ClockWatch, Family, Role};
 use crate::bytes::{as_bytes, as_path, join, split_path};
-use crate::process::{Command, anonymous_file, find_program, is_script, path_folders};
+use crate::inputs::Access;
+use crate::process::{Command, anonymous_file, find_program, is_script, path_folders, path_for_others};
 use crate::reason::{Declined, Reason};
+use crate::trace::{Look, Tracer};
 use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
 use std::io::Write;
@@ -33,16 +35,20 @@ pub struct Toolchain {
     pub clock: Clock,
     /// The compiler of the host's code, where that is another one.
     pub host: Option<Family>,
-    /// How many of its passes could run side by side.
-    pub parallel_passes: usize,
+    /// A wrapper whose ways are known by name.
+    pub is_known_wrapper: bool,
+    /// The names of the libraries that its programs load at their start.
+    pub libraries: Vec<BString>,
 }
 
 impl Toolchain {
     /// The part of a probe that gcc and clang share. `compiler` ends in `-x LANGUAGE`. Returns what
     /// `-###` printed.
     pub(super) fn probe_gnu_style(&mut self, compiler: &Command) -> Result<Vec<u8>, Declined> {
-        let mut verbose = compiler.clone().args(["-E", "-v", "/dev/null"]);
-        let watch = ClockWatch::start(Clock::Zone, &mut verbose)?;
+        // Spack's wrapper takes -v for a question about the version, and then adds none of its flags.
+        let mut verbose = compiler.clone().args(["-E", "--verbose", "/dev/null"]);
+        // Without /proc there is no such watch.
+        let watch = ClockWatch::start(Clock::Zone, &mut verbose).ok();
         // Side by side, since the first compile on every new CI runner waits for all three.
         let (verbose, loads_zone, plan) = std::thread::scope(|scope| {
             let (verbose, loads_zone) =
@@ -52,7 +58,7 @@ impl Toolchain {
         });
         let verbose = verbose.map_err(|_| Reason::Compiler)??;
         self.read_folders(&verbose.stderr)?;
-        if !watch.tripped(&verbose) && loads_zone.map_err(|_| Reason::Compiler)?? {
+        if watch.is_some_and(|watch| !watch.tripped(&verbose)) && loads_zone.map_err(|_| Reason::Compiler)?? {
             self.clock = Clock::Zone;
         }
         let (plan, description) = plan?;
@@ -62,11 +68,32 @@ impl Toolchain {
 
     /// Adds the programs that `-###` names. Returns what it printed, and its lasting words.
     fn follow_plan(&mut self, compiler: &Command) -> Result<(Vec<u8>, Vec<BString>), Declined> {
-        let (plan, description) = plan_of(compiler)?;
+        let tracer = crate::trace::is_permitted().then(Tracer::default);
+        let (plan, description) = plan_of(compiler, tracer.as_ref()).or_else(|declined| match declined.reason {
+            Reason::Compiler if tracer.is_some() => plan_of(compiler, None),
+            _ => Err(declined),
+        })?;
+        // Whatever the driver makes of a file shows in its plan, so a change to any calls for a new probe.
+        if let Some(trace) = tracer.as_ref().map(Tracer::trace) {
+            let is_bare_folder = |look: &Look| look.access != Access::Read && as_path(look.path).is_dir();
+            let looks = trace
+                .inputs()
+                .into_iter()
+                .filter(|look| look.path.starts_with(b"/") && !is_bare_folder(look) && !is_temporary(look.path));
+            self.watched.extend(looks.map(|look| look.path.clone()));
+        }
         if description.is_empty() {
             return Err(Reason::Compiler.with(&compiler.program));
         }
-        plan.lines().filter_map(command_words).try_for_each(|words| self.add_program(&words[0]).map(drop))?;
+        for words in plan.lines().filter_map(command_words) {
+            self.add_program(&words[0])?;
+            // A configuration or specs file can force a header in, and so does clang for a GPU.
+            for pair in words.windows(2).filter(|pair| pair[0] == "-include" || pair[0] == "-imacros") {
+                if !self.forced.contains(&pair[1]) {
+                    self.forced.push(pair[1].clone());
+                }
+            }
+        }
         Ok((plan, description))
     }
 
@@ -110,6 +137,9 @@ impl Toolchain {
                 ask(Command::new(path.clone()).args(["--version"]).env("LD_TRACE_LOADED_OBJECTS", "1"))?.stdout;
             let libraries =
                 loaded.lines().filter_map(|line| Some(line.split_once_str(" => ")?.1.rsplit_once_str(" (")?.0));
+            self.libraries.extend(
+                loaded.lines().filter_map(|line| Some(split_path(line.trim_ascii().split_once_str(" ")?.0).1.into())),
+            );
             let generates_code = |path: &&[u8]| LIBRARIES.iter().any(|start| split_path(path).1.starts_with_str(start));
             self.files.extend(libraries.filter(generates_code).map(BString::from));
         }
@@ -152,7 +182,7 @@ impl Toolchain {
 fn loads_zone_for_time(compiler: &Command) -> Result<bool, Declined> {
     let mut source = anonymous_file()?;
     source.write_all(b"__TIME__\n")?;
-    let path = format!("/proc/{}/fd/{}", std::process::id(), std::os::fd::AsRawFd::as_raw_fd(&source));
+    let path = path_for_others(&source)?;
     let mut command = compiler.clone().args(["-E", &path]);
     let watch = ClockWatch::start(Clock::Zone, &mut command)?;
     Ok(watch.tripped(&ask(command)?))

@@ -16,6 +16,7 @@ pub struct Config {
     pub disable: bool,
     pub recache: bool,
     pub read_only: bool,
+    pub cache_links: bool,
     pub repair: bool,
     pub pch: PchMode,
     /// `<name>`, or an absolute path.
@@ -63,6 +64,7 @@ impl Default for Config {
             disable: false,
             recache: false,
             read_only: false,
+            cache_links: true,
             repair: true,
             pch: PchMode::Auto,
             pch_header: None,
@@ -116,6 +118,7 @@ pub static SETTINGS: &[Setting] = &[
     setting!(disable, Anywhere, switch, bool::to_string, "Run every compiler unchanged"),
     setting!(recache, Anywhere, switch, bool::to_string, "Compile even where there is a result, and store the new one"),
     setting!(read_only, Anywhere, switch, bool::to_string, "Use results, but store none"),
+    setting!(cache_links, Anywhere, switch, bool::to_string, "Cache links and archives too"),
     setting!(repair, Anywhere, switch, bool::to_string, "Mend broken depfiles, and forward or translate refused flags"),
     setting!(pch, Anywhere, pch_mode, show_variant, "Automatic precompiled headers: auto, eager, broad or off. broad also forces the headers that most sources read into every C++ source"),
     setting!(pch_header, Anywhere, header, |header: &Option<BString>| show_words(header), "A header to precompile and force into C++ sources: <name> or a path"),

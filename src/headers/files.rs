@@ -217,7 +217,7 @@ fn read(path: &[u8]) -> Result<((u64, u64), Vec<u8>)> {
     let mut text = Vec::with_capacity(status.len() as usize);
     std::fs::File::open(as_path(path))?.take(MAX_FILE_BYTES).read_to_end(&mut text)?;
     ensure!(!text.contains(&0), "it holds a NUL byte, which would end the text for NVRTC; is it UTF-16?");
-    Ok((Stamp::new(&status).identity(), text))
+    Ok((Stamp::identity_of(path).unwrap_or_default(), text))
 }
 
 /// `..` stays, as it may follow a link.

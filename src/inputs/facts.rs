@@ -1,30 +1,55 @@
-//! Facts about files that a result rests on, and the check that they still hold.
+//! Facts that a result rests on, and the check that one still holds.
 
-use super::{Stamp, Stamps};
-use crate::bytes::{as_path, join};
+use super::absent::{self, Unwanted};
+use super::{Access, Environment, Stamp, Stamps, State, Variables};
+use crate::bytes::as_path;
 use crate::digest::Digest;
-use bstr::{BString, ByteSlice};
+use bstr::BString;
 use serde::{Deserialize, Serialize};
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::fmt;
 
 /// Paths are spelled as the program spelled them, so links and the working directory are resolved
-/// anew at each check.
+/// anew at each check. The stored format numbers the variants, so a new one goes last.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Fact {
     /// A file that was read.
-    Content { path: BString, digest: Digest },
+    Content {
+        path: BString,
+        digest: Digest,
+    },
     /// A file that was found but not read.
-    Exists { path: BString },
+    Exists {
+        path: BString,
+    },
     /// Files that were looked for in vain. `names` are relative to `folder`, each followed by NUL.
     /// A folder of such a name is no file.
-    NoFiles { folder: BString, names: BString },
-    /// Nothing writes this. It keeps its place because format v1 numbers the variants.
-    Absent { path: BString },
+    NoFiles {
+        folder: BString,
+        names: BString,
+    },
+    /// As `NoFiles`, but there was no folder of such a name either.
+    Nothing {
+        folder: BString,
+        names: BString,
+    },
     /// A clang PCH records this of its inputs, in seconds.
-    Modified { path: BString, seconds: i64 },
+    Modified {
+        path: BString,
+        seconds: i64,
+    },
     /// Two files with the same text, which `#pragma once` may or may not take for one.
-    Twins { paths: [BString; 2], same_file: bool, same_time: bool },
+    Twins {
+        paths: [BString; 2],
+        same_file: bool,
+        same_time: bool,
+    },
+    /// Anything else that a program found at a path.
+    Seen {
+        path: BString,
+        access: Access,
+        state: State,
+    },
+    Variables(Variables),
 }
 
 /// How a fact stopped holding.
@@ -33,13 +58,29 @@ pub enum Change {
     Edited(BString),
     Removed(BString),
     Appeared(BString),
+    Variable(BString),
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Edited(what) | Self::Variable(what) => write!(f, "{what} changed"),
+            Self::Removed(path) => write!(f, "{path} is gone"),
+            Self::Appeared(path) => write!(f, "{path} appeared"),
+        }
+    }
 }
 
 impl Fact {
     pub fn twins(paths: [BString; 2]) -> Option<Self> {
-        let [one, other] = [as_path(&paths[0]).metadata().ok()?, as_path(&paths[1]).metadata().ok()?];
-        let same_file = Stamp::new(&one).identity() == Stamp::new(&other).identity();
-        Some(Self::Twins { paths, same_file, same_time: one.mtime() == other.mtime() })
+        let [one, other] = [Stamp::of(as_path(&paths[0]))?, Stamp::of(as_path(&paths[1]))?];
+        let same_time = one.modified_seconds() == other.modified_seconds();
+        Some(Self::Twins { paths, same_file: one.identity() == other.identity(), same_time })
+    }
+
+    /// What a program would find at `path` now.
+    pub fn seen(path: &[u8], access: Access, stamps: &Stamps) -> Self {
+        Self::Seen { path: path.into(), access, state: State::of(path, access, stamps) }
     }
 
     /// The file, if this says that it was read.
@@ -47,30 +88,60 @@ impl Fact {
         if let Self::Content { path, .. } = self { Some(path) } else { None }
     }
 
+    pub fn paths(&self) -> &[BString] {
+        match self {
+            Self::Content { path, .. }
+            | Self::Exists { path }
+            | Self::NoFiles { folder: path, .. }
+            | Self::Nothing { folder: path, .. }
+            | Self::Modified { path, .. }
+            | Self::Seen { path, .. } => std::slice::from_ref(path),
+            Self::Twins { paths, .. } => paths,
+            Self::Variables(_) => &[],
+        }
+    }
+
     pub fn paths_mut(&mut self) -> &mut [BString] {
         match self {
             Self::Content { path, .. }
             | Self::Exists { path }
             | Self::NoFiles { folder: path, .. }
-            | Self::Absent { path }
-            | Self::Modified { path, .. } => std::slice::from_mut(path),
+            | Self::Nothing { folder: path, .. }
+            | Self::Modified { path, .. }
+            | Self::Seen { path, .. } => std::slice::from_mut(path),
             Self::Twins { paths, .. } => paths,
+            Self::Variables(_) => &mut [],
         }
     }
 
-    /// The path whose stamp can vouch for the fact, and what it would vouch for.
-    pub(super) fn claim(&self) -> Option<(&[u8], &[u8])> {
+    /// The path whose stamp can vouch for the fact, a number for the kind of fact, and what it says.
+    pub(super) fn claim(&self) -> Option<(&[u8], u8, &[u8])> {
+        fn or_here(folder: &[u8]) -> &[u8] {
+            if folder.is_empty() { b"." } else { folder }
+        }
         match self {
-            Self::Content { path, digest } => Some((path, digest.as_ref())),
-            Self::NoFiles { folder, names } => Some((if folder.is_empty() { b"." } else { folder }, names)),
+            Self::Content { path, digest } => Some((path, 0, digest.as_ref())),
+            Self::NoFiles { folder, names } => Some((or_here(folder), 1, names)),
+            Self::Nothing { folder, names } => Some((or_here(folder), 2, names)),
+            Self::Seen { path, access: Access::Read, state: State::Listing(digest) } => {
+                Some((path, 3, digest.as_ref()))
+            }
             _ => None,
         }
     }
 
     /// `stamp` is that of the claim's path. Returns whether the fact will hold for as long as it stays.
-    pub(super) fn check(&self, stamp: Option<Stamp>, stamps: &Stamps) -> Result<bool, Change> {
+    pub(super) fn check(
+        &self,
+        stamp: Option<Stamp>,
+        stamps: &Stamps,
+        environment: Environment,
+    ) -> Result<bool, Change> {
         let unless = |holds: bool, change: fn(BString) -> Change, path: &BString| {
             if holds { Ok(true) } else { Err(change(path.clone())) }
+        };
+        let absent = |folder, names, unwanted| {
+            stamp.map_or(Ok(true), |stamp| absent::check(folder, &stamp, names, unwanted, stamps))
         };
         match self {
             Self::Content { path, digest } => match stamp.and_then(|stamp| stamps.recall(&stamp, b"")) {
@@ -80,70 +151,22 @@ impl Fact {
                     Err(_) => Err(Change::Removed(path.clone())),
                 },
             },
-            Self::Exists { path } => unless(is_file(as_path(path)), Change::Removed, path),
-            Self::NoFiles { folder, names } => {
-                stamp.map_or(Ok(true), |stamp| check_no_files(folder, &stamp, names, stamps))
+            Self::Exists { path } => {
+                unless(Stamp::of(as_path(path)).is_some_and(|now| !now.is_folder()), Change::Removed, path)
             }
-            Self::Absent { path } => unless(!as_path(path).exists(), Change::Appeared, path),
+            Self::NoFiles { folder, names } => absent(folder, names, Unwanted::File),
+            Self::Nothing { folder, names } => absent(folder, names, Unwanted::Anything),
             Self::Modified { path, seconds } => {
-                unless(as_path(path).metadata().is_ok_and(|now| now.mtime() == *seconds), Change::Edited, path)
+                let now = Stamp::of(as_path(path)).map(|now| now.modified_seconds());
+                unless(now == Some(*seconds), Change::Edited, path)
             }
             Self::Twins { paths, .. } => {
                 unless(Self::twins(paths.clone()).as_ref() == Some(self), Change::Edited, &paths[1])
             }
-        }
-    }
-}
-
-fn is_file(path: &Path) -> bool {
-    path.metadata().is_ok_and(|status| !status.is_dir())
-}
-
-/// A folder's stamp changes when a name appears in it, so one stat usually answers for all.
-fn check_no_files(folder: &[u8], stamp: &Stamp, names: &[u8], stamps: &Stamps) -> Result<bool, Change> {
-    if stamps.recall(stamp, names).is_some() {
-        return Ok(true);
-    }
-    let mut stamp_vouches = true;
-    let listing = short_listing(folder, names.find_iter("\0").count());
-    for name in names.split_str("\0").filter(|name| !name.is_empty()) {
-        let first_step = name.split_str("/").next().unwrap_or(name);
-        if listing.as_ref().is_some_and(|listing| rules_out(listing, first_step)) {
-            continue;
-        }
-        if let Ok(status) = as_path(&join(folder, first_step)).symlink_metadata() {
-            let path = join(folder, name);
-            if is_file(as_path(&path)) {
-                return Err(Change::Appeared(path));
+            Self::Seen { path, access, state } => {
+                state.check(path, *access, stamps).map(|()| self.claim().is_none() || Stamp::of(as_path(path)) == stamp)
             }
-            // A subfolder or a dangling link can gain the file and leave this stamp as it is.
-            stamp_vouches &= status.is_file() || status.is_dir() && first_step == name;
+            Self::Variables(variables) => variables.check(environment).map(|()| true),
         }
     }
-    if stamp_vouches {
-        stamps.remember(stamp, names, Digest::default());
-    }
-    Ok(stamp_vouches)
-}
-
-/// The names in a folder, in lower case, where reading them is cheaper than `look_ups` stats.
-fn short_listing(folder: &[u8], look_ups: usize) -> Option<foldhash::HashSet<Vec<u8>>> {
-    if look_ups < 16 {
-        return None;
-    }
-    let mut listing = foldhash::HashSet::default();
-    for (count, entry) in std::fs::read_dir(as_path(if folder.is_empty() { b"." } else { folder })).ok()?.enumerate() {
-        let name = entry.ok()?.file_name().into_encoded_bytes();
-        // Some file systems match names in ways that only they know, beyond ASCII's cases.
-        if count > 4 * look_ups || !name.is_ascii() {
-            return None;
-        }
-        listing.insert(name.to_ascii_lowercase());
-    }
-    Some(listing)
-}
-
-/// A listing lacks `..`, and hidden folders such as `.snapshot`.
-fn rules_out(listing: &foldhash::HashSet<Vec<u8>>, name: &[u8]) -> bool {
-    name.is_ascii() && !name.is_empty() && !name.starts_with(b".") && !listing.contains(&name.to_ascii_lowercase())
 }

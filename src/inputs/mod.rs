@@ -1,5 +1,6 @@
 //! What a compile read or looked for, and whether that still holds.
 
+mod absent;
 mod assembler;
 mod check;
 pub mod directives;
@@ -8,17 +9,27 @@ mod facts;
 pub mod fuzz;
 mod layout;
 mod marker;
+mod moment;
+mod mounts;
 mod scan;
 mod search;
 mod stamp;
 mod stamps;
+mod state;
+mod swaps;
 pub mod text;
+mod variables;
 
-pub use check::check_all;
+pub use absent::{AbsentNames, Unwanted, split_names};
+pub use check::{check_all, check_all_in};
 pub use facts::{Change, Fact};
-pub use layout::{Spacing, layout_digest};
+pub use layout::{Macros, layout_digest};
 pub use marker::LineMarker;
-pub use scan::{Inputs, Listing, Reading, SourceFile, Unscanned, scan};
+pub use moment::Moment;
+pub use scan::{Inputs, Listing, Reading, SourceFile, Unscanned, scan, unscannable};
 pub use search::{SearchPath, Searcher, Start};
-pub use stamp::{Moment, Stamp};
+pub use stamp::{FileId, Stamp};
 pub use stamps::Stamps;
+pub use state::{Access, State};
+pub use swaps::swapped_step;
+pub use variables::{Environment, Variables, mentioned_variables};

@@ -1,10 +1,10 @@
 //! Looks for headers as a preprocessor does, and remembers where it looked in vain.
 
-use super::{Fact, Moment, Stamp};
+use super::absent::{AbsentNames, Unwanted};
+use super::{Fact, Stamp};
 use crate::bytes::{as_path, join};
 use bstr::{BString, ByteSlice};
 use foldhash::{HashMap, HashSet};
-use std::collections::{BTreeMap, BTreeSet};
 
 /// The include folders in the order of search.
 #[derive(Clone, Debug, Default)]
@@ -49,16 +49,15 @@ pub struct Searcher<'a> {
     repeated: Vec<bool>,
     files: HashMap<BString, Option<Stamp>>,
     folders: HashMap<BString, Option<Stamp>>,
-    missing: BTreeMap<BString, BTreeSet<BString>>,
-    started: Moment,
-    /// A link that was made or retargeted since `started`.
-    pub fresh_link: Option<BString>,
+    missing: AbsentNames,
+    /// A path whose stat failed, so that nobody knows what the compiler found there.
+    pub unknown: Option<String>,
 }
 
 impl<'a> Searcher<'a> {
-    pub fn new(path: &'a SearchPath, started: Moment) -> Self {
+    pub fn new(path: &'a SearchPath) -> Self {
         let (files, folders, missing) = Default::default();
-        let mut searcher = Self { path, repeated: Vec::new(), files, folders, missing, started, fresh_link: None };
+        let mut searcher = Self { path, repeated: Vec::new(), files, folders, missing, unknown: None };
         let mut later = HashSet::default();
         let identities: Vec<_> =
             path.folders.iter().map(|folder| searcher.folder(folder).map(|stamp| stamp.identity())).collect();
@@ -96,27 +95,14 @@ impl<'a> Searcher<'a> {
         lookup
     }
 
-    /// Files the name under the deepest folder that exists, whose stamp can then vouch for it.
-    pub fn note_missing(&mut self, folder: &[u8], mut name: &[u8]) {
-        let mut folder = BString::from(folder);
-        if let Some(below) = name.strip_prefix(b"/") {
-            (folder, name) = ("/".into(), below);
-        }
-        while let Some((step, rest)) = name.split_once_str("/") {
-            let deeper = join(&folder, step);
-            if rest.is_empty() || self.folder(&deeper).is_none() {
-                break;
-            }
-            (folder, name) = (deeper, rest.trim_start_with(|c| c == '/'));
-        }
-        self.missing.entry(folder).or_default().insert(name.into());
+    pub fn note_missing(&mut self, folder: &[u8], name: &[u8]) {
+        let mut missing = std::mem::take(&mut self.missing);
+        missing.add(folder, name, |folder| self.folder(folder).is_some());
+        self.missing = missing;
     }
 
     pub fn missing_facts(&self) -> impl Iterator<Item = Fact> {
-        self.missing.iter().map(|(folder, names)| Fact::NoFiles {
-            folder: folder.clone(),
-            names: names.iter().flat_map(|name| name.iter().copied().chain([0])).collect(),
-        })
+        self.missing.facts(Unwanted::File)
     }
 
     pub fn file(&mut self, path: &[u8]) -> Option<Stamp> {
@@ -125,7 +111,7 @@ impl<'a> Searcher<'a> {
         }
         // Most failed look-ups are in subfolders that do not exist.
         let stamp = self.folder(crate::bytes::split_path(path).0).and_then(|_| self.stat(path));
-        let stamp = stamp.filter(|status| !status.is_dir()).map(|status| Stamp::new(&status));
+        let stamp = stamp.filter(|stamp| !stamp.is_folder());
         self.files.insert(path.into(), stamp);
         stamp
     }
@@ -134,20 +120,15 @@ impl<'a> Searcher<'a> {
         if let Some(known) = self.folders.get(path.as_bstr()) {
             return *known;
         }
-        let status = self.stat(if path.is_empty() { b"." } else { path });
-        let stamp = status.filter(std::fs::Metadata::is_dir).map(|status| Stamp::new(&status));
+        let stamp = self.stat(if path.is_empty() { b"." } else { path }).filter(Stamp::is_folder);
         self.folders.insert(path.into(), stamp);
         stamp
     }
 
-    fn stat(&mut self, path: &[u8]) -> Option<std::fs::Metadata> {
-        let status = as_path(path).symlink_metadata().ok()?;
-        if !status.is_symlink() {
-            return Some(status);
-        }
-        if Stamp::new(&status).changed_since(self.started) {
-            self.fresh_link = Some(path.into());
-        }
-        as_path(path).metadata().ok()
+    fn stat(&mut self, path: &[u8]) -> Option<Stamp> {
+        Stamp::look(as_path(path)).unwrap_or_else(|error| {
+            self.unknown = Some(format!("{}: {error}", path.as_bstr()));
+            None
+        })
     }
 }

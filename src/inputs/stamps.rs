@@ -24,22 +24,26 @@ pub struct Stamps {
 impl Stamps {
     /// Without a table, everything is worked out from contents.
     pub fn new(table: Option<File>) -> Self {
-        Self { table, opened: Moment::now() }
+        Self::at(table, Moment::now())
+    }
+
+    /// `now` decides which files are settled.
+    pub fn at(table: Option<File>, now: Moment) -> Self {
+        Self { table, opened: now }
     }
 
     /// The digest of a regular file's contents.
     pub fn digest(&self, path: &Path) -> io::Result<Digest> {
-        let status = path.metadata()?;
-        if !status.is_file() {
+        let stamp = Stamp::look(path)?.ok_or(rustix::io::Errno::NOENT)?;
+        if !stamp.is_file() {
             return Err(io::Error::other("not a regular file"));
         }
-        let stamp = Stamp::new(&status);
         if let Some(digest) = self.recall(&stamp, b"") {
             return Ok(digest);
         }
         let file = File::open(path)?;
         let digest = Digest::of_reader(&file)?;
-        if Stamp::new(&file.metadata()?) == stamp {
+        if Stamp::of_file(&file)? == stamp {
             self.remember(&stamp, b"", digest);
         }
         Ok(digest)

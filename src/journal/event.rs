@@ -43,6 +43,20 @@ pub struct Event {
     /// A process id that the calls of one run of a build tool share, or 0.
     #[serde(default, skip_serializing_if = "is_default")]
     pub driver: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub work: Work,
+}
+
+/// What a call is for. Links and probes are counted apart from compiles.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Work {
+    #[default]
+    Compile,
+    /// A link, or the making of an archive.
+    Link,
+    /// A build system's test of the compiler.
+    Probe,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -89,6 +103,8 @@ pub enum Cause {
         from: Option<String>,
         to: Option<String>,
     },
+    /// A variable that a wrapper or a script reads. Its value is not kept, as it may be secret.
+    VariableChanged(String),
     Compiler,
     /// The same compile was seen in this other folder, and `relocate` would let the two share.
     Folder(String),
@@ -105,6 +121,8 @@ pub enum Cause {
         needed_size: u64,
     },
     Damaged,
+    /// An earlier version stored the result, under rules that may have let a wrong one through.
+    Retired,
     Recache,
     /// The earlier compile stored nothing.
     NotStored,
@@ -148,6 +166,7 @@ impl fmt::Display for Cause {
                     |value: &Option<String>| value.as_ref().map_or("unset".to_owned(), |value| format!("`{value}`"));
                 write!(f, "{name} went from {} to {}", show(from), show(to))
             }
+            Self::VariableChanged(name) => write!(f, "the variable {name} changed"),
             Self::Compiler => write!(f, "the compiler changed"),
             Self::Folder(other) => {
                 write!(f, "the outputs show the folder, which was {other}{}", Self::RELOCATE_ADVICE)
@@ -161,6 +180,7 @@ impl fmt::Display for Cause {
                 write!(f, "evicted; a max_size of {} would have kept it", bytesize::ByteSize(*needed_size))
             }
             Self::Damaged => write!(f, "the stored result was damaged"),
+            Self::Retired => write!(f, "the stored result is from an earlier version, and of a kind that may be wrong"),
             Self::Recache => write!(f, "recache is set"),
             Self::NotStored => write!(f, "the last compile stored nothing"),
         }
@@ -192,6 +212,7 @@ impl Event {
             call: this_call(&folder),
             folder: folder.display().to_string(),
             driver: driver(),
+            work: Work::Compile,
         }
     }
 

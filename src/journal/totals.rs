@@ -1,6 +1,6 @@
 //! The counts behind `stats`.
 
-use super::{Event, Outcome, PchUse, Via};
+use super::{Event, Outcome, PchUse, Via, Work};
 use crate::reason::Reason;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -11,6 +11,10 @@ pub struct Totals {
     pub hits: u64,
     pub misses: u64,
     pub uncached: u64,
+    pub link_hits: u64,
+    pub link_misses: u64,
+    pub probe_hits: u64,
+    pub probe_misses: u64,
     pub remote_hits: u64,
     pub other_checkout_hits: u64,
     pub preprocessed_hits: u64,
@@ -25,6 +29,12 @@ impl Totals {
     pub fn add(&mut self, event: &Event) {
         let save = |total: &mut u64| *total = total.saturating_add(event.saved_ms);
         match &event.outcome {
+            Outcome::Hit(_) if event.work != Work::Compile => {
+                *(if event.work == Work::Link { &mut self.link_hits } else { &mut self.probe_hits }) += 1;
+                save(&mut self.saved_by_hits_ms);
+            }
+            Outcome::Miss(_) if event.work == Work::Link => self.link_misses += 1,
+            Outcome::Miss(_) if event.work == Work::Probe => self.probe_misses += 1,
             Outcome::Hit(via) => {
                 self.hits += 1;
                 self.remote_hits += u64::from(*via == Via::Remote);

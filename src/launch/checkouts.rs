@@ -3,8 +3,9 @@
 //! The flags must be known to hide the path, which is settled when the result is stored. The code
 //! must not ask for it either, which takes a preprocessor run, so that waits for a second checkout.
 
-use super::manifest::{Manifest, Reach};
+use super::compile::Compile;
 use super::plan::Plan;
+use crate::action::{Manifest, Reach};
 use crate::bytes::{as_path, concat};
 use crate::cache::Cache;
 use crate::compiler::{Exposure, Role};
@@ -45,8 +46,9 @@ fn is_small(plan: &Plan) -> bool {
     as_path(&plan.invocation.output).metadata().is_ok_and(|status| status.len() < 128 << 20)
 }
 
-/// For a manifest from another checkout whose facts hold here. `proof` keeps the costly answer.
-pub fn may_share(manifest: &Manifest, plan: &Plan, cache: &Cache, proof: &mut Option<bool>) -> bool {
+/// For a manifest from another checkout whose facts hold here.
+pub fn may_share(manifest: &Manifest, compile: &Compile) -> bool {
+    let Compile { plan, cache, .. } = *compile;
     let names_its_origin = || {
         let output = cache.store.open_bundle(manifest.bundle).and_then(|mut bundle| bundle.read_part());
         output.map_or(true, |output| manifest.anchors.iter().any(|anchor| output.contains_str(anchor)))
@@ -54,7 +56,7 @@ pub fn may_share(manifest: &Manifest, plan: &Plan, cache: &Cache, proof: &mut Op
     manifest.reach != Reach::ThisCheckout
         && flags_hide_path(plan, &manifest.facts)
         && (manifest.reach == Reach::AnyCheckout
-            || !names_its_origin() && *proof.get_or_insert_with(|| code_hides_path(plan, cache)))
+            || !names_its_origin() && *compile.code_hides_path.get_or_init(|| code_hides_path(plan, cache)))
 }
 
 fn flags_hide_path(plan: &Plan, facts: &[Fact]) -> bool {
@@ -72,7 +74,13 @@ fn flags_hide_path(plan: &Plan, facts: &[Fact]) -> bool {
         };
         !place.is_anchored(path) || invocation.prefix_maps().any(|(old, in_debug_info)| in_debug_info && covers(old))
     };
+    // gcc names a system header by its real path where that is shorter, and a relative path can be long.
+    let is_respelled = |folder: &bstr::BString| {
+        !folder.starts_with(b"/")
+            && as_path(folder).canonicalize().is_ok_and(|real| real.as_os_str().len() < folder.len())
+    };
     !invocation.prefix_maps().any(maps_unevenly)
+        && !invocation.system_folders().any(is_respelled)
         && match invocation.exposure() {
             Exposure::OnRequest => true,
             Exposure::DebugInfo => read().chain([&place.cwd]).all(is_mapped),

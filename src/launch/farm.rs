@@ -3,7 +3,7 @@
 use crate::bytes::{as_path, split_path};
 use crate::compiler::Invocation;
 use crate::config::Config;
-use crate::process::{Command, find_program};
+use crate::process::{Command, Finished, find_program};
 use bstr::{BString, ByteSlice};
 
 /// A farm gets preprocessed text and returns one object. A profile or an ignore list would not reach
@@ -14,12 +14,13 @@ pub fn can_take(invocation: &Invocation, cwd: &[u8]) -> bool {
 }
 
 /// Drops lines such as `distcc[12] Warning: failed to distribute`, which are not true of a later hit.
-pub fn drop_own_messages(prefix: &[BString], stderr: &mut Vec<u8>) {
-    let Some(program) = prefix.first() else { return };
+pub fn without_own_messages(prefix: &[BString], finished: &Finished) -> Finished {
     let is_own = |line: &&[u8]| {
-        line.split_once_str("[").is_some_and(|(name, _)| name.eq_ignore_ascii_case(split_path(program).1))
+        let names = line.split_once_str("[").zip(prefix.first());
+        names.is_some_and(|((name, _), program)| name.eq_ignore_ascii_case(split_path(program).1))
     };
-    *stderr = bstr::concat(stderr.lines_with_terminator().filter(|line| !is_own(line)));
+    let stderr = bstr::concat(finished.stderr.lines_with_terminator().filter(|line| !is_own(line)));
+    Finished { stderr, stdout: finished.stdout.clone(), ..*finished }
 }
 
 /// The command behind `prefix`. A prefix that is not installed is left out, not fatal.
@@ -29,6 +30,6 @@ pub fn with_prefix(config: &Config, command: Command) -> Command {
         log::warn!("there is no {name} to use as a prefix");
         return command;
     };
-    let args = [prefix_args, &[command.name.unwrap_or(command.program)], &command.args].concat();
-    Command { program, name: None, args, env: command.env }
+    let args = [prefix_args, &[command.name.clone().unwrap_or(command.program.clone())], &command.args].concat();
+    Command { program, name: None, args, ..command }
 }

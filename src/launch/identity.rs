@@ -4,41 +4,66 @@ use crate::bytes::as_path;
 use crate::cache::Cache;
 use crate::compiler::{Driver, Invocation, Toolchain, may_need_repair, refuses};
 use crate::digest::{Digest, Hasher};
-use crate::inputs::{Moment, Stamp};
-use crate::process::Command;
+use crate::inputs::{AbsentNames, Access, Fact, Moment, Stamp, Unwanted, check_all};
+use crate::process::{Command, Stderr};
 use crate::reason::{Declined, Reason};
 use bstr::BString;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use std::sync::LazyLock;
 
-/// Stats, and the CPU behind `-march=native`, mean something only on one running machine.
-static MACHINE: LazyLock<Vec<u8>> = LazyLock::new(crate::host::boot);
-
-#[derive(Serialize, Deserialize)]
 pub struct Identity {
     pub toolchain: Toolchain,
     /// The same on every machine that has the same toolchain.
     pub digest: Digest,
+    /// The files, and the facts about folders, whose change calls for a new probe.
+    pub stamps: Vec<WatchedFile>,
+    pub watched: Vec<Fact>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct WatchedFile {
+    pub path: BString,
+    /// Its contents are part of the digest.
+    pub is_hashed: bool,
+    stamp: Option<Stamp>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Memo<T> {
-    stamps: Vec<(BString, Option<Stamp>)>,
+    stamps: Vec<WatchedFile>,
+    facts: Vec<Fact>,
     value: T,
+}
+
+/// An answer, and the paths on which it depends.
+struct Answer<T> {
+    value: T,
+    hashed: Vec<BString>,
+    watched: Vec<BString>,
+    /// Something can change that no path shows, so the answer must not be kept.
+    is_volatile: bool,
+}
+
+impl<T> Answer<T> {
+    fn of_program(value: T, program: &BString, is_volatile: bool) -> Self {
+        Self { value, hashed: Vec::new(), watched: vec![program.clone()], is_volatile }
+    }
 }
 
 /// For a wrapper this is only what it led to last time: `identify` declines if that has changed.
 pub fn driver(compiler: &Command, cache: Option<&Cache>) -> Result<Driver, Declined> {
-    remembered(driver_key(compiler), cache, || Ok((Driver::probe(compiler)?, Some(vec![compiler.program.clone()]))))
+    Ok(remembered(driver_key(compiler), cache, || probe_driver(compiler))?.value)
+}
+
+fn probe_driver(compiler: &Command) -> Result<Answer<Driver>, Declined> {
+    Ok(Answer::of_program(Driver::probe(compiler)?, &compiler.program, false))
 }
 
 /// Asks a wrapper anew, and says whether it now leads to another kind of compiler.
 pub fn wrapper_has_changed(compiler: &Command, cache: Option<&Cache>) -> bool {
     let (Some(cache), key) = (cache, driver_key(compiler)) else { return false };
-    let Some(old) = recall::<Driver>(key, cache).filter(|driver| driver.is_wrapper) else { return false };
-    let anew = renew(key, cache, || Ok((Driver::probe(compiler)?, Some(vec![compiler.program.clone()]))));
-    anew.is_ok_and(|new| new != old)
+    let Some(old) = recall::<Driver>(key, cache).filter(|old| old.value.is_wrapper) else { return false };
+    renew(key, Some(cache), || probe_driver(compiler)).is_ok_and(|new| new.value != old.value)
 }
 
 fn driver_key(compiler: &Command) -> Digest {
@@ -54,71 +79,101 @@ pub fn repaired(called: &Command, cache: Option<&Cache>) -> Option<Command> {
     }
     driver.repair(called, |flag| {
         let key = Hasher::new("refuses").add(&called.program).add(flag).finish();
-        let lasts = (!driver.is_wrapper).then(|| vec![called.program.clone()]);
-        remembered(key, cache, || Ok((refuses(called, flag)?, lasts))).unwrap_or(false)
+        let ask = || Ok(Answer::of_program(refuses(called, flag)?, &called.program, driver.is_wrapper));
+        remembered(key, cache, ask).is_ok_and(|memo| memo.value)
     })
+}
+
+/// Whether this question to a compiler fails. The answer lasts as long as the program does.
+pub fn fails(question: &Command, cache: Option<&Cache>) -> bool {
+    let key = Hasher::new("fails").add(&question.program).add_all(&question.args).finish();
+    let ask =
+        || Ok(Answer::of_program(!question.capture(Stderr::NoTerminal)?.status.success(), &question.program, false));
+    remembered(key, cache, ask).is_ok_and(|memo| memo.value)
 }
 
 pub fn identify(invocation: &Invocation, cwd: &[u8], cache: Option<&Cache>) -> Result<Identity, Declined> {
-    remembered(invocation.probe_key(cwd)?, cache, || {
-        let Invocation { driver, command, .. } = invocation;
-        if driver.is_wrapper && cache.is_some() && Driver::probe(command)? != *driver {
-            return Err(Reason::Compiler.with(&command.program));
+    let memo = remembered(invocation.probe_key(cwd)?, cache, || match probe(invocation, cache) {
+        // Some target flags are valid only beside others, as `-mcmodel=kernel` is beside `-fno-PIE`.
+        Err(declined) if declined.reason == Reason::Flag && !invocation.probes_with_all_flags() => {
+            Ok(Answer::of_program(None, &invocation.command.program, false))
         }
-        let mut toolchain = invocation.probe_toolchain()?;
-        let mut hasher = Hasher::new("compiler");
-        hasher.add_all(std::mem::take(&mut toolchain.description));
-        let files = std::mem::take(&mut toolchain.files);
-        // Without a cache there is no use for the digest, and a compiler is 200 MB.
-        if let Some(cache) = cache {
-            for path in &files {
-                hasher.add(
-                    cache
-                        .stamps
-                        .digest(as_path(path))
-                        .map_err(|error| Reason::Compiler.with(format_args!("{path}: {error}")))?,
-                );
-            }
-        }
-        let watched = [files, std::mem::take(&mut toolchain.watched)].concat();
-        let lasts = !toolchain.volatile;
-        Ok((Identity { toolchain, digest: hasher.finish() }, lasts.then_some(watched)))
-    })
+        answer => answer,
+    })?;
+    match memo.value {
+        Some((toolchain, digest)) => Ok(Identity { toolchain, digest, stamps: memo.stamps, watched: memo.facts }),
+        None => identify(&invocation.probing_with_all_flags(), cwd, cache),
+    }
 }
 
-/// `work_out` also gives the paths on which its answer depends, or `None` if it must not be kept.
+fn probe(invocation: &Invocation, cache: Option<&Cache>) -> Result<Answer<Option<(Toolchain, Digest)>>, Declined> {
+    let Invocation { driver, command, .. } = invocation;
+    if driver.is_wrapper && cache.is_some() && Driver::probe(command)? != *driver {
+        return Err(Reason::Compiler.with(&command.program));
+    }
+    let mut toolchain = invocation.probe_toolchain()?;
+    let mut hasher = Hasher::new("compiler");
+    hasher.add_all(std::mem::take(&mut toolchain.description));
+    let (hashed, watched) = (std::mem::take(&mut toolchain.files), std::mem::take(&mut toolchain.watched));
+    // Without a cache there is no use for the digest, and a compiler is 200 MB.
+    if let Some(cache) = cache {
+        for path in &hashed {
+            let unreadable = |error| Reason::Compiler.with(format_args!("{path}: {error}"));
+            hasher.add(cache.stamps.digest(as_path(path)).map_err(unreadable)?);
+        }
+    }
+    Ok(Answer { is_volatile: toolchain.volatile, value: Some((toolchain, hasher.finish())), hashed, watched })
+}
+
 fn remembered<T: Serialize + DeserializeOwned>(
     key: Digest,
     cache: Option<&Cache>,
-    work_out: impl FnOnce() -> Result<(T, Option<Vec<BString>>), Declined>,
-) -> Result<T, Declined> {
-    let Some(cache) = cache else { return Ok(work_out()?.0) };
-    recall(key, cache).map_or_else(|| renew(key, cache, work_out), Ok)
+    work_out: impl FnOnce() -> Result<Answer<T>, Declined>,
+) -> Result<Memo<T>, Declined> {
+    cache.and_then(|cache| recall(key, cache)).map_or_else(|| renew(key, cache, work_out), Ok)
 }
 
-fn on_this_machine(key: Digest) -> Digest {
-    Hasher::new("memo").add(key).add(&*MACHINE).add(env!("CARGO_PKG_VERSION")).finish()
+/// Stats, and the CPU behind `-march=native`, mean something only on one running machine.
+pub fn on_this_machine(key: Digest) -> Digest {
+    Hasher::new("memo 2").add(key).add(crate::host::boot()).add(env!("CARGO_PKG_VERSION")).finish()
 }
 
-fn recall<T: DeserializeOwned>(key: Digest, cache: &Cache) -> Option<T> {
-    let holds = |memo: &Memo<T>| memo.stamps.iter().all(|(path, stamp)| Stamp::of(as_path(path)) == *stamp);
-    Some(cache.store.folder.recall(on_this_machine(key)).filter(holds)?.value)
+fn recall<T: DeserializeOwned>(key: Digest, cache: &Cache) -> Option<Memo<T>> {
+    let holds = |memo: &Memo<T>| {
+        memo.stamps.iter().all(|file| Stamp::of(as_path(&file.path)) == file.stamp)
+            && check_all(&memo.facts, &cache.stamps).is_ok()
+    };
+    cache.store.folder.recall(on_this_machine(key)).filter(holds)
 }
 
 fn renew<T: Serialize>(
     key: Digest,
-    cache: &Cache,
-    work_out: impl FnOnce() -> Result<(T, Option<Vec<BString>>), Declined>,
-) -> Result<T, Declined> {
+    cache: Option<&Cache>,
+    work_out: impl FnOnce() -> Result<Answer<T>, Declined>,
+) -> Result<Memo<T>, Declined> {
     let started = Moment::now();
-    let (value, paths) = work_out()?;
-    let Some(mut paths) = paths else { return Ok(value) };
-    paths.sort();
-    paths.dedup();
-    let memo =
-        Memo { stamps: paths.into_iter().map(|path| (path.clone(), Stamp::of(as_path(&path)))).collect(), value };
-    if memo.stamps.iter().all(|(_, stamp)| stamp.is_none_or(|stamp| stamp.is_settled(started))) {
+    let Answer { value, hashed, watched, is_volatile } = work_out()?;
+    let mut memo = Memo { stamps: Vec::new(), facts: Vec::new(), value };
+    let Some(cache) = cache else { return Ok(memo) };
+    let (mut absent, mut seen, mut lasts) = (AbsentNames::default(), foldhash::HashSet::default(), !is_volatile);
+    for path in hashed.iter().chain(&watched).filter(|path| seen.insert(*path)) {
+        // A folder is judged by the names in it, since a sandbox gives it a new stamp for each compile.
+        match Stamp::look(as_path(path)) {
+            Ok(None) => absent.add(b"", path, |folder| as_path(folder).is_dir()),
+            Ok(Some(stamp)) if stamp.is_folder() => {
+                lasts &= !stamp.changed_since(started);
+                memo.facts.push(Fact::seen(path, Access::Read, &cache.stamps));
+            }
+            stamp => {
+                let stamp = stamp.ok().flatten();
+                lasts &= stamp.is_none_or(|stamp| stamp.is_settled(started));
+                memo.stamps.push(WatchedFile { path: path.clone(), is_hashed: hashed.contains(path), stamp });
+            }
+        }
+    }
+    memo.facts.extend(absent.facts(Unwanted::Anything));
+    if lasts {
         let _ = cache.store.folder.remember(on_this_machine(key), &memo);
     }
-    Ok(memo.value)
+    Ok(memo)
 }

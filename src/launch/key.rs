@@ -11,7 +11,7 @@ use crate::store::{Entry, Kind};
 use bstr::BString;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Key {
     pub compiler: Digest,
     /// With whether each defines a macro. Paths in the checkout are portable.
@@ -26,16 +26,20 @@ pub struct Key {
 
 impl Key {
     pub fn new(plan: &Plan, cache: &Cache) -> Result<Self, Declined> {
+        Self::with_exposure(plan, cache, plan.invocation.exposure())
+    }
+
+    pub fn with_exposure(plan: &Plan, cache: &Cache, exposure: Exposure) -> Result<Self, Declined> {
         let Plan { invocation, place, .. } = plan;
         let source = cache.stamps.digest(as_path(&invocation.source));
         let mut folder = Vec::new();
-        if invocation.exposure() > Exposure::OnRequest {
+        if exposure > Exposure::OnRequest {
             folder.push(place.portable(&place.cwd));
         }
-        if invocation.exposure() == Exposure::Everything {
+        if exposure == Exposure::Everything {
             folder.push(place.portable(as_bytes(&std::env::current_dir()?)));
         }
-        let args = invocation.key_args(|path| place.portable(path));
+        let args = invocation.key_args(exposure, |path| place.portable(path));
         let named = invocation.named_inputs(&place.cwd)?;
         // A farm's columns and debug information are not the bare compiler's.
         let prefix = plan.config.prefix.first().map(|program| ("prefix".to_owned(), split_path(program).1.into()));
@@ -53,10 +57,14 @@ impl Key {
         })
     }
 
+    pub fn digest(&self) -> Digest {
+        let macros = self.args.iter().filter(|(_, is_macro)| *is_macro).map(|(text, _)| text);
+        self.without_macros_or_source().add_all(macros).add(self.source).finish()
+    }
+
     /// Where the manifests for this key are.
     pub fn entry(&self) -> Entry {
-        let macros = self.args.iter().filter(|(_, is_macro)| *is_macro).map(|(text, _)| text);
-        Entry { kind: Kind::Manifests, key: self.without_macros_or_source().add_all(macros).add(self.source).finish() }
+        Entry { kind: Kind::Manifests, key: self.digest() }
     }
 
     /// Whether preprocessing could show the two to be the same compile.

@@ -2,8 +2,8 @@
 
 use super::call::parent_is_cache;
 use super::identity::{self, Identity};
-use super::place::{Place, absolute, working_directory};
 use super::refusal::{Refusal, Runs};
+use crate::action::{Place, absolute, working_directory};
 use crate::bytes::{as_bytes, as_path, split_path};
 use crate::cache::Cache;
 use crate::compiler::{Invocation, may_compile};
@@ -13,6 +13,7 @@ use crate::process::Command;
 use crate::reason::{Declined, Reason};
 use anyhow::Context;
 use bstr::BString;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 pub struct Plan {
@@ -34,8 +35,7 @@ impl Plan {
     pub fn new(called: &Command, config: anyhow::Result<Config>, cache: Option<&Cache>) -> Result<Self, Box<Refusal>> {
         let config = config.map_err(bad_setting);
         let attempt = || {
-            let runs = Runs::Command(called.clone());
-            let mut refusal = Box::new(Refusal { declined: Reason::Link.into(), source: String::new(), runs });
+            let mut refusal = Box::new(Refusal::unchanged(called, Reason::Link.into()));
             Self::make(called, &config, cache, &mut refusal).map_err(|declined| {
                 refusal.declined = declined;
                 refusal
@@ -88,7 +88,7 @@ impl Plan {
         let mut config = enabled(config.within(source.parent().unwrap_or(&source)).map_err(bad_setting)?)?;
         let place = Place::new(cwd, &source, &config.relocate);
 
-        invocation.adjust(&config)?;
+        invocation.adjust(&config, &|question| identity::fails(question, cache))?;
         let identity = identity::identify(&invocation, &place.cwd, cache)?;
         let revealed = invocation.add_wrapper_flags(&identity.toolchain);
         if config.relocate != Relocate::Off {
@@ -109,15 +109,22 @@ impl Plan {
         Ok(Self { called: called.clone(), invocation, config, identity, forced_header, place, source, started })
     }
 
-    /// A hit replaces its outputs, which is wrong for a device or a link.
+    /// A hit replaces its outputs, which is wrong where the compiler would write through a device or a link.
     pub fn check_outputs(&self) -> Result<(), Declined> {
-        let depfile = self.invocation.depfile.iter().map(|request| request.path.clone());
-        let mut outputs =
-            self.invocation.side_outputs().into_iter().chain(depfile).chain([self.invocation.output.clone()]);
-        let is_special = |path: &BString| as_path(path).symlink_metadata().is_ok_and(|status| !status.is_file());
+        let invocation = &self.invocation;
+        let is_written_through = |path: &BString| {
+            as_path(path).symlink_metadata().is_ok_and(|status| {
+                let is_unlinked_first = *path == invocation.output && invocation.replaces_output() && status.len() > 0;
+                !status.is_file() || status.nlink() > 1 && !is_unlinked_first
+            })
+        };
         // The compiler refuses to overwrite its source.
         let is_source = |path: &BString| absolute(&self.place.cwd, path) == self.source;
-        outputs.find(|path| is_special(path) || is_source(path)).map_or(Ok(()), |path| Err(Reason::Output.with(path)))
+        let mut outputs =
+            invocation.outputs().into_iter().chain(invocation.depfile.iter().map(|request| request.path.clone()));
+        outputs
+            .find(|path| is_written_through(path) || is_source(path))
+            .map_or(Ok(()), |path| Err(Reason::Output.with(path)))
     }
 
     pub fn refuse(self, declined: Declined) -> Refusal {

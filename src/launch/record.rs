@@ -1,75 +1,61 @@
 //! Finds out what a compile read, and stores that with what it wrote.
 
-use super::checkouts;
-use super::execute::{Compiled, Outputs, clock};
+use super::audit::Audit;
+use super::compile::Compile;
+use super::execute::{Compiled, clock};
 use super::key::Key;
-use super::manifest::Manifest;
-use super::plan::Plan;
+use super::{checkouts, comments, farm, remote};
+use crate::action::{Manifest, Output, Reach};
 use crate::bytes::{as_bytes, as_path};
-use crate::cache::Cache;
 use crate::compiler::presentation;
 use crate::inputs::{self, Fact, Inputs, Listing, Stamp, Unscanned};
-use crate::process::{Finished, Stderr};
+use crate::process::Stderr;
 use crate::reason::{Declined, Reason};
-use crate::store::Part;
 use bstr::BString;
 
-pub fn store<'a>(
-    plan: &Plan,
-    key: &Key,
-    cache: &Cache,
-    compiled: &'a Compiled,
-    outputs: &Outputs,
-) -> Result<(Manifest, &'a Inputs), Declined> {
+pub fn store<'a>(compile: &Compile, audit: &Audit, compiled: &'a Compiled) -> Result<(Manifest, &'a Inputs), Declined> {
+    let plan = compile.plan;
     let (listed, inputs) = compiled.read.as_ref().map_err(Declined::clone)?;
-    let written = outputs.written();
-    if !written[0] {
+    if !compiled.written[0] {
         return Err(Reason::Output.with("the compiler wrote no output"));
     }
-    let files =
-        outputs.0.iter().zip(&written).filter(|(_, written)| **written).map(|((path, _), _)| Part::File(as_path(path)));
-    let Finished { stdout, stderr, .. } = &compiled.finished;
-    let printed = !compiled.finished.is_silent();
+    let residue = audit.residue(inputs)?;
+    let finished = farm::without_own_messages(&plan.config.prefix, &compiled.finished);
+    let printed = !finished.is_silent();
+    // Whatever read those files may have found them by their absolute paths.
+    let stays_here = residue.facts.iter().flat_map(Fact::paths).any(|path| plan.place.is_anchored(path));
+    let written = compiled.written.iter().enumerate().filter(|(_, written)| **written);
     let manifest = Manifest {
-        bundle: cache
-            .store
-            .write_bundle(&files.chain([Part::Bytes(stdout), Part::Bytes(stderr)]).collect::<Vec<_>>())?,
-        side_outputs: written[1..].to_vec(),
-        compile_ms: compiled.bare_ms,
-        pch_kind: compiled.pch_kind,
+        outputs: written.map(|(number, _)| Output::named(number.to_string())).collect(),
+        bare_ms: compiled.bare_ms,
+        variant: compiled.pch_kind.0,
         presentation: printed.then(presentation),
-        anchors: plan.place.anchors.clone(),
-        reach: checkouts::reach(plan, inputs, printed),
-        facts: inputs.facts.clone(),
+        condition: (!residue.is_constant).then(|| compile.output_condition()),
+        reach: if stays_here { Reach::ThisCheckout } else { checkouts::reach(plan, inputs, printed) },
+        data: if residue.is_constant { comments::code_digests(compile, inputs, &finished) } else { BString::default() },
+        facts: [inputs.facts.clone(), residue.facts].concat(),
         prerequisites: listed.clone(),
+        ..Manifest::default()
     };
-    manifest.save(&cache.store, key.entry(), &plan.place)?;
-    super::remote::share(&manifest, plan, key, cache);
+    let manifest = compile.results().store(manifest, &finished)?;
+    remote::share(&manifest, compile.results());
     Ok((manifest, inputs))
 }
 
 /// The facts of a compile or preprocessor run that has just ended, if its key still describes it.
-pub fn scan(plan: &Plan, key: &Key, cache: &Cache, listing: Listing) -> Result<Inputs, Declined> {
-    scan_with_forced(plan, key, cache, listing, &[])
-}
-
 /// `forced` are headers that a PCH put before the command line's own.
-pub fn scan_with_forced(
-    plan: &Plan,
-    key: &Key,
-    cache: &Cache,
-    listing: Listing,
-    forced: &[BString],
-) -> Result<Inputs, Declined> {
+pub fn scan(compile: &Compile, listing: Listing, forced: &[BString]) -> Result<Inputs, Declined> {
+    let Compile { plan, key, cache, .. } = *compile;
     let invocation = &plan.invocation;
+    let started = plan.started.by_clock_of(as_path(&invocation.output));
     let named = invocation.named_inputs(&plan.place.cwd)?;
-    let was_touched = |path: &&BString| Stamp::of(as_path(path)).is_some_and(|stamp| stamp.changed_since(plan.started));
+    let was_touched = |path: &&BString| Stamp::of(as_path(path)).is_some_and(|stamp| stamp.changed_since(started));
     if let Some(path) = named.iter().chain(&invocation.response_files).find(was_touched) {
         return Err(Reason::InputChanged.with(path));
     }
     let mut reading = inputs::Reading { named, ..invocation.reading(&plan.identity.toolchain) };
     reading.forced.splice(..0, forced.iter().cloned());
-    let mut inputs = match inputs::scan(&reading, listing, &cache.stamps, plan.started) {
+    let mut inputs = match inputs::scan(&reading, listing, &cache.stamps, started) {
         Ok(inputs) => inputs,
         Err(Unscanned::Declined(declined)) => return Err(declined),
         Err(Unscanned::NeedsCompleteListing) => {
@@ -77,29 +63,27 @@ pub fn scan_with_forced(
             let depfile = scratch.path().join("listing");
             invocation.list_command(as_bytes(&depfile)).capture(Stderr::NoTerminal)?;
             return scan(
-                plan,
-                key,
-                cache,
+                compile,
                 Listing { files: &invocation.read_depfile(as_bytes(&depfile))?, complete: true },
+                forced,
             );
         }
     };
     if Key::new(plan, cache)? != *key {
         return Err(Reason::InputChanged.with(&invocation.source));
     }
-    let texts = inputs
-        .files
-        .iter()
-        .map(|file| (&file.path, file.text.as_slice()))
-        .chain([(&invocation.source, reading.macros.as_slice())]);
+    let files = inputs.files.iter().map(|file| (&file.path, file.text.as_slice()));
+    let texts = files.chain([(&invocation.source, reading.macros.as_slice())]);
     if let Some((path, _)) = texts.into_iter().find(|(_, text)| clock(plan).slips_past(text)) {
         return Err(Reason::Clock.with(path));
     }
     if invocation.depends_on_times() {
         let in_pch = inputs.files.iter().skip(usize::from(!invocation.makes_pch()));
-        inputs.facts.extend(
-            in_pch.map(|file| Fact::Modified { path: file.path.clone(), seconds: file.stamp.modified_seconds() }),
-        );
+        let time = |file: &inputs::SourceFile| Fact::Modified {
+            path: file.path.clone(),
+            seconds: file.stamp.modified_seconds(),
+        };
+        inputs.facts.extend(in_pch.map(time));
     }
     Ok(inputs)
 }

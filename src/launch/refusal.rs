@@ -32,6 +32,18 @@ impl Runs {
 }
 
 impl Refusal {
+    pub fn unchanged(called: &Command, declined: Declined) -> Self {
+        Self { declined, source: String::new(), runs: Runs::Command(called.clone()) }
+    }
+
+    /// The compiler, with all of its flags.
+    pub fn command(&self) -> &Command {
+        match &self.runs {
+            Runs::Command(command) => command,
+            Runs::Steps(steps) => steps.0.wrapper_script.as_ref().unwrap_or(&steps.0.command),
+        }
+    }
+
     pub fn commands(self) -> Vec<Command> {
         match self.runs {
             Runs::Command(command) => vec![command],

@@ -1,10 +1,6 @@
 //! The remote's part in a compile: two requests after a local miss, and an upload that nobody waits for.
 
-use super::hit::{self, Hit};
-use super::key::Key;
-use super::manifest::{Manifest, Manifests, Reach};
-use super::place::Place;
-use super::plan::Plan;
+use crate::action::{Hit, Manifest, Manifests, Reach, Results};
 use crate::cache::Cache;
 use crate::config::Config;
 use crate::digest::Digest;
@@ -12,30 +8,30 @@ use crate::journal::Via;
 use crate::process::Job;
 use crate::store::{self, Entry, Kind, Remote, Store, Wait};
 use anyhow::Result;
-use bstr::BString;
 use serde::{Deserialize, Serialize};
 use std::time::{Duration, Instant};
 
 /// Serves the compile from the first remote that has a result for it, and keeps that for a local hit next time.
-pub fn look_up(plan: &Plan, key: &Key, cache: &Cache) -> Option<Hit> {
-    let remotes = Remote::open_all(&plan.config, &cache.store.folder);
-    remotes.into_iter().find_map(|remote| look_up_in(remote, plan, key, cache))
+pub fn look_up(results: Results) -> Option<Hit> {
+    let remotes = Remote::open_all(results.config, &results.cache.store.folder);
+    remotes.into_iter().find_map(|remote| look_up_in(remote, results))
 }
 
-fn look_up_in(mut remote: Remote, plan: &Plan, key: &Key, cache: &Cache) -> Option<Hit> {
-    let manifests: Manifests = remote.fetch_record(key.entry())?;
+fn look_up_in(mut remote: Remote, results: Results) -> Option<Hit> {
+    let Results { action, cache, config } = results;
+    let manifests: Manifests = remote.fetch_record(results.entry())?;
     let mut fetched = Vec::new();
-    let served = hit::serve(plan, key, cache, &manifests, |manifest| {
+    let served = results.find_in(&manifests, |manifest| {
         let bundle = Entry { kind: Kind::Bundle, key: manifest.bundle };
-        let may_serve = manifest.reach != Reach::ThisCheckout || manifest.anchors == plan.place.anchors;
+        let may_serve = manifest.reach != Reach::ThisCheckout || manifest.anchors == action.place().anchors;
         if may_serve && !cache.store.path(bundle).exists() && remote.fetch_bundle(bundle.key, &cache.store) {
             fetched.push(bundle);
         }
     });
-    if plan.config.read_only {
+    if config.read_only {
         fetched.into_iter().for_each(|bundle| cache.store.remove(bundle));
     } else if let Ok(hit) = &served {
-        let _ = hit.manifest.save(&cache.store, key.entry(), &plan.place);
+        let _ = results.save(&hit.manifest);
         cache.store.put_off_indexing();
     }
     let hit = served.inspect_err(|cause| log::debug!("no result on the remote fits: {cause:?}")).ok()?;
@@ -43,9 +39,13 @@ fn look_up_in(mut remote: Remote, plan: &Plan, key: &Key, cache: &Cache) -> Opti
 }
 
 /// Queues the upload of a result that has just been stored, and sees that a job works on the queue.
-pub fn share(manifest: &Manifest, plan: &Plan, key: &Key, cache: &Cache) {
-    let upload = store::Upload { record: key.entry(), bundle: manifest.bundle };
-    let remotes = Remote::open_all(&plan.config, &cache.store.folder);
+pub fn share(manifest: &Manifest, results: Results) {
+    let Results { cache, config, .. } = results;
+    if config.read_only {
+        return;
+    }
+    let upload = store::Upload { record: results.entry(), bundle: manifest.bundle };
+    let remotes = Remote::open_all(config, &cache.store.folder);
     if remotes.iter().filter(|remote| remote.queue_upload(upload)).count() > 0 {
         cache.detach(&Upload);
     }
@@ -53,12 +53,8 @@ pub fn share(manifest: &Manifest, plan: &Plan, key: &Key, cache: &Cache) {
 
 /// Adds the local manifests that lead to `bundle` to the remote's. Their paths are portable already.
 fn merge(local: Manifests, bundle: Digest, remote: Option<Manifests>) -> Manifests {
-    let nowhere = Place { cwd: BString::default(), anchors: Vec::new() };
-    // Anchors that are spelled like their own marks leave a portable path as it is.
-    let unchanged = Place { anchors: vec![BString::from([0, 0]), BString::from([0, 1])], ..nowhere.clone() };
-    let new: Vec<Manifest> = local.iter(&unchanged).filter(|manifest| manifest.bundle == bundle).collect();
     let mut manifests = remote.unwrap_or_default();
-    new.into_iter().rev().for_each(|manifest| manifests.insert(manifest, &nowhere));
+    manifests.merge(&local, bundle);
     manifests
 }
 

@@ -1,23 +1,23 @@
-//! Hits after changes that do not reach the compiler: an unused macro, a comment, an unused `-D`.
+//! Hits after changes that do not reach the compiler: an unused macro or `-D`.
 //!
 //! Those take a preprocessor run, which a cold build and an ordinary edit should not pay for. So a
 //! source is watched only once a miss has given the same output as the compile before, and
 //! is then preprocessed only while the code in its files stands as it did in a stored compile.
 
-use super::hit::{self, Hit};
+use super::audit::Audit;
+use super::compile::Compile;
+use super::history::Seen;
 use super::key::Key;
-use super::manifest::{Manifest, Manifests, Reach};
 use super::plan::Plan;
-use super::record;
-use super::restore::restore;
+use super::{checkouts, record, remote};
+use crate::action::{Hit, Manifest, Reach};
 use crate::bytes::{as_bytes, as_path};
 use crate::cache::Cache;
-use crate::compiler::{ClockWatch, Exposure};
+use crate::compiler::{ClockWatch, pragmas_are_spelled_out};
 use crate::digest::{Digest, Hasher};
-use crate::inputs::{Fact, Inputs, LineMarker, Listing, Spacing, check_all, layout_digest};
-use crate::journal::Via;
+use crate::inputs::{Fact, Inputs, LineMarker, Listing, Macros, check_all, layout_digest};
+use crate::journal::{Cause, Via};
 use crate::process::{Command, Job, Stderr};
-use crate::store::{Entry, Kind};
 use anyhow::Context;
 use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
@@ -35,43 +35,52 @@ pub struct TokenHistory {
 
 /// This mechanism's part in one miss.
 pub struct SameTokens<'a> {
-    plan: &'a Plan,
-    key: &'a Key,
-    cache: &'a Cache,
-    preprocessed: bool,
+    compile: &'a Compile<'a>,
+    previous: Option<&'a Seen>,
+    /// What a compile rests on besides its sources, if that is known without tracing it.
+    other_facts: Option<&'a [Fact]>,
+    was_preprocessed: bool,
     tokens: Option<Tokens>,
 }
 
 impl<'a> SameTokens<'a> {
-    /// Preprocesses if that may lead to a hit.
-    pub fn new(plan: &'a Plan, key: &'a Key, cache: &'a Cache, history: Option<&TokenHistory>) -> Self {
-        let preprocessed = !plan.config.recache && history.is_some_and(|history| history.may_hit(cache));
-        Self { plan, key, cache, preprocessed, tokens: preprocessed.then(|| Tokens::of(plan, key, cache)).flatten() }
+    /// Preprocesses if that may lead to a hit. `previous` is the source's latest miss.
+    pub fn new(compile: &'a Compile<'a>, audit: &'a Audit, previous: Option<&'a Seen>) -> Self {
+        let other_facts = audit.known_residue();
+        let may_hit =
+            || previous.and_then(|seen| seen.tokens.as_ref()).is_some_and(|history| history.may_hit(compile.cache));
+        let was_preprocessed = !compile.plan.config.recache && other_facts.is_some() && may_hit();
+        let tokens = was_preprocessed.then(|| Tokens::of(compile)).flatten();
+        Self { compile, previous, other_facts, was_preprocessed, tokens }
     }
 
     pub fn serve(&self) -> Option<Hit> {
-        self.tokens.as_ref()?.serve(self.plan, self.key, self.cache)
+        self.tokens.as_ref()?.serve(self.compile, self.other_facts?)
     }
 
-    /// After the compile has been stored. `to_no_effect` says that an edit left its output as it was.
-    pub fn learn(self, manifest: &Manifest, inputs: &Inputs, to_no_effect: bool, history: &mut Option<TokenHistory>) {
-        let Self { plan, key, cache, .. } = self;
-        if !to_no_effect && history.is_none() || plan.invocation.sees_more_than_tokens() {
+    /// After the compile has been stored, and before `seen` is.
+    pub fn learn(self, manifest: &Manifest, inputs: &Inputs, cause: &Cause, seen: &mut Seen) {
+        let Compile { plan, key, cache, .. } = *self.compile;
+        let was_edited = matches!(cause, Cause::SourceChanged | Cause::HeaderChanged(_) | Cause::Flags { .. });
+        let is_alike = |old: &Seen| old.fingerprint == seen.fingerprint && old.key.differs_only_in_text(key);
+        let to_no_effect = was_edited && self.previous.is_some_and(is_alike);
+        if !to_no_effect && seen.tokens.is_none() || manifest.condition.is_some() || !plan.invocation.sees_only_tokens()
+        {
             return;
         }
-        history.get_or_insert_default().note(inputs, cache);
-        if !self.preprocessed && !to_no_effect {
-            // An ordinary edit, whose author is waiting.
+        seen.tokens.get_or_insert_default().note(inputs, cache);
+        if !self.was_preprocessed && !to_no_effect {
+            // This is an ordinary edit, whose author is waiting.
             cache.detach(&LearnTokens(plan.called.clone()));
-        } else if let Some(tokens) = if self.preprocessed { self.tokens } else { Tokens::of(plan, key, cache) } {
-            let _ = tokens.save(manifest, plan, cache);
+        } else if let Some(tokens) = if self.was_preprocessed { self.tokens } else { Tokens::of(self.compile) } {
+            let _ = tokens.save(manifest, self.compile);
         }
     }
 }
 
 /// The outcome of preprocessing.
 struct Tokens {
-    entry: Entry,
+    key: Digest,
     inputs: Inputs,
 }
 
@@ -91,82 +100,76 @@ impl TokenHistory {
 
     fn layout(&self, cache: &Cache) -> Option<Digest> {
         let layouts: Option<Vec<_>> =
-            self.files.iter().map(|path| layout_digest(as_path(path), Spacing::Lines, &cache.stamps)).collect();
+            self.files.iter().map(|path| Some(layout_digest(as_path(path), Macros::Drop, &cache.stamps)?.1)).collect();
         Some(Hasher::new("layout").add_all(layouts?).finish())
     }
 }
 
 impl Tokens {
     /// `None` where tokens do not tell the whole story, or the preprocessor fails.
-    fn of(plan: &Plan, key: &Key, cache: &Cache) -> Option<Self> {
+    fn of(compile: &Compile) -> Option<Self> {
+        let Compile { plan, key, cache, .. } = *compile;
         let invocation = &plan.invocation;
-        let scratch = cache.store.folder.scratch().ok().filter(|_| !invocation.sees_more_than_tokens())?;
+        let scratch = cache.store.folder.scratch().ok().filter(|_| invocation.sees_only_tokens())?;
         let mut hasher = key.without_macros_or_source();
-        let mut needs_columns = invocation.exposure() > Exposure::OnRequest;
+        hasher.add("same tokens 2");
         let mut listed = Vec::new();
         for (mut pass, depfile) in invocation.preprocess_commands(as_bytes(&scratch.path().join("listing")))? {
             let watch = ClockWatch::start(plan.identity.toolchain.clock, &mut pass).ok()?;
-            let finished =
-                pass.capture(Stderr::NoTerminal).ok().filter(|pass| pass.status.success() && !watch.tripped(pass))?;
-            needs_columns |= invocation.asks_where_it_is(&finished.stdout);
+            let is_usable = |pass: &crate::process::Finished| {
+                pass.status.success() && !watch.tripped(pass) && pragmas_are_spelled_out(&pass.stdout)
+            };
+            let finished = pass.capture(Stderr::NoTerminal).ok().filter(is_usable)?;
             hasher.add(without_gaps(&finished.stdout)).add(&finished.stderr);
             listed.extend(crate::depfile::parse(&std::fs::read(as_path(&depfile)).ok()?)?);
         }
-        let inputs = record::scan(plan, key, cache, Listing { files: &listed, complete: true })
-            .ok()
-            .filter(|inputs| !inputs.found_gch)?;
-        let spacing = if needs_columns { Spacing::Columns } else { Spacing::Lines };
+        let listing = Listing { files: &listed, complete: true };
+        let inputs = record::scan(compile, listing, &[]).ok().filter(|inputs| !inputs.found_gch)?;
         for file in &inputs.files {
-            let layout = layout_digest(as_path(&file.path), spacing, &cache.stamps)?;
+            let (_, layout) = layout_digest(as_path(&file.path), Macros::Drop, &cache.stamps)?;
             hasher.add(if invocation.records_file_contents() && layout != Digest::default() {
                 file.digest
             } else {
                 layout
             });
         }
-        // The layouts were read after the trace.
+        // The layouts were read after the scan.
         check_all(&inputs.facts, &cache.stamps).ok()?;
-        Some(Self {
-            entry: Entry { kind: Kind::Manifests, key: hasher.add_all(&listed).add_all(&plan.place.anchors).finish() },
-            inputs,
-        })
+        Some(Self { key: hasher.add_all(&listed).add_all(&plan.place.anchors).finish(), inputs })
     }
 
     /// Serves a result for the same tokens, and stores it for a direct hit next time.
-    fn serve(&self, plan: &Plan, key: &Key, cache: &Cache) -> Option<Hit> {
-        let serves = |manifest: &Manifest| {
-            hit::check_facts(manifest, plan, cache)
-                .and_then(|()| hit::check_conditions(manifest, plan))
-                .and_then(|()| restore(manifest, plan, cache))
-                .is_ok()
-        };
-        let found = Manifests::load(&cache.store, self.entry).iter(&plan.place).find(serves)?;
-        let reach = super::checkouts::reach(plan, &self.inputs, found.presentation.is_some());
-        let manifest = Manifest { facts: self.inputs.facts.clone(), reach, ..found };
-        if !plan.config.read_only {
-            let _ = manifest.save(&cache.store, key.entry(), &plan.place);
-            super::remote::share(&manifest, plan, key, cache);
+    fn serve(&self, compile: &Compile, other_facts: &[Fact]) -> Option<Hit> {
+        let mut hit = compile.under(self.key).results().find().ok()?;
+        let stays_here = other_facts.iter().flat_map(Fact::paths).any(|path| compile.plan.place.is_anchored(path));
+        if !stays_here {
+            hit.manifest.reach = checkouts::reach(compile.plan, &self.inputs, hit.manifest.presentation.is_some());
         }
-        Some(Hit { via: Via::Preprocessed, manifest })
+        hit.manifest.facts = [&self.inputs.facts, other_facts].concat();
+        hit.manifest.data = super::comments::code_digests(compile, &self.inputs, &hit.finished);
+        let _ = compile.results().save(&hit.manifest);
+        remote::share(&hit.manifest, compile.results());
+        Some(Hit { via: Via::Preprocessed, ..hit })
     }
 
     /// Files under these tokens the result of a compile whose facts still hold.
-    fn save(&self, manifest: &Manifest, plan: &Plan, cache: &Cache) -> anyhow::Result<()> {
+    fn save(&self, manifest: &Manifest, compile: &Compile) -> anyhow::Result<()> {
+        let cache = compile.cache;
         anyhow::ensure!(check_all(&manifest.facts, &cache.stamps).is_ok(), "an input has changed since the compile");
         let mut bundle = cache.store.open_bundle(manifest.bundle)?;
-        for _ in 0..=manifest.side_outputs.iter().filter(|written| **written).count() {
-            bundle.skip_part()?;
-        }
+        manifest.outputs.iter().try_for_each(|_| bundle.skip_part())?;
         // Diagnostics quote lines, comments and all, from the files that they name.
         let printed = [bundle.read_part()?, bundle.read_part()?].concat();
-        let quoted =
-            self.inputs.files.iter().filter(|file| printed.contains_str(crate::bytes::split_path(&file.path).1));
-        let facts = quoted.map(|file| Fact::Content { path: file.path.clone(), digest: file.digest }).collect();
-        Ok(Manifest { facts, reach: Reach::ThisCheckout, ..manifest.clone() }.save(
-            &cache.store,
-            self.entry,
-            &plan.place,
-        )?)
+        anyhow::ensure!(!printed.contains_str("<command"), "a diagnostic points into the command line's macros");
+        let is_quoted = |path: &BString| printed.contains_str(crate::bytes::split_path(path).1);
+        let sources: foldhash::HashSet<_> = self.inputs.files.iter().map(|file| file.digest).collect();
+        let still_counts = |fact: &&Fact| matches!(fact, Fact::Content { path, digest } if is_quoted(path) || !sources.contains(digest));
+        let facts = manifest.facts.iter().filter(still_counts).cloned().collect();
+        Ok(compile.under(self.key).results().save(&Manifest {
+            facts,
+            reach: Reach::ThisCheckout,
+            ..manifest.clone()
+        })?)
     }
 }
 
@@ -180,14 +183,13 @@ impl Job for LearnTokens {
     fn run(self) -> anyhow::Result<()> {
         let (plan, cache) = Plan::again(&self.0)?;
         let key = Key::new(&plan, &cache).ok().context("the source is gone")?;
+        let compile = Compile::new(&plan, &key, &cache);
+        let results = compile.results();
         let holds = |manifest: &Manifest| {
-            manifest.anchors == plan.place.anchors && hit::check_facts(manifest, &plan, &cache).is_ok()
+            manifest.anchors == plan.place.anchors && !manifest.is_v1 && results.check_facts(manifest).is_ok()
         };
-        let manifest = Manifests::load(&cache.store, key.entry())
-            .iter(&plan.place)
-            .find(holds)
-            .context("the result is out of date")?;
-        Tokens::of(&plan, &key, &cache).context("it has no usable tokens")?.save(&manifest, &plan, &cache)?;
+        let manifest = results.manifests().iter(&plan.place).find(holds).context("the result is out of date")?;
+        Tokens::of(&compile).context("it has no usable tokens")?.save(&manifest, &compile)?;
         cache.settle();
         Ok(())
     }

@@ -1,24 +1,40 @@
-//! How a compile was served, for the journal.
+//! How a call was served: its exit status, and what the journal gets to know.
 
-use super::hit::Hit;
-use crate::journal::{Event, Outcome, PchUse};
+use crate::action::Hit;
+use crate::journal::{Event, Outcome, PchUse, Work};
+use std::process::ExitStatus;
+use std::time::SystemTime;
 
 pub struct Served {
-    pub outcome: Outcome,
+    pub status: ExitStatus,
+    pub work: Work,
+    outcome: Outcome,
     /// What the bare compiler would have taken, where we did better.
-    pub bare_ms: u64,
-    pub pch: Option<PchUse>,
-}
-
-impl From<Hit> for Served {
-    fn from(hit: Hit) -> Self {
-        Self { outcome: Outcome::Hit(hit.via), bare_ms: hit.manifest.compile_ms, pch: None }
-    }
+    bare_ms: u64,
+    pch: Option<PchUse>,
 }
 
 impl Served {
-    pub fn complete(self, event: impl FnOnce(Outcome) -> Event) -> Event {
-        let event = event(self.outcome);
-        Event { saved_ms: self.bare_ms.saturating_sub(event.wall_ms), pch: self.pch, ..event }
+    /// Passes on what the compiler once printed.
+    pub fn print(hit: Hit) -> Self {
+        hit.finished.print();
+        Self { bare_ms: hit.manifest.bare_ms, ..Self::ran(Outcome::Hit(hit.via), hit.finished.status) }
+    }
+
+    pub fn ran(outcome: Outcome, status: ExitStatus) -> Self {
+        Self { status, work: Work::Compile, outcome, bare_ms: 0, pch: None }
+    }
+
+    pub fn with_pch(self, pch: PchUse, bare_ms: u64) -> Self {
+        Self { bare_ms: if matches!(pch, PchUse::Used(_)) { bare_ms } else { 0 }, pch: Some(pch), ..self }
+    }
+
+    pub fn for_work(self, work: Work) -> Self {
+        Self { work, ..self }
+    }
+
+    pub fn event(self, started: SystemTime, source: String) -> Event {
+        let event = Event::since(started, source, self.outcome);
+        Event { saved_ms: self.bare_ms.saturating_sub(event.wall_ms), pch: self.pch, work: self.work, ..event }
     }
 }

@@ -17,7 +17,7 @@ use std::time::Instant;
 /// Which kind of PCH a result was made with. Manifests store the number, and results of different
 /// kinds must not replace each other.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub struct PchKind(u8);
+pub struct PchKind(pub u8);
 
 impl PchKind {
     /// Also stands for `pch_header`, whose `-include` is in the key.

@@ -112,8 +112,8 @@ impl Compile<'_> {
 
     /// Each use changes the stamp, which would otherwise mean hashing 60 MB again.
     pub(super) fn mark_intact(&self, entry: Entry) {
-        if let Ok(status) = self.store.open_entry(entry).and_then(|file| file.metadata()) {
-            self.stamps.vouch(&Stamp::new(&status), entry.key);
+        if let Ok(stamp) = self.store.open_entry(entry).and_then(|file| Stamp::of_file(&file)) {
+            self.stamps.vouch(&stamp, entry.key);
         }
     }
 

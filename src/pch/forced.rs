@@ -4,7 +4,7 @@ use super::Directive;
 use crate::bytes::{as_bytes, as_path, concat};
 use crate::compiler::{Invocation, Toolchain};
 use crate::config::Config;
-use crate::inputs::{Moment, Searcher, Start};
+use crate::inputs::{Searcher, Start};
 use bstr::BString;
 use std::path::Path;
 
@@ -25,7 +25,7 @@ pub fn force_header(
     let (name, text): (BString, _) = match header.as_slice() {
         [b'<', name @ .., b'>'] => {
             let search = invocation.reading(toolchain).search;
-            let mut searcher = Searcher::new(&search, Moment::now());
+            let mut searcher = Searcher::new(&search);
             let mut find = |start| searcher.look_up(name, &start).found.into_iter().next().map(|found| found.path);
             let path = find(Start::Angled)?;
             // -include searches as "name" does. The name is better than the path: it keeps a system header one.

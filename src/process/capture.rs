@@ -1,5 +1,6 @@
 //! Running a program to its end and keeping what it printed.
 
+use super::terminal::Terminal;
 use super::{Command, signals};
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
@@ -36,36 +37,66 @@ impl Finished {
     }
 }
 
+/// The standard streams of a program that is about to start.
+pub struct Streams {
+    /// `None` passes ours on.
+    pub stdin: Option<File>,
+    pub stdout: File,
+    pub stderr: OwnedFd,
+}
+
 impl Command {
     /// Signals sent to us reach the program. Afterwards the result is `ErrorKind::Interrupted`:
     /// clean up, then call `die_if_interrupted`.
     pub fn capture(&self, stderr: Stderr) -> io::Result<Finished> {
+        self.capture_with(stderr, |Streams { stdin, stdout, stderr }| {
+            let mut command = self.to_std();
+            command.stdin(stdin.map_or(Stdio::inherit(), Stdio::from)).stdout(stdout).stderr(stderr);
+            end_with_us(&mut command);
+            let child = command.spawn()?.id();
+            drop(command);
+            wait(child as libc::pid_t)
+        })
+    }
+
+    /// As `capture`, where `run` starts the program and waits for it. It returns the status and the CPU time.
+    pub fn capture_with(
+        &self,
+        kind: Stderr,
+        run: impl FnOnce(Streams) -> io::Result<(ExitStatus, Duration)>,
+    ) -> io::Result<Finished> {
         log::debug!("run {}", self.shell_line());
-        let mut command = self.to_std();
         // Files need no reader while the program runs, and cannot be held open by its children.
-        let (stdout_file, stderr_file) = (anonymous_file()?, anonymous_file()?);
-        command.stdout(stdout_file.try_clone()?);
-        let mut terminal_reader = None;
-        if stderr == Stderr::LikeOurs && io::IsTerminal::is_terminal(&io::stderr()) {
-            let (mut master, slave) = open_terminal()?;
-            let mut sink = stderr_file.try_clone()?;
-            command.stderr(slave);
-            // Reading ends with EIO once the last writer is gone.
-            terminal_reader = Some(std::thread::Builder::new().spawn(move || drop(io::copy(&mut master, &mut sink)))?);
-        } else {
-            command.stderr(stderr_file.try_clone()?);
-        }
-        if stderr == Stderr::NoTerminal {
-            command.stdin(Stdio::null());
-        }
+        let (stdout, stderr) = (anonymous_file()?, anonymous_file()?);
+        let stdin = (kind == Stderr::NoTerminal).then(|| File::open("/dev/null")).transpose()?;
+        let wants_terminal = kind == Stderr::LikeOurs && io::IsTerminal::is_terminal(&io::stderr());
+        let (terminal, sink) = match wants_terminal {
+            true => Terminal::open(stderr.try_clone()?).map(|(terminal, slave)| (Some(terminal), slave))?,
+            false => (None, stderr.try_clone()?.into()),
+        };
         signals::defer_signals()?;
-        let child = command.spawn()?.id();
-        drop(command);
-        let (status, cpu) = wait(child as libc::pid_t)?;
-        if let Some(reader) = terminal_reader {
-            let _ = reader.join();
+        let (status, cpu) = run(Streams { stdin, stdout: stdout.try_clone()?, stderr: sink })?;
+        drop(terminal);
+        if signals::interrupted() {
+            return Err(io::ErrorKind::Interrupted.into());
         }
-        Ok(Finished { status, cpu, stdout: contents(stdout_file)?, stderr: contents(stderr_file)? })
+        Ok(Finished { status, cpu, stdout: contents(stdout)?, stderr: contents(stderr)? })
+    }
+}
+
+/// Whoever kills us means to kill the compiler, which would otherwise go on to overwrite a newer output.
+fn end_with_us(command: &mut std::process::Command) {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::process::{Signal, getpid, getppid, set_parent_process_death_signal};
+        let us = getpid();
+        let ask_kernel = move || {
+            // Some sandboxes forbid this, and the compile must still run.
+            let _ = set_parent_process_death_signal(Some(Signal::KILL));
+            if getppid().is_none_or(|parent| parent == us) { Ok(()) } else { Err(io::ErrorKind::BrokenPipe.into()) }
+        };
+        // SAFETY: the closure makes two system calls and allocates nothing.
+        unsafe { std::os::unix::process::CommandExt::pre_exec(command, ask_kernel) };
     }
 }
 
@@ -84,11 +115,18 @@ fn wait(child: libc::pid_t) -> io::Result<(ExitStatus, Duration)> {
             return Err(error);
         }
     }
-    if signals::interrupted() {
-        return Err(io::ErrorKind::Interrupted.into());
-    }
+    Ok((ExitStatus::from_raw(status), cpu_time(&usage)))
+}
+
+pub fn cpu_time(usage: &libc::rusage) -> Duration {
     let time = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
-    Ok((ExitStatus::from_raw(status), time(usage.ru_utime) + time(usage.ru_stime)))
+    time(usage.ru_utime) + time(usage.ru_stime)
+}
+
+/// A path by which other programs can open a file that we hold open.
+pub fn path_for_others(file: &File) -> io::Result<String> {
+    // In a namespace that kept its parent's /proc, our own process id names somebody else.
+    Ok(format!("/proc/{}/fd/{}", std::fs::read_link("/proc/self")?.display(), std::os::fd::AsRawFd::as_raw_fd(file)))
 }
 
 /// A file without a name, in memory where the system offers that, so a full disk does not matter.
@@ -104,21 +142,4 @@ fn contents(mut file: File) -> io::Result<Vec<u8>> {
     file.rewind()?;
     file.read_to_end(&mut bytes)?;
     Ok(bytes)
-}
-
-/// A pseudo-terminal as large as our own, which passes bytes unchanged.
-fn open_terminal() -> io::Result<(File, OwnedFd)> {
-    use rustix::fs::{Mode, OFlags};
-    use rustix::{pty, termios};
-    let master = pty::openpt(pty::OpenptFlags::RDWR | pty::OpenptFlags::NOCTTY)?;
-    rustix::io::fcntl_setfd(&master, rustix::io::FdFlags::CLOEXEC)?;
-    pty::grantpt(&master)?;
-    pty::unlockpt(&master)?;
-    let name = pty::ptsname(&master, Vec::new())?;
-    let slave = rustix::fs::open(name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty())?;
-    let mut settings = termios::tcgetattr(&slave)?;
-    settings.make_raw();
-    termios::tcsetattr(&slave, termios::OptionalActions::Now, &settings)?;
-    termios::tcsetwinsize(&slave, termios::tcgetwinsize(io::stderr())?)?;
-    Ok((master.into(), slave))
 }

@@ -101,6 +101,8 @@ fn detached<J: Job>(mut command: Command, slot: File, free_memory: u64) -> io::R
 pub fn run_job<J: Job>() -> anyhow::Result<()> {
     // SAFETY: alarm has no memory effects.
     unsafe { libc::alarm(J::TIME_LIMIT_SECONDS) };
+    super::panics::watch();
+    super::survive_file_size_limit();
     let is_detached = process::getpgrp() == process::getpid();
     if is_detached {
         give_way();

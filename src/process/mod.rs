@@ -3,16 +3,22 @@
 mod capture;
 mod cores;
 mod job;
+mod limits;
 mod locate;
+mod panics;
 mod signals;
+mod terminal;
 
-pub use capture::{Finished, Stderr, anonymous_file};
+pub use capture::{Finished, Stderr, Streams, anonymous_file, cpu_time, path_for_others};
+#[allow(unused_imports)]
 pub use cores::SpareCores;
 pub use job::{Job, detach, run_job, start_beside};
+pub use limits::{may_fail_for_our_limits, tight_limit};
 pub use locate::{
     as_shell_finds, find_program, is_cache_name, is_launcher, is_other_cache, is_script, on_path, path_folders,
 };
-pub use signals::{defer_signals, die_if_interrupted, exit_code};
+pub use panics::{latest_panic, survive};
+pub use signals::{defer_signals, die_if_interrupted, exit_code, forward_to, interrupted, survive_file_size_limit};
 
 use crate::bytes::{as_path, shell_line};
 use bstr::BString;
@@ -30,6 +36,8 @@ pub struct Command {
     pub name: Option<BString>,
     pub args: Vec<BString>,
     pub env: Vec<(String, BString)>,
+    /// Variables of ours that it does not get, unless `env` has them.
+    pub removed: Vec<BString>,
 }
 
 impl Command {
@@ -57,6 +65,7 @@ impl Command {
         let mut command = std::process::Command::new(as_path(&self.program));
         command.arg0(as_path(self.name.as_ref().unwrap_or(&self.program)));
         command.args(self.args.iter().map(|arg| as_path(arg)));
+        self.removed.iter().for_each(|name| _ = command.env_remove(as_path(name)));
         command.envs(self.env.iter().map(|(name, value)| (name, as_path(value))));
         command
     }
@@ -68,10 +77,4 @@ impl Command {
         eprintln!("sdfg-launch: cannot run {}: {error}", self.program);
         if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 }
     }
-}
-
-/// A fault of ours never fails a build: a panic is logged, and gives `None`.
-pub fn survive<T>(work: impl FnOnce() -> T) -> Option<T> {
-    std::panic::set_hook(Box::new(|panic| log::error!("{panic}")));
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).ok()
 }

@@ -38,12 +38,24 @@ pub fn defer_signals() -> io::Result<()> {
     if interrupted() { Err(io::ErrorKind::Interrupted.into()) } else { Ok(()) }
 }
 
+/// Makes a write past `ulimit -f` fail instead of ending us. Unlike an ignored signal, a handler is not
+/// passed on to the compiler.
+pub fn survive_file_size_limit() {
+    extern "C" fn carry_on(_: libc::c_int) {}
+    // SAFETY: the handler does nothing.
+    unsafe {
+        if libc::signal(libc::SIGXFSZ, carry_on as *const () as libc::sighandler_t) == libc::SIG_IGN {
+            libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
+        }
+    }
+}
+
 pub fn interrupted() -> bool {
     RECEIVED.load(Ordering::SeqCst) != 0
 }
 
 /// A compiler driver does not pass signals on to its stages, so the whole tree gets them.
-pub(super) fn forward_to(child: libc::pid_t) {
+pub fn forward_to(child: libc::pid_t) {
     let signal = match RECEIVED.load(Ordering::SeqCst) {
         0 => return,
         libc::SIGALRM => libc::SIGTERM,

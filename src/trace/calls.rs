@@ -1,21 +1,12 @@
 //! The system calls that name a file: a seccomp filter that stops at them, and what each one means.
 
-use super::sighting::Access;
-use super::tracee::{ARCHITECTURE, Tracee};
-use crate::bytes::join;
+use super::log::Use;
+use super::tracee::{ARCHITECTURE, Registers, Tracee};
+use crate::bytes::{as_bytes, join};
+use crate::inputs::Access;
 use bstr::BString;
 use libc::sock_filter;
 use std::io;
-
-/// What a call does with a path.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Use {
-    Input(Access),
-    /// Makes, changes or removes it.
-    Write,
-    /// Only adds to its end, as to a log.
-    Append,
-}
 
 #[derive(Clone, Copy)]
 enum Meaning {
@@ -29,6 +20,8 @@ enum Meaning {
     /// Two paths, both changed.
     Rename,
     Connect,
+    /// The argument is the descriptor of a folder.
+    List,
     /// It names no path, but the trace cannot be trusted after it, for this reason.
     Opaque(&'static str),
 }
@@ -58,11 +51,14 @@ const CALLS: &[Call] = &[
     Call(libc::SYS_mknodat, 1, true, WRITE),
     Call(libc::SYS_unlinkat, 1, true, WRITE),
     Call(libc::SYS_symlinkat, 2, true, WRITE),
+    Call(libc::SYS_fchmodat, 1, true, WRITE),
+    Call(libc::SYS_getdents64, 0, false, Meaning::List),
     Call(libc::SYS_truncate, 0, false, WRITE),
     Call(libc::SYS_linkat, 1, true, Meaning::Rename),
     Call(libc::SYS_renameat2, 1, true, Meaning::Rename),
     Call(libc::SYS_connect, 1, false, Meaning::Connect),
     Call(libc::SYS_ptrace, 0, false, Meaning::Opaque("it traces programs itself")),
+    Call(libc::SYS_io_uring_setup, 0, false, Meaning::Opaque("it opens files through io_uring")),
     Call(libc::SYS_chroot, 0, false, CONTAINER),
     Call(libc::SYS_pivot_root, 0, false, CONTAINER),
     Call(libc::SYS_mount, 0, false, CONTAINER),
@@ -77,6 +73,8 @@ const OLDER_CALLS: &[Call] = &[
     Call(libc::SYS_access, 0, false, LOOK),
     Call(libc::SYS_lstat, 0, false, LINK),
     Call(libc::SYS_readlink, 0, false, LINK),
+    Call(libc::SYS_getdents, 0, false, Meaning::List),
+    Call(libc::SYS_chmod, 0, false, WRITE),
     Call(libc::SYS_creat, 0, false, WRITE),
     Call(libc::SYS_mkdir, 0, false, WRITE),
     Call(libc::SYS_mknod, 0, false, WRITE),
@@ -112,22 +110,25 @@ pub fn filter() -> Vec<sock_filter> {
     program
 }
 
-/// The absolute paths that the call at hand names. An error means that its effect cannot be told.
-pub fn paths_used(tracee: Tracee) -> io::Result<Vec<(BString, Use)>> {
-    let registers = tracee.registers()?;
+/// The paths that the call at hand names. They are absolute, or relative to `home`. An error means that
+/// the call's effect cannot be told.
+pub fn paths_used(tracee: Tracee, registers: &Registers, home: &[u8]) -> io::Result<Vec<(BString, Use)>> {
     let known = CALLS.iter().chain(OLDER_CALLS).find(|call| call.0 as u64 == registers.call);
     let Some(&Call(_, at, has_folder, meaning)) = known.filter(|_| registers.architecture == ARCHITECTURE) else {
         return Err(io::Error::other("it runs a program built for another processor"));
     };
     let args = registers.args;
+    let from_here =
+        |path: &[u8]| tracee.link("cwd").map(|folder| join(if folder == home { b"" } else { &folder }, path));
     let absolute = |path: BString, at: usize| match has_folder.then(|| args[at - 1] as i32) {
-        _ if path.starts_with(b"/") => Ok(path),
-        None | Some(libc::AT_FDCWD) => tracee.link("cwd").map(|folder| join(&folder, &path)),
+        _ if path.starts_with(b"/") => path.strip_prefix(b"/proc/self/cwd/").map_or(Ok(path.clone()), from_here),
+        None | Some(libc::AT_FDCWD) => from_here(&path),
         Some(descriptor) => tracee.link(&format!("fd/{descriptor}")).map(|folder| join(&folder, &path)),
     };
     let path = |at: usize| absolute(tracee.read_string(args[at])?, at);
     let usage = match meaning {
         Meaning::Opaque(reason) => return Err(io::Error::other(reason)),
+        Meaning::List => return Ok(vec![(as_bytes(&tracee.file(&format!("fd/{}", args[at]))).into(), Use::List)]),
         // Rust's standard library tests for `statx` with a null path.
         _ if args[at] == 0 => return Ok(Vec::new()),
         Meaning::Fixed(usage) => usage,

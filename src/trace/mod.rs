@@ -1,6 +1,102 @@
-//! Runs a program under ptrace, and notes every path that it or its children touch.
+//! Runs programs under ptrace, and notes every path that they or their children touch.
+//!
+//! A seccomp filter stops them only at the calls that name a file, which makes a compile a few percent slower.
 
+mod facts;
+mod harmless;
+mod log;
+mod scripts;
+
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod calls;
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod follow;
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 pub mod run;
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 pub mod sighting;
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 pub mod tracee;
+
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+mod follow {
+    pub fn is_permitted() -> bool {
+        false
+    }
+
+    pub fn run(_: &super::Tracer, _: &super::Program, _: super::Streams) -> std::io::Result<super::Ended> {
+        Err(std::io::ErrorKind::Unsupported.into())
+    }
+}
+
+pub use facts::Look;
+pub use follow::is_permitted;
+pub use harmless::library_name;
+pub use log::{Trace, is_compiler};
+pub use scripts::{variables_fact, variables_read};
+
+use crate::bytes::{as_bytes, concat};
+use crate::process::{Command, Finished, Stderr, Streams};
+use bstr::BString;
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+/// How a program ended, and the CPU time that it and its children took.
+type Ended = (std::process::ExitStatus, std::time::Duration);
+
+/// All that `execve` needs to start a program.
+pub struct Program {
+    pub path: BString,
+    /// From `argv[0]` on.
+    pub args: Vec<BString>,
+    /// Each is `NAME=value`.
+    pub environment: Vec<BString>,
+    /// With `None` it starts in our working directory, and paths relative to that stay relative in the trace.
+    pub folder: Option<BString>,
+}
+
+/// Gathers one trace from any number of programs, which may run side by side.
+#[derive(Clone, Debug, Default)]
+pub struct Tracer {
+    trace: Arc<Mutex<Trace>>,
+    /// Whether to notice calls that fail for lack of resources, which takes a second stop for each call.
+    pub checks_results: bool,
+}
+
+impl Tracer {
+    /// As `Command::capture`. After an error, the program has to run again by itself.
+    pub fn capture(&self, command: &Command, stderr: Stderr) -> io::Result<Finished> {
+        command.capture_with(stderr, |streams| self.run(&Program::from(command), streams))
+    }
+
+    /// Waits for any child of this thread, so a thread that has other children to wait for must not call it.
+    pub fn run(&self, program: &Program, streams: Streams) -> io::Result<Ended> {
+        follow::run(self, program, streams)
+    }
+
+    pub fn trace(&self) -> MutexGuard<'_, Trace> {
+        self.trace.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl From<&Command> for Program {
+    fn from(command: &Command) -> Self {
+        let mut variables: Vec<(BString, BString)> =
+            std::env::vars_os().map(|(name, value)| (as_bytes(&name).into(), as_bytes(&value).into())).collect();
+        variables.retain(|(name, _)| !command.removed.contains(name));
+        for (name, value) in &command.env {
+            variables.retain(|(old, _)| old != name);
+            variables.push((name.as_str().into(), value.clone()));
+        }
+        Self {
+            path: command.program.clone(),
+            args: [command.name.as_ref().unwrap_or(&command.program)]
+                .into_iter()
+                .chain(&command.args)
+                .cloned()
+                .collect(),
+            environment: variables.iter().map(|(name, value)| concat(&[name, b"=", value])).collect(),
+            folder: None,
+        }
+    }
+}

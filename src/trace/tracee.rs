@@ -28,6 +28,7 @@ const GET_SYSCALL_INFO: i64 = 0x420e;
 pub struct Tracee(pub libc::pid_t);
 
 /// Why a tracee stopped.
+#[derive(Clone, Copy)]
 pub enum Stop {
     Ended(ExitStatus),
     /// It has loaded a program, and run none of it.
@@ -44,7 +45,7 @@ pub enum Stop {
 pub struct Registers {
     kind: u32,
     pub architecture: u32,
-    instruction: u64,
+    pub instruction: u64,
     pub stack: u64,
     pub call: u64,
     pub args: [u64; 6],
@@ -71,16 +72,20 @@ fn wait_for(pid: libc::pid_t) -> io::Result<(Tracee, i32)> {
 
 /// The next stop among the tracees of this thread alone, so that two tracers can work side by side.
 pub fn next_stop() -> io::Result<(Tracee, Stop)> {
-    let (tracee, status) = wait_for(-1)?;
-    let stop = match (libc::WIFSTOPPED(status), status >> 16, libc::WSTOPSIG(status)) {
-        (false, ..) => Stop::Ended(ExitStatus::from_raw(status)),
-        (_, libc::PTRACE_EVENT_EXEC, _) => Stop::Exec,
-        (_, libc::PTRACE_EVENT_SECCOMP, _) => Stop::Call,
-        // Each new tracee starts with a SIGSTOP that is not meant for it.
-        (_, 0, signal) if signal != libc::SIGSTOP => Stop::Other(signal),
-        _ => Stop::Other(0),
-    };
-    Ok((tracee, stop))
+    wait_for(-1).map(|(tracee, status)| (tracee, Stop::from_status(status)))
+}
+
+impl Stop {
+    pub fn from_status(status: i32) -> Self {
+        match (libc::WIFSTOPPED(status), status >> 16, libc::WSTOPSIG(status)) {
+            (false, ..) => Self::Ended(ExitStatus::from_raw(status)),
+            (_, libc::PTRACE_EVENT_EXEC, _) => Self::Exec,
+            (_, libc::PTRACE_EVENT_SECCOMP, _) => Self::Call,
+            // Each new tracee starts with a SIGSTOP that is not meant for it.
+            (_, 0, signal) if signal != libc::SIGSTOP => Self::Other(signal),
+            _ => Self::Other(0),
+        }
+    }
 }
 
 impl Tracee {

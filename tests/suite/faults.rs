@@ -72,6 +72,7 @@ fn a_panic_gives_the_bare_compile() {
     t.set("SDFG_LAUNCH_LOG", t.home().join("log"));
     t.run(&format!("sh -c '{LAUNCHER} gcc -c a.c 2>/dev/full'"));
     assert!(t.root.join("a.o").exists() && t.read("../log").contains("panicked"));
+    std::fs::remove_file(t.home().join("panics")).unwrap();
 }
 
 #[test]

@@ -33,6 +33,8 @@ fn a_new_header_shadows_an_old_one_however_it_was_named() {
         let lines: Vec<_> = (0..ways.len()).flat_map(|n| [line(n, "-MD"), line(n, "-MMD")]).collect();
         ways.iter().enumerate().for_each(|(n, way)| drop(t.write(format!("a{n}.cpp"), format!("{way}\n"))));
         t.age();
+        // The scan cannot tell which `.gch` a pasted name leads gcc to, so from then on such a source is traced.
+        lines[4..8].iter().for_each(|line| drop(t.compile(line)));
         lines.iter().for_each(|line| t.warm(line));
         t.write("early/dir/v.h", "int early;\n");
         for line in &lines {
@@ -236,6 +238,6 @@ fn an_include_after_a_trigraph_is_not_overlooked() {
     t.write("a.c", "// Goes on only if trigraphs are on??/\n#include <v.h>\n");
     for value in 1..3 {
         t.write("system/v.h", format!("int v = {value};\n"));
-        t.compile("gcc -isystem system -MMD -c a.c").uncached(Reason::UnexplainedInput);
+        t.compile("gcc -isystem system -MMD -c a.c").miss();
     }
 }

@@ -2,7 +2,6 @@
 
 mod depfiles;
 mod flags;
-mod threads;
 
 use crate::need;
 use crate::sandbox::{Observed, Sandbox, Step};

@@ -11,6 +11,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::sync::Mutex;
 use std::time::{Duration, Instant, SystemTime};
 
 pub const LAUNCHER: &str = env!("CARGO_BIN_EXE_sdfg-launch");
@@ -46,6 +47,8 @@ pub struct Sandbox {
     pub root: PathBuf,
     pub cwd: PathBuf,
     pub env: BTreeMap<String, OsString>,
+    /// The launcher takes every file that was changed before this time for settled.
+    aged_at: Mutex<Duration>,
 }
 
 /// What a command printed, and the files that it wrote.
@@ -67,8 +70,10 @@ impl Sandbox {
             ("LANG", "C".into()),
             ("HOME", home.path().into()),
             ("SDFG_LAUNCH_DIR", home.path().join("cache").into()),
+            ("SDFG_TEST_PANICS", home.path().join("panics").into()),
         ];
-        Self { cwd: root.clone(), root, home, env: env.map(|(name, value)| (name.to_owned(), value)).into() }
+        let env = env.map(|(name, value)| (name.to_owned(), value)).into();
+        Self { cwd: root.clone(), root, home, env, aged_at: Mutex::default() }
     }
 
     pub fn home(&self) -> &Path {
@@ -124,6 +129,7 @@ impl Sandbox {
         let words = shlex::split(&line).unwrap();
         let mut command = Command::new(if words[0] == "sdfg-launch" { LAUNCHER } else { &words[0] });
         command.args(&words[1..]).current_dir(&self.cwd).env_clear().envs(&self.env).env("PWD", &self.cwd);
+        command.env("SDFG_TEST_SETTLED_BEFORE", self.aged_at.lock().unwrap().as_nanos().to_string());
         command
     }
 
@@ -201,9 +207,20 @@ impl Sandbox {
         serde_json::from_str(&self.run("sdfg-launch stats --json")).unwrap()
     }
 
-    /// Lets files grow old enough for their stats to be trusted.
+    /// Makes the files old enough for their stats to be trusted. Only a debug build lets its clock be set.
     pub fn age(&self) {
-        std::thread::sleep(Duration::from_millis(2100));
+        *self.aged_at.lock().unwrap() = SystemTime::UNIX_EPOCH.elapsed().unwrap();
+        // Files are stamped by a clock that lags by a tick.
+        std::thread::sleep(Duration::from_millis(if cfg!(debug_assertions) { 20 } else { 2100 }));
+    }
+}
+
+/// The launcher survives a panic, so a test would otherwise pass over one.
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        if let (Ok(message), false) = (fs::read_to_string(self.home().join("panics")), std::thread::panicking()) {
+            panic!("the launcher {message}");
+        }
     }
 }
 

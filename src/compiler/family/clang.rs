@@ -1,6 +1,6 @@
 //! clang, and the compilers made from it.
 
-use super::{PchLoading, Quirks, Rules, offload};
+use super::{Fails, PchLoading, Quirks, Rules, offload};
 use crate::bytes::{lines_after, split_path};
 use crate::compiler::ask::{command_words, plan_of};
 use crate::compiler::flags::{Flag, Role, Takes};
@@ -20,6 +20,13 @@ const FLAGS: &[Flag] = &[
     Flag("--config", Takes::Equals, Role::TargetPath), Flag("-Weverything", Takes::Nothing, Role::ChecksFolders),
     Flag("-grecord-gcc-switches", Takes::Nothing, Role::RecordsCommand),
     Flag("-grecord-command-line", Takes::Nothing, Role::RecordsCommand),
+    Flag("--no-default-config", Takes::Nothing, Role::Target), Flag("--stdlib", Takes::Equals, Role::Target),
+    Flag("--start-no-unused-arguments", Takes::Nothing, Role::Plain), Flag("--end-no-unused-arguments", Takes::Nothing, Role::Plain),
+    Flag("--unwindlib=", Takes::Joined, Role::Plain), Flag("--ld-path=", Takes::Joined, Role::Plain),
+    Flag("--offload-jobs=", Takes::Joined, Role::Plain), Flag("-fcrash-diagnostics-dir=", Takes::Joined, Role::Plain),
+    Flag("-Xarch_host", Takes::Separate, Role::Forwards), Flag("-Xarch_device", Takes::Separate, Role::Forwards),
+    Flag("-MJ", Takes::Either, Role::Decline(Reason::Flag)), Flag("--serialize-diagnostics", Takes::Separate, Role::Decline(Reason::Flag)),
+    Flag("-module-dir", Takes::Separate, Role::Decline(Reason::Language)),
     Flag("-module", Takes::Joined, Role::Decline(Reason::Modules)),
     Flag("-object", Takes::Joined, Role::Decline(Reason::Flag)), Flag("-objc", Takes::Joined, Role::Decline(Reason::Flag)),
 ];
@@ -53,9 +60,12 @@ impl Rules for Clang {
         split(&[], words, files)
     }
 
-    fn adjust(&self, invocation: &mut Invocation, config: &Config) -> Result<(), Declined> {
+    fn adjust(&self, invocation: &mut Invocation, config: &Config, _fails: Fails) -> Result<(), Declined> {
         if invocation.language.has_device_passes() {
             offload::adjust(invocation, config);
+        } else if let Some(arg) = invocation.args.iter_mut().find(|arg| arg.name.ends_with("-arch=")) {
+            // OpenMP then has a pass for each device, and the depfile lists the headers of one pass only.
+            arg.role = Role::Decline(Reason::Flag);
         }
         Ok(())
     }
@@ -67,7 +77,15 @@ impl Rules for Clang {
         if record.is_none() && invocation.driver.is_wrapper {
             return Err(Reason::Compiler.with("clang for CUDA, behind a wrapper"));
         }
-        let plan = toolchain.probe_gnu_style(&invocation.probe_command().args(record).args(["-Qunused-arguments"]))?;
+        let mut probe = |record: Option<&str>| {
+            toolchain = Toolchain::default();
+            toolchain.probe_gnu_style(&invocation.probe_command().args(record).args(["-Qunused-arguments"]))
+        };
+        // Only ELF and Mach-O targets take the flag.
+        let may_do_without =
+            |declined: &Declined| declined.detail.contains("-frecord-command-line") && !invocation.driver.is_wrapper;
+        let plan =
+            probe(record).or_else(|declined| if may_do_without(&declined) { probe(None) } else { Err(declined) })?;
         if invocation.language.has_device_passes() {
             offload::complete_probe(&mut toolchain, &plan);
         }
@@ -97,7 +115,7 @@ impl Rules for Clang {
         let shown = if invocation.language.has_device_passes() { None } else { open_mpi::shown(invocation) };
         match shown {
             Some(compiler) => Ok(vec![compiler.shell_line()]),
-            None => Ok(plan_of(&invocation.probe_command().args(["-Qunused-arguments"]))?.1),
+            None => Ok(plan_of(&invocation.probe_command().args(["-Qunused-arguments"]), None)?.1),
         }
     }
 
@@ -142,6 +160,11 @@ fn unpack(args: Vec<Arg>) -> Vec<Arg> {
             let known = FRONT_END_FLAGS.iter().find(|flag| arg.value == flag.0);
             match known {
                 _ if arg.name == "-mllvm" && is_tuning(&arg.value) => arg.role = Role::Opaque,
+                _ if arg.name == "-mllvm" && measures(&arg.value) => arg.role = Role::Decline(Reason::Timing),
+                _ if arg.name.starts_with("-Xarch_") => {
+                    let inner = gnu_flags::split(&[], std::slice::from_ref(&arg.value));
+                    arg.role = if inner[0].role == Role::Plain { Role::Plain } else { arg.role };
+                }
                 Some(&Flag(name, Takes::Separate, role)) => {
                     if let Some(value) = args.next_if(|next| next.name == arg.name) {
                         arg = Arg { role, name, value: value.value, words: [arg.words, value.words].concat() };
@@ -154,6 +177,10 @@ fn unpack(args: Vec<Arg>) -> Vec<Arg> {
         unpacked.push(arg);
     }
     unpacked
+}
+
+fn measures(option: &[u8]) -> bool {
+    option.contains_str("time-") || option.contains_str("track-memory")
 }
 
 /// An LLVM option that sets a number or a switch, and reports nothing.

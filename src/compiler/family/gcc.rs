@@ -1,10 +1,12 @@
 //! gcc and g++.
 
-use super::{Quirks, Rules};
-use crate::bytes::{lines_after, split_shell_line};
+use super::{Fails, Quirks, Rules};
+use crate::bytes::{as_path, lines_after, split_shell_line};
 use crate::compiler::ask::answer;
+use crate::compiler::flags::Dep;
 use crate::compiler::response::ResponseFiles;
-use crate::compiler::{Arg, Clock, Invocation, Role, Toolchain, gnu_flags, open_mpi};
+use crate::compiler::{Arg, Clock, Invocation, Language, Role, Toolchain, gnu_flags, open_mpi};
+use crate::config::Config;
 use crate::process::find_program;
 use crate::reason::Declined;
 use bstr::{BString, ByteSlice};
@@ -28,6 +30,31 @@ impl Rules for Gcc {
 
     fn split(&self, words: &[BString], files: &mut ResponseFiles) -> Result<Vec<Arg>, Declined> {
         Ok(gnu_flags::split(&[], &files.expand(words, false, 0)?))
+    }
+
+    /// A source that neither provides nor imports a module is a plain compile, even after CMake's scan.
+    /// With a mapper that names no module, any other source fails.
+    fn adjust(&self, invocation: &mut Invocation, _config: &Config, _fails: Fails) -> Result<(), Declined> {
+        let names_no_module = |arg: &Arg| {
+            let text = as_path(&arg.value).is_file().then(|| std::fs::read(as_path(&arg.value)).ok()).flatten();
+            text.is_some_and(|text| {
+                text.lines().all(|line| line.trim_ascii().is_empty() || line.starts_with(b"$root "))
+            })
+        };
+        let mapper = invocation.args.iter().rfind(|arg| arg.name == "-fmodule-mapper=");
+        let has_depfile = invocation.has(Role::Dep(Dep::All));
+        if has_depfile && invocation.language == Language::Cxx && mapper.is_some_and(names_no_module) {
+            for arg in invocation.args.iter_mut().filter(|arg| arg.is_for_module_scan()) {
+                arg.role = match arg.name {
+                    "-fmodule-mapper=" => Role::Reads,
+                    "-fdeps-format=" => Role::Side("ddi"),
+                    _ => Role::Plain,
+                };
+            }
+            // The list of modules names the object.
+            invocation.key_notes.push(invocation.output.clone());
+        }
+        Ok(())
     }
 
     fn probe(&self, invocation: &Invocation) -> Result<Toolchain, Declined> {
@@ -57,7 +84,8 @@ impl Rules for Gcc {
             return Ok(vec![compiler.shell_line()]);
         }
         // Not -E, for which mpicxx leaves out its compiler flags. -Wp,-E keeps side files from being written.
-        let command = invocation.probe_command().args(["-c", "-fsyntax-only", "-Wp,-E", "-w", "-v", "/dev/null"]);
+        let command =
+            invocation.probe_command().args(["-c", "-fsyntax-only", "-Wp,-E", "-w", "--verbose", "/dev/null"]);
         Ok(vec![answer(command)?.stderr.into()])
     }
 }

@@ -1,7 +1,7 @@
 //! hipcc on the AMD platform: a script before clang that compiles C++ sources as HIP.
 
 use super::clang::{self, Clang};
-use super::{Quirks, Rules};
+use super::{Fails, Quirks, Rules};
 use crate::bytes::{as_bytes, as_path, join, variable};
 use crate::compiler::flags::{Flag, Role, Takes};
 use crate::compiler::response::ResponseFiles;
@@ -55,12 +55,12 @@ impl Rules for Hipcc {
         (as_hip && ends_in(&[".cpp", ".cxx", ".cc", ".C", ".cu", ".cuh"])).then_some(Language::Hip)
     }
 
-    fn adjust(&self, invocation: &mut Invocation, config: &Config) -> Result<(), Declined> {
+    fn adjust(&self, invocation: &mut Invocation, config: &Config, fails: Fails) -> Result<(), Declined> {
         // It hands the output's name to a shell between double quotes.
         if invocation.output.find_byteset("$`\"\\").is_some() {
             return Err(Reason::Output.with(&invocation.output));
         }
-        Clang.adjust(invocation, config)
+        Clang.adjust(invocation, config, fails)
     }
 
     fn probe(&self, invocation: &Invocation) -> Result<Toolchain, Declined> {
@@ -70,6 +70,7 @@ impl Rules for Hipcc {
                 ["hipcc.pl", "hipcc.bin", "hipvars.pm", ".hipVersion", "../lib/.hipInfo", "../share/hip/version"];
             toolchain.watched.extend(beside.map(|name| join(as_bytes(home), name.as_bytes())));
         }
+        toolchain.is_known_wrapper = is_hipcc_itself(invocation);
         Ok(toolchain)
     }
 
@@ -79,10 +80,7 @@ impl Rules for Hipcc {
         let is_target = |arg: &&Arg| matches!(arg.name, "--offload-arch=" | "--amdgpu-target=");
         let mut targets = invocation.args.iter().filter(is_target).peekable();
         let named = targets.peek().is_some() || variable("HCC_AMDGPU_TARGET").is_some();
-        // Some releases put a few lines before hipcc.pl, which choose between it and hipcc.bin.
-        let has_sign = |text: Vec<u8>| text.contains_str(SIGN) || text.contains_str("_USE_PERL_SCRIPT");
-        let is_hipcc_itself = || std::fs::read(as_path(&invocation.command.program)).is_ok_and(has_sign);
-        if named && targets.all(|arg| arg.value != "native") && is_hipcc_itself() {
+        if named && targets.all(|arg| arg.value != "native") && is_hipcc_itself(invocation) {
             return Ok(Vec::new());
         }
         Clang.per_call_fingerprint(invocation)
@@ -99,4 +97,10 @@ impl Rules for Hipcc {
     fn preprocess(&self, invocation: &Invocation) -> Option<Vec<Command>> {
         Clang.preprocess(invocation)
     }
+}
+
+fn is_hipcc_itself(invocation: &Invocation) -> bool {
+    // Some releases put a few lines before hipcc.pl, which choose between it and hipcc.bin.
+    let has_sign = |text: Vec<u8>| text.contains_str(SIGN) || text.contains_str("_USE_PERL_SCRIPT");
+    std::fs::read(as_path(&invocation.command.program)).is_ok_and(has_sign)
 }

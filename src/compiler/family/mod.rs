@@ -12,7 +12,7 @@ mod rules;
 
 pub use repairs::{may_need_repair, refuses};
 pub use rules::PchLoading;
-pub(super) use rules::{Quirks, Rules};
+pub(super) use rules::{Fails, Quirks, Rules};
 
 use super::ask::ask;
 use crate::bytes::as_path;

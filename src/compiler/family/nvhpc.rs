@@ -1,6 +1,6 @@
 //! nvc and nvc++, of NVIDIA's HPC SDK.
 
-use super::{Quirks, Rules};
+use super::{Fails, Quirks, Rules};
 use crate::bytes::{as_bytes, as_path, concat, join, lines_after, paths_in, split_path, split_shell_line, variable};
 use crate::compiler::ask::{answer, ask};
 use crate::compiler::flags::{Flag, Role, Takes};
@@ -66,7 +66,7 @@ impl Rules for Nvhpc {
         Ok(gnu_flags::split(FLAGS, &files.expand(words, false, 0)?))
     }
 
-    fn adjust(&self, invocation: &mut Invocation, _config: &Config) -> Result<(), Declined> {
+    fn adjust(&self, invocation: &mut Invocation, _config: &Config, _fails: Fails) -> Result<(), Declined> {
         let gpu_options =
             || invocation.args.iter().filter(|arg| arg.name == "-gpu=").flat_map(|arg| arg.value.split_str(","));
         let offloads = |arg: &Arg| match arg.name {

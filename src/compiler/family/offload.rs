@@ -56,7 +56,7 @@ pub fn steps(invocation: &Invocation, config: &Config, mut steps: Steps) -> Step
             if !request.system_headers {
                 steps.list = Some(preprocess_only(invocation));
             }
-            (steps.logs_headers, steps.rewrite_depfile) = (true, true);
+            (steps.logs_headers, steps.rewrite_depfile, steps.complete) = (true, true, request.system_headers);
         }
         None => (steps.logs_headers, steps.complete) = (true, true),
     }
@@ -67,13 +67,11 @@ pub fn preprocess_only(invocation: &Invocation) -> Command {
     invocation.without_outputs().args(["-E", "-o", "/dev/null", "-Qunused-arguments"])
 }
 
-/// Adds what the passes read without being told to: wrapper headers and device libraries.
+/// Adds what the passes read without being told to: the device libraries.
 pub fn complete_probe(toolchain: &mut Toolchain, plan: &[u8]) {
     for words in plan.lines().filter_map(command_words).filter(|words| words[1] == "-cc1") {
         for pair in words.windows(2) {
-            if pair[0] == "-include" && !toolchain.forced.contains(&pair[1]) {
-                toolchain.forced.push(pair[1].clone());
-            } else if pair[0].starts_with(b"-mlink-") {
+            if pair[0].starts_with(b"-mlink-") {
                 toolchain.files.push(pair[1].clone());
             }
         }

@@ -11,6 +11,9 @@ use bstr::BString;
 
 type Words = &'static [&'static str];
 
+/// Whether a question to a compiler fails. The answer is remembered.
+pub type Fails<'a> = &'a dyn Fn(&Command) -> bool;
+
 pub struct Quirks {
     /// Those that change the outputs, besides the ones that every compiler reads.
     pub variables: Words,
@@ -31,6 +34,8 @@ pub struct Quirks {
     pub deletes_seeded_counts: bool,
     /// The test of the clock that is left behind a program that loads the time zone anyway.
     pub clock_behind_wrapper: Clock,
+    /// The headers that the code includes which it generates from a CUDA source.
+    pub in_generated_code: Words,
     pub depfile_layout: Layout,
     /// A preprocessor of its own names the depfile's target: without `./`, and under `-Wp,-MD` not
     /// knowing the output's name.
@@ -53,6 +58,7 @@ impl Quirks {
         records_file_contents: false,
         deletes_seeded_counts: true,
         clock_behind_wrapper: Clock::Text,
+        in_generated_code: &[],
         depfile_layout: Layout::Gcc,
         preprocessor_names_target: false,
         our_pch: None,
@@ -86,7 +92,7 @@ pub trait Rules {
     }
 
     /// Applies the family's repairs and settings, and unpacks forwarded flags into `hidden`.
-    fn adjust(&self, _invocation: &mut Invocation, _config: &Config) -> Result<(), Declined> {
+    fn adjust(&self, _invocation: &mut Invocation, _config: &Config, _fails: Fails) -> Result<(), Declined> {
         Ok(())
     }
 

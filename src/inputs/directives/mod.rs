@@ -3,6 +3,7 @@
 //! Conditionals and most comments are ignored, so the answer is a superset of what a compile acts
 //! on. That makes it fast, and an extra look-up costs only an extra fact.
 
+mod constructs;
 mod leading;
 
 pub use leading::leading_directives;
@@ -44,8 +45,8 @@ pub enum Probe {
 pub struct Directives {
     pub includes: Vec<Include>,
     pub pragma_once: bool,
-    /// A directive that reads files in a way we do not follow.
-    pub unsupported: Option<&'static str>,
+    /// A construct that reads files in a way we do not follow, or that we do not know.
+    pub unsupported: Option<String>,
 }
 
 /// `text` is normalized, here and below.
@@ -61,19 +62,14 @@ pub fn scan(text: &[u8]) -> Directives {
                 let operand = operand(rest).filter(|_| is_valid);
                 found.includes.extend(operand.map(|operand| Include { operand, next: name == b"include_next" }));
             }
-            b"embed" => found.unsupported = Some("#embed"),
-            b"pragma" => match identifier(skip_blanks(rest)) {
-                (b"once", _) => found.pragma_once = true,
-                (b"GCC" | b"clang", rest) => match identifier(skip_blanks(rest)).0 {
-                    b"dependency" => found.unsupported = Some("#pragma GCC dependency"),
-                    b"pch_preprocess" => found.unsupported = Some("#pragma GCC pch_preprocess"),
-                    _ => {}
-                },
-                _ => {}
-            },
-            _ => {}
+            b"pragma" if identifier(skip_blanks(rest)).0 == b"once" => found.pragma_once = true,
+            _ => {
+                found.unsupported =
+                    found.unsupported.take().or_else(|| constructs::unknown_directive(text, hash, name, rest))
+            }
         }
     }
+    found.unsupported = found.unsupported.or_else(|| constructs::unknown_operator(text));
     found
 }
 

@@ -18,7 +18,7 @@ impl Scanner<'_> {
 
     /// Every name, and whether it is quoted, that an operand can stand for. `None` if that takes a
     /// preprocessor. A macro that nothing defines stands for no name: its directive was inactive.
-    fn expand(&self, operand: &Operand) -> Option<Vec<(BString, bool)>> {
+    pub fn expand(&self, operand: &Operand) -> Option<Vec<(BString, bool)>> {
         let (mut names, mut seen, mut open) = (Vec::new(), HashSet::default(), vec![operand.clone()]);
         while let Some(next) = open.pop() {
             match &next {

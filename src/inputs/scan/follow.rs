@@ -1,14 +1,14 @@
 //! Follows the includes that name their header, and gathers the facts.
 
 use super::{Inputs, Listing, Reading, SourceFile, Unscanned};
-use crate::bytes::{as_path, concat, split_path};
+use crate::bytes::{as_bytes, as_path, split_path};
 use crate::digest::Digest;
 use crate::inputs::assembler::has_assembler_input;
-use crate::inputs::directives::{self, Include, Operand};
+use crate::inputs::directives::{self, Directives, Include, Operand};
 use crate::inputs::search::{Found, Searcher, Start};
 use crate::inputs::stamp::FileId;
 use crate::inputs::text::{has_trigraph_splice, normalize};
-use crate::inputs::{Fact, Moment, Stamp, Stamps};
+use crate::inputs::{Access, Fact, Moment, Stamp, Stamps, swapped_step};
 use crate::reason::{Declined, Reason};
 use bstr::{BString, ByteSlice};
 use foldhash::{HashMap, HashSet};
@@ -21,11 +21,13 @@ const MAX_FILE_BYTES: u64 = 512 << 20;
 pub(super) struct Scanner<'a> {
     pub reading: &'a Reading,
     pub complete: bool,
-    stamps: &'a Stamps,
+    pub stamps: &'a Stamps,
     started: Moment,
     pub searcher: Searcher<'a>,
     pub listed: HashMap<FileId, (&'a BString, Stamp)>,
-    listed_sizes: HashSet<u64>,
+    /// The listed files by size. Their digests are worked out only when an unlisted file has the same size.
+    listed_by_size: HashMap<u64, Vec<&'a BString>>,
+    listed_digests: HashSet<Digest>,
     pub inputs: Inputs,
     pub file_numbers: HashMap<FileId, usize>,
     /// Each path by which a file was reached, with the file's number.
@@ -64,19 +66,22 @@ impl<'a> Scanner<'a> {
         stamps: &'a Stamps,
         started: Moment,
     ) -> Result<Self, Declined> {
-        let mut searcher = Searcher::new(&reading.search, started);
+        let mut searcher = Searcher::new(&reading.search);
         let mut listed = HashMap::default();
         for path in listing.files {
             let stamp = searcher.file(path).ok_or_else(|| Reason::InputChanged.with(path))?;
             listed.entry(stamp.identity()).or_insert((path, stamp));
         }
+        let mut listed_by_size: HashMap<u64, Vec<_>> = HashMap::default();
+        listed.values().for_each(|(path, stamp)| listed_by_size.entry(stamp.size()).or_default().push(*path));
         Ok(Self {
             reading,
             complete: listing.complete,
             stamps,
             started,
             searcher,
-            listed_sizes: listed.values().map(|(_, stamp)| stamp.size()).collect(),
+            listed_by_size,
+            listed_digests: HashSet::default(),
             listed,
             inputs: Inputs::default(),
             file_numbers: HashMap::default(),
@@ -106,36 +111,6 @@ impl<'a> Scanner<'a> {
             self.follow(&include, &source)?;
             self.drain()?;
             self.inputs.reached_by.push((include.operand, self.inputs.files.len()));
-        }
-        Ok(())
-    }
-
-    fn look_for_gch(&mut self, source: &Site, includes: &[Include]) -> Result<(), Declined> {
-        let forced = self.reading.forced.iter().map(|name| (name, Start::Quoted(BString::default())));
-        let included = includes.iter().filter_map(|include| match &include.operand {
-            Operand::Quoted(name) => Some((name, source.start(true, false))),
-            Operand::Angled(name) => Some((name, Start::Angled)),
-            _ => None,
-        });
-        let output = Stamp::identity_of(&self.reading.output);
-        for (name, start) in forced.chain(included) {
-            let header = self.searcher.look_up(name, &start);
-            let gch_name = concat(&[name, b".gch"]);
-            let beside_header = header.found.iter().map(|found| concat(&[&found.path, b".gch"]));
-            for gch in header.passed.iter().map(|folder| crate::bytes::join(folder, &gch_name)).chain(beside_header) {
-                match self.searcher.file(&gch) {
-                    Some(stamp) if Some(stamp.identity()) == output => {}
-                    Some(stamp) => {
-                        self.check_unchanged(&gch, &stamp)?;
-                        let digest = self.stamps.digest(as_path(&gch))?;
-                        self.inputs.facts.push(Fact::Content { path: gch, digest });
-                        // The headers inside it are left out of the depfile.
-                        (self.inputs.found_gch, self.complete) = (true, false);
-                    }
-                    None if self.searcher.folder(&gch).is_some() => return Err(Reason::UnexplainedInput.with(gch)),
-                    None => self.searcher.note_missing(b"", &gch),
-                }
-            }
         }
         Ok(())
     }
@@ -186,16 +161,16 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    fn was_read(&self, found: &Found) -> bool {
+    fn was_read(&mut self, found: &Found) -> bool {
+        !self.complete || self.listed.contains_key(&found.stamp.identity()) || self.is_copy_of_listed(found)
+    }
+
+    /// gcc skips, and does not list, a copy of a file that has `#pragma once`.
+    fn is_copy_of_listed(&mut self, found: &Found) -> bool {
         let digest = |path: &[u8]| self.stamps.digest(as_path(path)).ok();
-        // gcc skips, and does not list, a copy of a file that has #pragma once.
-        let is_copy = || {
-            let mut alike = self.listed.values().filter(|(_, stamp)| stamp.size() == found.stamp.size());
-            alike.any(|(path, _)| digest(path) == digest(&found.path))
-        };
-        !self.complete
-            || self.listed.contains_key(&found.stamp.identity())
-            || self.listed_sizes.contains(&found.stamp.size()) && is_copy()
+        let Some(alike) = self.listed_by_size.get_mut(&found.stamp.size()) else { return false };
+        self.listed_digests.extend(alike.drain(..).filter_map(|path| digest(path)));
+        digest(&found.path).is_some_and(|digest| self.listed_digests.contains(&digest))
     }
 
     fn reach(&mut self, Found { path, stamp, position }: Found) -> Result<(), Declined> {
@@ -208,12 +183,28 @@ impl<'a> Scanner<'a> {
                 self.inputs.files.len() - 1
             }
         };
-        let folder = BString::from(split_path(&path).0);
-        if self.visited.insert((file, self.searcher.folder(&folder).map(|stamp| stamp.identity()), position)) {
-            self.pending.push(Site { file, folder, position });
+        let folders = [Some(split_path(&path).0.into()), self.real_folder(&path, file)];
+        for folder in folders.into_iter().flatten() {
+            if self.visited.insert((file, self.searcher.folder(&folder).map(|stamp| stamp.identity()), position)) {
+                self.pending.push(Site { file, folder, position });
+            }
         }
         self.spellings.insert(path, file);
         Ok(())
+    }
+
+    /// gcc names a system header by its real path if that is shorter. If the header is a link, its quoted
+    /// includes are then looked for beside the link's target.
+    fn real_folder(&mut self, path: &BString, file: usize) -> Option<BString> {
+        let looks_beside = |include: &Include| !matches!(include.operand, Operand::Angled(_));
+        let is_new = file > 0 && !self.spellings.contains_key(path);
+        if !self.reading.looks_for_gch || !is_new || !self.inputs.files[file].includes.iter().any(looks_beside) {
+            return None;
+        }
+        let real = as_path(path).is_symlink().then(|| as_path(path).canonicalize().ok())??;
+        let real = Some(as_bytes(&real)).filter(|real| real.len() < path.len())?;
+        self.inputs.facts.push(Fact::seen(path, Access::LookAtLink, self.stamps));
+        Some(split_path(real).0.into())
     }
 
     fn load(&self, path: &BString, stamp: Stamp) -> Result<SourceFile, Declined> {
@@ -228,26 +219,16 @@ impl<'a> Scanner<'a> {
             .map_err(unreadable)?;
         let mut bytes = vec![0; stamp.size() as usize];
         (&file).read_exact(&mut bytes).map_err(unreadable)?;
-        let status = file.metadata().map_err(unreadable)?;
-        if !status.is_file() {
+        let after = Stamp::of_file(&file).map_err(unreadable)?;
+        if !after.is_file() {
             return Err(Reason::UnexplainedInput.with(format_args!("{path} is not a regular file")));
         }
-        if Stamp::new(&status) != stamp {
+        if after != stamp {
             return Err(Reason::InputChanged.with(path));
         }
         self.check_unchanged(path, &stamp)?;
         let digest = self.stamps.digest_of_contents(&stamp, &bytes);
-        if has_trigraph_splice(&bytes) {
-            return Err(Reason::UnexplainedInput.with(format_args!("a line that ends in ??/ in {path}")));
-        }
-        let text = normalize(bytes);
-        let found = directives::scan(&text);
-        if let Some(directive) = found.unsupported {
-            return Err(Reason::UnexplainedInput.with(format_args!("{directive} in {path}")));
-        }
-        if has_assembler_input(&text) {
-            return Err(Reason::AssemblerInput.with(path));
-        }
+        let (text, found) = read_directives(bytes, path)?;
         Ok(SourceFile {
             path: path.clone(),
             stamp,
@@ -260,6 +241,18 @@ impl<'a> Scanner<'a> {
 
     pub fn check_unchanged(&self, path: &BString, stamp: &Stamp) -> Result<(), Declined> {
         if stamp.changed_since(self.started) { Err(Reason::InputChanged.with(path)) } else { Ok(()) }
+    }
+
+    /// No depfile lists what generated code includes, so every header that can be reached from it counts.
+    pub fn follow_generated_code(&mut self) -> Result<(), Declined> {
+        self.complete = false;
+        let known = self.inputs.files.len();
+        for name in self.reading.in_generated_code {
+            self.include(name.as_bytes(), Start::Angled)?;
+        }
+        self.drain()?;
+        self.inputs.read_by_generated_code = self.inputs.files.len() - known;
+        Ok(())
     }
 
     pub fn take_unreached(&mut self) -> Result<(), Declined> {
@@ -280,8 +273,8 @@ impl<'a> Scanner<'a> {
         if has_assembler_input(&self.reading.macros) {
             return Err(Reason::AssemblerInput.with("a macro on the command line").into());
         }
-        if let Some(link) = &self.searcher.fresh_link {
-            return Err(Reason::InputChanged.with(link).into());
+        if let Some(error) = &self.searcher.unknown {
+            return Err(Reason::UnexplainedInput.with(error).into());
         }
         let named: Vec<_> = self.reading.named.iter().filter_map(|path| Stamp::identity_of(path)).collect();
         for (identity, (path, _)) in &self.listed {
@@ -304,6 +297,28 @@ impl<'a> Scanner<'a> {
             }
         }
         self.inputs.facts.extend(self.searcher.missing_facts());
-        Ok(self.inputs)
+        let paths = self.inputs.facts.iter().flat_map(Fact::paths).map(|path| path.as_slice());
+        swapped_step(paths, self.started).map_or(Ok(self.inputs), |step| Err(Reason::InputChanged.with(step).into()))
     }
+}
+
+/// The normalized text and its directives, unless it reads files in a way that the scan cannot follow.
+fn read_directives(bytes: Vec<u8>, path: &BString) -> Result<(Vec<u8>, Directives), Declined> {
+    if has_trigraph_splice(&bytes) {
+        return Err(Reason::UnexplainedInput.with(format_args!("a line that ends in ??/ in {path}")));
+    }
+    let text = normalize(bytes);
+    let found = directives::scan(&text);
+    if let Some(construct) = &found.unsupported {
+        return Err(Reason::UnexplainedInput.with(format_args!("{construct} in {path}")));
+    }
+    if has_assembler_input(&text) {
+        return Err(Reason::AssemblerInput.with(path));
+    }
+    Ok((text, found))
+}
+
+/// Why the scan would decline a compile of this source, as far as its own text shows.
+pub fn unscannable(source: &[u8], path: &BString) -> Option<Declined> {
+    read_directives(source.into(), path).err()
 }

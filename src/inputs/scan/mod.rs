@@ -5,6 +5,7 @@
 
 mod computed;
 mod follow;
+mod gch;
 
 use super::directives::{Include, Operand};
 use super::{Fact, Moment, SearchPath, Stamp, Stamps};
@@ -12,6 +13,7 @@ use crate::digest::Digest;
 use crate::reason::Declined;
 use bstr::BString;
 use follow::Scanner;
+pub use follow::unscannable;
 
 /// What the command line says about a compile's inputs.
 #[derive(Clone, Debug, Default)]
@@ -20,6 +22,8 @@ pub struct Reading {
     pub search: SearchPath,
     /// `-include` and its kin.
     pub forced: Vec<BString>,
+    /// The headers that code includes which the compiler itself generates.
+    pub in_generated_code: &'static [&'static str],
     /// The command line's macros, as `#define` lines.
     pub macros: BString,
     /// gcc takes `NAME.gch` in place of the first header.
@@ -55,6 +59,8 @@ pub struct Inputs {
     pub facts: Vec<Fact>,
     /// In the order first reached, starting with the source.
     pub files: Vec<SourceFile>,
+    /// How many of the last of `files` only generated code reads.
+    pub read_by_generated_code: usize,
     /// For each include of the source: how many of `files` had been reached when it was done.
     pub reached_by: Vec<(Operand, usize)>,
     /// Listed files with the path by which they were reached, where the two differ.
@@ -91,5 +97,6 @@ pub fn scan(reading: &Reading, listing: Listing, stamps: &Stamps, started: Momen
     }
     scanner.follow_probes()?;
     scanner.take_unreached()?;
+    scanner.follow_generated_code()?;
     scanner.finish()
 }

@@ -1,11 +1,11 @@
 //! What sets a miss apart from the closest earlier compile.
 
 use super::{History, Seen, ledger};
+use crate::action::Place;
 use crate::cache::Cache;
 use crate::config::Relocate;
 use crate::journal::Cause;
 use crate::launch::key::Key;
-use crate::launch::place::Place;
 use crate::launch::plan::Plan;
 use bstr::{BString, ByteSlice};
 

@@ -6,7 +6,6 @@ mod ledger;
 use crate::cache::Cache;
 use crate::digest::{Digest, Hasher};
 use crate::launch::key::Key;
-use crate::launch::manifest::{Manifest, Manifests};
 use crate::launch::plan::Plan;
 use crate::launch::same_tokens::TokenHistory;
 use crate::store::{Entry, Kind};
@@ -35,30 +34,38 @@ pub struct Seen {
 #[derive(Default, Serialize, Deserialize)]
 pub struct History(Vec<Seen>);
 
-impl Seen {
-    pub fn printed_or_failed(&self, plan: &Plan, cache: &Cache) -> bool {
-        let printed = |manifest: Manifest| manifest.presentation.is_some();
-        self.fingerprint.is_none()
-            || Manifests::load(&cache.store, self.key.entry()).iter(&plan.place).next().is_some_and(printed)
-    }
-}
-
 impl History {
     pub fn load(plan: &Plan, cache: &Cache) -> Self {
         cache.store.read(entry(plan)).unwrap_or_default()
     }
 
-    pub fn save(mut self, mut seen: Seen, plan: &Plan, cache: &Cache) -> std::io::Result<()> {
+    /// The entry for a compile that has just run.
+    pub fn new_entry(&self, plan: &Plan, key: &Key, is_stored: bool) -> Seen {
+        Seen {
+            key: key.clone(),
+            output: plan.absolute_output(),
+            cwd: plan.place.cwd.clone(),
+            fingerprint: is_stored.then(|| plan.invocation.fingerprint_output()).flatten(),
+            written: 0,
+            unused: Default::default(),
+            tokens: self.closest(plan).and_then(|seen| seen.tokens.clone()),
+        }
+    }
+
+    pub fn has_watched_tokens(&self) -> bool {
+        self.0.iter().any(|seen| seen.tokens.is_some())
+    }
+
+    pub fn save(&self, mut seen: Seen, plan: &Plan, cache: &Cache) -> std::io::Result<()> {
         seen.written = cache.store.usage().map_or(0, |usage| usage.written);
         if seen.fingerprint.is_some() {
             let _ = ledger::note(&cache.store.folder, seen.key.entry().key, seen.written);
         }
-        // An output's previous flags are kept too: going back to them is a hit, which leaves no trace here.
-        let mut spares = 0..1;
-        self.0.retain(|old| old.output != seen.output || (old.key.args != seen.key.args && spares.next().is_some()));
-        self.0.insert(0, seen);
-        self.0.truncate(MAX_SEEN);
-        cache.store.write(entry(plan), &self)
+        // One entry with the output's previous flags is kept too, since going back to them is a hit, which is not noted here.
+        let spare = self.0.iter().position(|old| old.output == seen.output && old.key.args != seen.key.args);
+        let kept = self.0.iter().enumerate().filter(|(n, old)| old.output != seen.output || Some(*n) == spare);
+        let entries: Vec<&Seen> = [&seen].into_iter().chain(kept.map(|(_, old)| old)).take(MAX_SEEN).collect();
+        cache.store.write(entry(plan), &entries)
     }
 
     pub fn closest(&self, plan: &Plan) -> Option<&Seen> {

@@ -14,7 +14,7 @@ pub(super) use kokkos_script::KokkosScript;
 
 use crate::bytes::{as_path, concat, lines_after};
 use crate::compiler::ask::ask;
-use crate::compiler::family::{Quirks, Rules};
+use crate::compiler::family::{Fails, Quirks, Rules};
 use crate::compiler::flags::{Dep, Role};
 use crate::compiler::response::ResponseFiles;
 use crate::compiler::{Arg, Driver, Family, Invocation, Language, Steps, Toolchain, gnu_flags};
@@ -36,6 +36,7 @@ const QUIRKS: Quirks = Quirks {
     variables: VARIABLES,
     // It hashes the source's absolute path into symbol names.
     shows_every_path: true,
+    in_generated_code: &["crt/host_runtime.h", "fatbinary_section.h", "math_constants.h", "crt/func_macro.h"],
     ..Quirks::USUAL
 };
 
@@ -55,7 +56,7 @@ impl Rules for Nvcc {
         Language::named(&args.iter().rfind(|arg| arg.role == Role::Language)?.value)
     }
 
-    fn adjust(&self, invocation: &mut Invocation, config: &Config) -> Result<(), Declined> {
+    fn adjust(&self, invocation: &mut Invocation, config: &Config, _fails: Fails) -> Result<(), Declined> {
         // Behind a project's script the command is not ours to change.
         let is_ours = invocation.wrapper_script.is_none();
         let original = invocation.args.clone();
@@ -99,7 +100,6 @@ impl Rules for Nvcc {
         toolchain.folders.extend(values(|role| matches!(role, Role::Search(_))));
         toolchain.forced.extend(values(|role| role == Role::Force));
         toolchain.reorders_folders = true;
-        toolchain.parallel_passes = plan.parallel_passes();
         toolchain.description.extend(plan.description());
         toolchain.files.extend(plan.files());
         Ok(toolchain)
@@ -130,19 +130,17 @@ impl Rules for Nvcc {
             steps.list = request.is_none().then(|| invocation.list_command(spare_depfile));
             return steps;
         }
-        let rules_out_threads = |arg: &Arg| match arg.name {
-            "-t" | "--threads" | "-res-usage" | "--resource-usage" => true,
-            "-Xptxas" | "--ptxas-options" => arg.value.contains_str("-v"),
-            _ => false,
-        };
-        if config.prefix.is_empty() && !config.vector_report && !invocation.all_args().any(rules_out_threads) {
-            steps.threads = Some(("--threads", invocation.parallel_passes)).filter(|&(_, passes)| passes > 1);
-        }
         if let Some(request) = request.filter(|_| invocation.needs_steps() || config.nvcc_depfile == NvccDepfile::Split)
         {
             // -M, because -E runs only the first architecture's pass.
             let pass = if request.system_headers { "-M" } else { "-MM" };
-            let outputs = [b"-MT".as_slice(), &bstr::join(" ", &request.targets), b"-MF", &request.path].map(Vec::from);
+            let outputs = [
+                b"-MT".as_slice(),
+                &bstr::join(" ", &request.targets),
+                b"-MF",
+                steps.depfile.as_ref().unwrap_or(&request.path),
+            ]
+            .map(Vec::from);
             steps.compile = invocation.command_with(|arg| !matches!(arg.role, Role::Dep(_)));
             steps.list = Some(invocation.without_outputs().args([pass]).args(outputs));
             steps.rewrite_depfile = true;

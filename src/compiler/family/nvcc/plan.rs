@@ -85,17 +85,4 @@ impl DryRun {
         files.retain(|path| as_path(path).is_file());
         files
     }
-
-    /// How many architectures `--threads`, which came with 11.2, could compile side by side.
-    pub fn parallel_passes(&self) -> usize {
-        let number = |start: &str| {
-            let digits = self.commands.iter().flatten().find_map(|word| word.strip_prefix(start.as_bytes()))?;
-            digits.to_str().ok()?.parse::<u32>().ok()
-        };
-        if (number("-D__CUDACC_VER_MAJOR__="), number("-D__CUDACC_VER_MINOR__=")) < (Some(11), Some(2)) {
-            return 1;
-        }
-        let runs = |tool: &str| self.commands.iter().filter(|words| words[0].ends_with_str(tool)).count();
-        runs("cicc").max(runs("ptxas"))
-    }
 }

@@ -1,4 +1,4 @@
-//! Where a compile happens, and the spelling of paths that is the same in every checkout.
+//! Where an action happens, and the spelling of paths that is the same in every checkout.
 
 use crate::bytes::{as_bytes, as_path, concat, join, tidy, variable};
 use crate::config::Relocate;
@@ -16,6 +16,8 @@ pub struct Place {
     /// build folder outside it. A poor choice costs hits, never soundness.
     pub anchors: Vec<BString>,
 }
+
+pub(super) static NOWHERE: Place = Place { cwd: BString::new(Vec::new()), anchors: Vec::new() };
 
 /// The working directory as compilers record it: `$PWD`, if that is true.
 pub fn working_directory() -> std::io::Result<BString> {
@@ -85,20 +87,46 @@ impl Place {
         if self.anchors == anchors {
             return text;
         }
-        // In two steps, as a new name may contain an old one.
-        let marked = anchors
-            .iter()
-            .zip(0..)
-            .fold(text, |text, (old, number)| text.replace(concat(&[old, b"/"]), [MARK, number]));
-        self.anchors
-            .iter()
-            .zip(0..)
-            .fold(marked, |text, (new, number)| text.replace([MARK, number], concat(&[new, b"/"])))
+        let mut renamed = Vec::with_capacity(text.len());
+        let mut at = 0;
+        while let Some(&byte) = text.get(at) {
+            let is_here = |(old, _): &(&BString, &BString)| {
+                text[at..].strip_prefix(old.as_slice()).is_some_and(|rest| rest.starts_with(b"/"))
+            };
+            let pair = anchors.iter().zip(&self.anchors).find(is_here).filter(|_| ends_before_path(&text[..at]));
+            let (old, new) = pair.map_or((1, std::slice::from_ref(&byte)), |(old, new)| (old.len().max(1), new));
+            renamed.extend(new);
+            at += old;
+        }
+        renamed
     }
+}
+
+/// A root such as `/src` also turns up in the middle of a path, where it names another folder.
+fn ends_before_path(text: &[u8]) -> bool {
+    let after_escape =
+        text.iter().rev().take(16).position(|&byte| byte == 0x1b).map(|length| &text[text.len() - length..]);
+    let is_colour = |code: &[u8]| matches!(code, [b'[', settings @ .., b'm' | b'K'] if settings.iter().all(|byte| b"0123456789;".contains(byte)));
+    text.last().is_none_or(|byte| b" \t\n\"'`(<[=:,".contains(byte))
+        || after_escape.is_some_and(is_colour)
+        || ["\u{2018}", "file://"].iter().any(|opening| text.ends_with_str(opening))
 }
 
 fn has_build_file(folder: &Path) -> bool {
     ["CMakeLists.txt", "meson.build", "configure", crate::config::PROJECT_FILE]
         .iter()
         .any(|name| folder.join(name).is_file())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_root_is_renamed_only_where_a_path_starts() {
+        let place = Place { cwd: "/code".into(), anchors: vec!["/code".into()] };
+        let text = "/src/core/src/a.c:1: from \x1b[01m\x1b[K/src/b.h, lib/src/c.h, /srcs/d.h, /usr/src/e.h";
+        let expected = "/code/core/src/a.c:1: from \x1b[01m\x1b[K/code/b.h, lib/src/c.h, /srcs/d.h, /usr/src/e.h";
+        assert_eq!(place.rename_in(text.into(), &["/src".into()]).as_bstr(), expected);
+    }
 }

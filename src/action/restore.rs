@@ -1,0 +1,65 @@
+//! Writes a stored result where the action says.
+
+use super::{Manifest, Results};
+use crate::bytes::{as_path, split_path};
+use crate::digest::Digest;
+use crate::journal::Cause;
+use crate::process::{Finished, defer_signals};
+use crate::store::{Entry, Kind};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+
+impl Results<'_> {
+    /// If this fails, the action has to run, and writes every output anew.
+    pub(super) fn restore(&self, manifest: &Manifest) -> Result<Finished, Cause> {
+        self.write_outputs(manifest).map_err(|error| {
+            log::warn!("cannot restore the result of key {:?}: {error}", self.action.key());
+            if error.kind() == ErrorKind::NotFound { Cause::Evicted { needed_size: 0 } } else { Cause::Damaged }
+        })
+    }
+
+    fn write_outputs(&self, manifest: &Manifest) -> io::Result<Finished> {
+        let Self { action, cache, .. } = self;
+        for &key in &manifest.plain_entries {
+            cache.store.path(Entry { kind: Kind::Plain, key }).metadata()?;
+        }
+        let mut bundle = cache.store.open_bundle(manifest.bundle)?;
+        if !manifest.outputs.is_empty() {
+            defer_signals()?;
+        }
+        let mut staged = Vec::new();
+        for output in &manifest.outputs {
+            let unknown = || io::Error::other(format!("it has an output named {}", output.name));
+            let path = action.path_of(&output.name).ok_or_else(unknown)?;
+            let folder = as_path(split_path(&path).0);
+            if action.makes_folder_for(&output.name) {
+                std::fs::create_dir_all(folder)?;
+            }
+            // It is created like any file, so the umask and the folder's ACL apply.
+            let mode = PermissionsExt::from_mode(if output.is_executable { 0o777 } else { 0o666 });
+            let mut file = tempfile::Builder::new().prefix(".sdfg-launch-").permissions(mode).tempfile_in(folder)?;
+            bundle.copy_part(file.as_file_mut())?;
+            if !action.keeps_unchanged(&output.name) || !have_same_contents(file.path(), as_path(&path)) {
+                // A program that is still open for writing cannot be run.
+                staged.push((file.into_temp_path(), path));
+            }
+        }
+        let [stdout, stderr] =
+            [bundle.read_part()?, bundle.read_part()?].map(|text| action.place().rename_in(text, &manifest.anchors));
+        action.finish_restore(manifest)?;
+        for (file, path) in staged {
+            // ext4 flushes a file that is renamed over another.
+            let _ = std::fs::remove_file(as_path(&path));
+            file.persist(as_path(&path))?;
+        }
+        let status = ExitStatusExt::from_raw(i32::from(manifest.code) << 8);
+        Ok(Finished { status, stdout, stderr, ..Finished::default() })
+    }
+}
+
+fn have_same_contents(one: &Path, other: &Path) -> bool {
+    let digest = |path| std::fs::File::open(path).and_then(Digest::of_reader).ok();
+    digest(other).is_some_and(|old| Some(old) == digest(one))
+}

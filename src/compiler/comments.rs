@@ -1,0 +1,119 @@
+//! The flags and pragmas under which a compiler is known to see no more than its tokens and their places.
+//! These are allow lists: whatever is unknown may look at comments, or at macros that are never used.
+
+use super::pch_flags::{enabled_warning, is_safe, is_safe_warning};
+use super::{Arg, Exposure, Invocation, Language, Role};
+use crate::inputs::text::{identifier, occurrences, skip_blanks, words};
+use bstr::ByteSlice;
+
+impl Invocation {
+    /// Whether the outputs are the same for any comments that leave the code where it is.
+    pub fn cannot_see_comments(&self) -> bool {
+        self.knows_every_flag() && !self.records_file_contents()
+    }
+
+    /// Whether the outputs are the same for any macros that give the same tokens.
+    pub fn sees_only_tokens(&self) -> bool {
+        self.knows_every_flag() && !self.has_macro_debug_info()
+    }
+
+    /// Whether even a comment in a file with code in it changes the outputs, by the file's checksum.
+    pub fn records_file_contents(&self) -> bool {
+        self.quirks().records_file_contents && self.exposure() > Exposure::OnRequest && self.may_have_debug_info()
+    }
+
+    fn may_have_debug_info(&self) -> bool {
+        self.has_debug_info() || self.all_args().any(|arg| arg.role != Role::Opaque && arg.shows_every_path())
+    }
+
+    fn knows_every_flag(&self) -> bool {
+        let is_known = |arg: &Arg| match arg.words.first() {
+            // nvcc's own flags are all known, and those for its host compiler are judged one by one.
+            _ if self.language == Language::Cuda && self.args.contains(arg) => !arg.text().contains_str("-ptx"),
+            Some(word)
+                if word.starts_with(b"-W")
+                    && arg.role == Role::Plain
+                    && enabled_warning(word).is_some_and(reads_comments) =>
+            {
+                false
+            }
+            _ if arg.role == Role::Debug => !arg.shows_every_path(),
+            _ => {
+                is_safe(arg, true) && !matches!(arg.role, Role::Profile) && !arg.text().contains_str("coverage-mapping")
+            }
+        };
+        matches!(self.language, Language::C | Language::Cxx | Language::Cuda)
+            && !self.has(Role::RecordsCommand)
+            && !self.has_own_pch()
+            && self.all_args().all(is_known)
+    }
+}
+
+/// The warnings that are safe with a PCH are decided where the code stands. Only these look beside it.
+fn reads_comments(warning: &[u8]) -> bool {
+    warning == b"implicit-fallthrough=1" || warning.starts_with(b"documentation") || warning.ends_with(b"whitespace")
+}
+
+/// Whether every warning that a pragma in this text switches on is known not to read comments.
+pub fn pragmas_hide_comments(text: &[u8]) -> bool {
+    let is_pragma = |&at: &usize| ["GCC", "clang"].iter().any(|owner| text[..at].trim_ascii_end().ends_with_str(owner));
+    occurrences(text, b"diagnostic").filter(is_pragma).all(|at| is_safe_diagnostic(&text[at + "diagnostic".len()..]))
+}
+
+fn is_safe_diagnostic(rest: &[u8]) -> bool {
+    match identifier(skip_blanks(rest)) {
+        (b"push" | b"pop" | b"ignored" | b"ignored_attributes", _) => true,
+        (b"warning" | b"error" | b"fatal", rest) => {
+            let name = skip_blanks(rest).trim_start_with(|c| c == '\\').strip_prefix(b"\"-W");
+            let name = name.and_then(|name| Some(&name[..name.find_byteset("\"\\")?]));
+            name.is_some_and(|name| is_safe_warning(name) && !reads_comments(name))
+        }
+        _ => false,
+    }
+}
+
+/// Whether each pragma in preprocessed text is known to mean what it says there. A preprocessor leaves the
+/// macros in many pragmas for the compiler to expand, as in `#pragma pack(N)`.
+pub fn pragmas_are_spelled_out(preprocessed: &[u8]) -> bool {
+    #[rustfmt::skip]
+    const KEYWORDS: [&str; 24] = [
+        "GCC", "clang", "system_header", "visibility", "push", "pop", "default", "hidden", "protected", "pack", "once",
+        "push_options", "pop_options", "ivdep", "unroll", "nounroll", "novector", "optimize", "target", "nv_exec_check_disable",
+        "hd_warning_disable", "nv_diagnostic", "nv_diag_suppress", "nv_diag_default",
+    ];
+    let is_known = |word: &[u8]| word[0].is_ascii_digit() || KEYWORDS.iter().any(|known| known.as_bytes() == word);
+    let mut pragmas = preprocessed.lines().filter_map(|line| line.trim_ascii_start().strip_prefix(b"#pragma"));
+    pragmas.all(|pragma| match pragma.split_once_str(" diagnostic") {
+        Some((_, rest)) => is_safe_diagnostic(rest),
+        None => pragma.split_str("\"").step_by(2).flat_map(words).all(is_known),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_pragmas_without_names_stand_for_themselves() {
+        for pragma in [
+            "pack(push, 4)",
+            "GCC visibility push(default)",
+            "GCC target(\"avx2\")",
+            "GCC diagnostic ignored \"-Wall\"",
+        ] {
+            assert!(pragmas_are_spelled_out(format!("#pragma {pragma}\n").as_bytes()), "{pragma}");
+        }
+        for pragma in
+            ["pack(push, N)", "unroll N", "omp simd", "next_year", "clang diagnostic warning \"-Wdocumentation\""]
+        {
+            assert!(!pragmas_are_spelled_out(format!("#pragma {pragma}\n").as_bytes()), "{pragma}");
+        }
+    }
+
+    #[test]
+    fn a_pragma_may_switch_on_only_known_warnings() {
+        assert!(pragmas_hide_comments(br#"_Pragma("GCC diagnostic error \"-Wshadow\"") // a diagnostic here"#));
+        assert!(!pragmas_hide_comments(b"#pragma clang diagnostic warning \"-Weverything\""));
+        assert!(!pragmas_hide_comments(b"#define DIAG(x) PRAGMA(GCC diagnostic x)"));
+    }
+}

@@ -1,0 +1,310 @@
+//! A command line that is no plain compile: a link, an archive, a build system's probe, or a compile with
+//! modules, in Fortran, or with flags that no table knows. A trace shows what it reads, so only its purpose
+//! and the places where it may write are worked out here.
+
+use super::flags::{Arg, Dep, Role};
+use super::response::ResponseFiles;
+use super::{Driver, Family};
+use crate::bytes::{as_path, join, split_path, tidy};
+use crate::inputs::text::is_word;
+use crate::reason::{Declined, Reason};
+use bstr::{BString, ByteSlice};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Compile,
+    Link,
+    /// A build system tries the compiler out, and a failure is an answer too.
+    Probe,
+}
+
+#[derive(Debug)]
+pub struct TracedLine {
+    pub purpose: Purpose,
+    /// With response files expanded.
+    pub args: Vec<Arg>,
+    /// The files that it names to be compiled or linked.
+    pub sources: Vec<BString>,
+    /// Where the result goes, whether or not the line says so.
+    pub output: BString,
+}
+
+#[rustfmt::skip]
+const FORTRAN: [&str; 16] = ["f", "for", "ftn", "f77", "f90", "f95", "f03", "f08", "F", "FOR", "FTN", "F77", "F90", "F95", "F03", "F08"];
+
+/// The endings of files that compilers write beside their output, or name after their source.
+#[rustfmt::skip]
+const SIDE_ENDINGS: [&str; 24] = [
+    "o", "d", "i", "ii", "s", "bc", "su", "ci", "dwo", "gcno", "ddi", "pcm", "lst", "map", "res", "sarif", "opt.yaml",
+    "opt.bitstream", "opt-record.json.gz", "dot", "ptx", "cubin", "fatbin", "ltoir",
+];
+
+/// Flags, and the items in `-Wl,` and its kin, whose value is a file to write. With `=`, the value is joined.
+#[rustfmt::skip]
+const OUTPUT_FLAGS: [&str; 22] = [
+    "-MF", "-MD", "-MMD", "--MD", "-MJ", "-Map", "--Map", "--dependency-file", "--out-implib", "-aux-info",
+    "--serialize-diagnostics", "-serialize-diagnostics", "-fdeps-file=", "-fmodule-output=", "-fprofile-note=",
+    "-foptimization-record-file=", "-fthin-link-bitcode=", "-fdump-*=", "-fopt-info*=", "-a*=", "--MF", "--dependency-output",
+];
+
+/// Whether the program is `ar`, under any of its names.
+pub fn is_archiver(program: &[u8]) -> bool {
+    split_path(program).1.split_str("-").any(|part| part == b"ar")
+}
+
+impl TracedLine {
+    pub fn parse(driver: Driver, words: &[BString], cwd: &[u8]) -> Result<Self, Declined> {
+        let args = driver.rules().split(words, &mut ResponseFiles::default())?;
+        for arg in &args {
+            match arg.role {
+                Role::Decline(reason @ (Reason::Query | Reason::Timing)) => return Err(reason.with(arg.text())),
+                Role::Source if arg.value == "-" => return Err(Reason::Stdin.into()),
+                // nvcc pastes its arguments into shell commands. A run path is quoted, or reads an unset variable.
+                _ if driver.family == Family::Nvcc
+                    && arg.text().replace("$ORIGIN", "").find_byteset("$`").is_some() =>
+                {
+                    return Err(Reason::Flag.with(arg.text()));
+                }
+                _ if is_unrepeatable(arg) => return Err(Reason::Flag.with(arg.text())),
+                _ => {}
+            }
+        }
+        let values = |role| args.iter().filter(move |arg| arg.role == role).map(|arg| arg.value.clone());
+        let sources: Vec<BString> = values(Role::Source).collect();
+        let extension = args.iter().find_map(|arg| match arg.role {
+            Role::Action(extension) => Some(extension),
+            _ => (arg.name == "--precompile").then_some("pcm"),
+        });
+        let only_reads = args.iter().any(|arg| arg.role == Role::Decline(Reason::Preprocess));
+        let source = sources.first().ok_or(if extension.is_some() { Reason::NoSource } else { Reason::Link })?;
+        let default = extension
+            .map_or("a.out".into(), |extension| [stem(split_path(source).1), extension.as_bytes()].join(&b'.').into());
+        let output = values(Role::Output).next_back().unwrap_or(default);
+        let mut line = Self { purpose: Purpose::Compile, args, sources, output };
+        // Build systems run these steps for every source, before they compile it.
+        let prepares_compile = line.is_fortran() || line.has_flag("-fdeps-file=");
+        let is_header =
+            |source: &BString| [".h", ".hh", ".hpp", ".hxx"].iter().any(|ending| source.ends_with_str(ending));
+        let makes_pch = line.sources.iter().all(is_header)
+            || line.args.iter().any(|arg| arg.role == Role::Language && arg.value.ends_with(b"-header"));
+        line.purpose = match () {
+            // CMake gives each of its probes new names, and the `cmake` shim caches them whole.
+            () if line.output.contains_str("cmTC_") && extension.is_none() => return Err(Reason::Link.into()),
+            () if line.is_probe(cwd) => Purpose::Probe,
+            () if only_reads && !prepares_compile => return Err(Reason::Preprocess.into()),
+            () if only_reads || extension.is_some() || makes_pch => Purpose::Compile,
+            () => Purpose::Link,
+        };
+        if line.output == "-" && line.purpose != Purpose::Probe {
+            return Err(Reason::Output.with("-"));
+        }
+        Ok(line)
+    }
+
+    /// For `ar KEYS ARCHIVE MEMBER…` that makes a new archive. Adding to one depends on what it held.
+    pub fn of_archiver(words: &[BString]) -> Result<Self, Declined> {
+        let words = ResponseFiles::default().expand(words, false, 0)?;
+        let [keys, output, members @ ..] = &words[..] else { return Err(Reason::Link.into()) };
+        let keys = keys.strip_prefix(b"-").unwrap_or(keys);
+        let makes_archive = keys.iter().all(|key| b"qrcsSDPT".contains(key)) && keys.find_byteset("qr").is_some();
+        if !makes_archive
+            || words[1..].iter().any(|word| word.starts_with(b"-"))
+            || as_path(output).symlink_metadata().is_ok()
+        {
+            return Err(Reason::Link.with("it does not make a new archive"));
+        }
+        let args = words.iter().map(|word| Arg {
+            role: Role::Source,
+            name: "",
+            value: word.clone(),
+            words: vec![word.clone()],
+        });
+        Ok(Self { purpose: Purpose::Link, args: args.collect(), sources: members.to_vec(), output: output.clone() })
+    }
+
+    /// autoconf and Meson name their sources alike, and Kbuild compiles nothing.
+    fn is_probe(&self, cwd: &[u8]) -> bool {
+        let is_probe = |path: &BString| {
+            path == "/dev/null"
+                || split_path(path).1.starts_with(b"conftest")
+                || join(cwd, path).contains_str("/meson-private/")
+        };
+        self.sources.iter().any(is_probe) || self.output == "/dev/null" && !self.has_flag("-fdeps-file=")
+    }
+
+    pub fn has_flag(&self, start: &str) -> bool {
+        self.args.iter().any(|arg| arg.role != Role::Source && arg.text().starts_with_str(start))
+    }
+
+    pub fn is_fortran(&self) -> bool {
+        let is_fortran = |source: &BString| {
+            source
+                .rsplit_once_str(".")
+                .is_some_and(|(_, ending)| FORTRAN.iter().any(|known| known.as_bytes() == ending))
+        };
+        self.sources.iter().any(is_fortran)
+            || self.args.iter().any(|arg| arg.role == Role::Language && arg.value.starts_with(b"f"))
+    }
+
+    pub fn uses_modules(&self) -> bool {
+        self.args.iter().any(|arg| arg.role == Role::Decline(Reason::Modules))
+    }
+
+    /// Whether a flag asks for the processor that it runs on.
+    pub fn targets_this_processor(&self) -> bool {
+        self.args.iter().any(|arg| {
+            arg.role != Role::Source
+                && ["native", "Host", "HOST", "host"].iter().any(|name| arg.text().ends_with_str(name))
+        })
+    }
+
+    /// Whether a stored result may have a file at this path. It is never up to the stored result alone.
+    pub fn may_write(&self, path: &[u8]) -> bool {
+        let is = |other: &[u8]| tidy(as_path(other)) == tidy(as_path(path));
+        if self.sources.iter().any(|source| is(source)) {
+            return false;
+        }
+        let (folder, name) = split_path(path);
+        let is_in = |other: &[u8]| tidy(as_path(other)) == tidy(as_path(folder));
+        let stems =
+            self.sources.iter().chain([&self.output]).map(|path| stem(split_path(path).1)).chain([b"a".as_slice()]);
+        let is_side_file = (is_in(b"") || is_in(split_path(&self.output).0))
+            && stems.filter_map(|stem| name.strip_prefix(stem)).any(is_side_ending);
+        is(&self.output)
+            || is_side_file
+            || self.named_outputs().any(|named| is(&named))
+            || self.is_fortran_module(path) && is_in(self.module_folder())
+            || self.makes_folder_for(path)
+            || self.mapped_modules().iter().any(|module| is(module))
+    }
+
+    /// gfortran leaves such a file untouched if it would not change, so that Make rebuilds less.
+    pub fn is_fortran_module(&self, path: &[u8]) -> bool {
+        let name = split_path(path).1;
+        let module = name.strip_suffix(b".mod").or(name.strip_suffix(b".smod"));
+        self.is_fortran()
+            && module.is_some_and(|module| module.iter().all(|&byte| is_word(byte) || b"@-".contains(&byte)))
+    }
+
+    /// Without a mapper, gcc keeps its modules in a folder that it makes.
+    pub fn makes_folder_for(&self, path: &[u8]) -> bool {
+        let is_below = path.starts_with(b"gcm.cache/") && !path.split_str("/").any(|step| step == b"..");
+        self.uses_modules() && is_below && path.ends_with(b".gcm")
+    }
+
+    fn module_folder(&self) -> &[u8] {
+        self.args.iter().rfind(|arg| matches!(arg.name, "-J" | "-module-dir")).map_or(b"", |arg| &arg.value)
+    }
+
+    /// The files in gcc's mapper, whose lines are `MODULE FILE`.
+    fn mapped_modules(&self) -> Vec<BString> {
+        let mapper =
+            self.args.iter().rfind(|arg| arg.name == "-fmodule-mapper=").filter(|arg| as_path(&arg.value).is_file());
+        let text = mapper.and_then(|arg| std::fs::read(as_path(&arg.value)).ok()).unwrap_or_default();
+        let pairs: Vec<_> = text.lines().filter_map(|line| line.trim_ascii().split_once_str(" ")).collect();
+        let root = pairs.iter().find(|(name, _)| *name == b"$root").map_or(b"".as_slice(), |(_, root)| root);
+        pairs.iter().filter(|(name, _)| *name != b"$root").map(|(_, file)| join(root, file.trim_ascii())).collect()
+    }
+
+    fn named_outputs(&self) -> impl Iterator<Item = BString> {
+        let is_list = |word: &BString| ["-Wl,", "-Wa,", "-Wp,"].iter().any(|start| word.starts_with_str(start));
+        let words = self
+            .args
+            .iter()
+            .filter(|arg| !matches!(arg.role, Role::Dep(Dep::All | Dep::UserHeaders)) || arg.name.starts_with("-Wp"));
+        let items: Vec<&[u8]> = words
+            .flat_map(|arg| &arg.words)
+            .filter(|word| !word.starts_with(b"-X"))
+            .flat_map(|word| word.splitn_str(if is_list(word) { usize::MAX } else { 1 }, ","))
+            .collect();
+        let value = |n: usize| {
+            let item = items[n];
+            OUTPUT_FLAGS.iter().find_map(|flag| match flag.strip_suffix("*=") {
+                Some(start) => item.strip_prefix(start.as_bytes())?.rsplit_once_str("=").map(|(_, path)| path),
+                None => match item.strip_prefix(flag.as_bytes())? {
+                    [] => items.get(n + 1).copied(),
+                    rest if flag.ends_with('=') || *flag == "-MF" => Some(rest),
+                    rest => rest.strip_prefix(b"="),
+                },
+            })
+        };
+        (0..items.len()).filter_map(value).map(BString::from).collect::<Vec<_>>().into_iter()
+    }
+}
+
+fn stem(name: &[u8]) -> &[u8] {
+    name.rsplit_once_str(".").map_or(name, |(stem, _)| stem)
+}
+
+/// `rest` follows a stem, as in `a` + `.cpp.opt.yaml`, `prog` + `-a.su` or `a.c` + `.005t.original`.
+fn is_side_ending(rest: &[u8]) -> bool {
+    let is_dump = |step: &[u8]| matches!(step, [b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b't' | b'r' | b'i' | b'l']);
+    let has_ending = |ending: &&str| rest.strip_suffix(ending.as_bytes()).is_some_and(|rest| rest.ends_with(b"."));
+    matches!(rest, [b'.' | b'-', ..]) && (SIDE_ENDINGS.iter().any(has_ending) || rest.split_str(".").any(is_dump))
+}
+
+/// A flag whose result differs from run to run, or that reports how long something took.
+fn is_unrepeatable(arg: &Arg) -> bool {
+    const RANDOM: [&str; 4] = ["build-id=uuid", "--shuffle-sections", "--insert-timestamp", "-randomize-layout-seed"];
+    const MEASURED: [&str; 7] = ["time", "-stats", "--perf", "print-stats", "memory-usage", "-fmem-", "-fpre-ipa-mem"];
+    let text = arg.text();
+    let is_opaque = arg.role == Role::Decline(Reason::Flag) || text.starts_with(b"-Wl,") || arg.name == "-Xlinker";
+    let options = || text.split(|byte| b", ".contains(byte)).filter(|item| item.starts_with(b"-"));
+    let has = |signs: &[&str]| {
+        options()
+            .any(|item| signs.iter().any(|sign| item.split_str("/").next().is_some_and(|item| item.contains_str(sign))))
+    };
+    has(&RANDOM)
+        || is_opaque
+            && (has(&MEASURED) && !text.contains_str("timestamp") && !text.contains_str("runtime") || text == "-Q")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(line: &str) -> Result<TracedLine, Declined> {
+        let words: Vec<BString> = line.split(' ').map(BString::from).collect();
+        TracedLine::parse(Driver { family: Family::Gcc, is_wrapper: false }, &words, b"/build")
+    }
+
+    #[test]
+    fn each_line_has_its_purpose() {
+        for (line, purpose) in [
+            ("a.o b.o -o prog -lm", Ok(Purpose::Link)),
+            ("a.c b.c", Ok(Purpose::Link)),
+            ("-c a.f90 -J mods", Ok(Purpose::Compile)),
+            ("-E -cpp a.F90 -o a-pp.f90", Ok(Purpose::Compile)),
+            ("-o conftest conftest.c", Ok(Purpose::Probe)),
+            ("-Werror -c -x c /dev/null -o .tmp_1/tmp", Ok(Purpose::Probe)),
+            ("-E a.c", Err(Reason::Preprocess)),
+            ("-x c -", Err(Reason::Stdin)),
+            ("a.o -Wl,-z,now,--build-id=uuid", Err(Reason::Flag)),
+            ("a.o -Xlinker --stats", Err(Reason::Flag)),
+            ("a.o -v", Err(Reason::Query)),
+        ] {
+            assert_eq!(parse(line).map(|line| line.purpose).map_err(|declined| declined.reason), purpose, "{line}");
+        }
+    }
+
+    #[test]
+    fn a_result_may_write_only_what_the_line_leads_to() {
+        let link = parse("a.o -o bin/prog -Wl,-Map=prog.txt,--version-script=v.txt -Xlinker --dependency-file -Xlinker l.dep -MD b.c").unwrap();
+        let fortran = parse("-c src/m.f90 -o obj/m.o -J mods -fdump-tree-all -Wa,-ahl=out.txt").unwrap();
+        for (line, allowed, refused) in [
+            (
+                link,
+                &["bin/prog", "./prog.txt", "l.dep", "bin/prog-b.d"][..],
+                &["a.o", "b.c", "v.txt", "bin/prog.sh", "x.mod"][..],
+            ),
+            (
+                fortran,
+                &["mods/x.mod", "mods/x@y.smod", "obj/m.f90.005t.original", "out.txt"],
+                &["x.mod", "mods/../x.mod", "obj/m.h", "/etc/m.o"],
+            ),
+        ] {
+            allowed.iter().for_each(|path| assert!(line.may_write(path.as_bytes()), "{path}"));
+            refused.iter().for_each(|path| assert!(!line.may_write(path.as_bytes()), "{path}"));
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! Compares a trace with what the scan, the flag tables and the toolchain's probe predicted.
+
+use super::compile::Compile;
+use super::plan::Plan;
+use crate::action::absolute;
+use crate::bytes::{as_path, join, split_path};
+use crate::inputs::{Access, Fact, FileId, Inputs, Stamp, split_names};
+use crate::process::{Command, Stderr};
+use crate::reason::{Declined, Reason};
+use crate::trace::{Look, Trace, Tracer, library_name, variables_read};
+use bstr::{BString, ByteSlice};
+use foldhash::{HashMap, HashSet};
+use std::path::PathBuf;
+
+/// What a compile rests on that nothing predicted.
+pub struct Residue {
+    pub facts: Vec<Fact>,
+    /// It would be the same for any other source.
+    pub is_constant: bool,
+}
+
+pub fn find(compile: &Compile, trace: &Trace, inputs: &Inputs) -> Result<Residue, Declined> {
+    let Compile { plan, cache, .. } = *compile;
+    let invocation = &plan.invocation;
+    check_writes(compile, trace)?;
+    if let Some(flag) = invocation.flag_that_wrapper_hid(&trace.runs) {
+        return Err(Reason::Flag.with(format_args!("{flag}, added by {}", invocation.command.program)));
+    }
+    let mut predicted = Predicted::new(plan, inputs)?;
+    let mut looks = trace.inputs();
+    looks.retain(|look| !cache.holds(look.path));
+    let scanned: HashSet<FileId> = inputs.files.iter().map(|file| file.stamp.identity()).collect();
+    let is_scanned = |look: &Look| look.stamp().is_some_and(|stamp| scanned.contains(&stamp.identity()));
+    // What a known wrapper reads from its environment is in the key, or shows when it is asked.
+    let is_known_wrapper = invocation.driver.is_wrapper && !invocation.has_unknown_wrapper;
+    let wrapper = invocation.has_unknown_wrapper.then_some(&invocation.command.program);
+    let variables = variables_read(looks.iter().filter(|look| !is_scanned(look) && !is_known_wrapper), wrapper);
+    looks.retain(|look| !predicted.covers(look));
+    let mut facts = trace.facts(&looks, &cache.stamps, plan.started)?;
+    let is_constant = variables.is_none()
+        && invocation.what_needs_tracing().is_none()
+        && !looks.iter().any(|look| predicted.may_depend_on_source(look));
+    facts.extend(variables.map(crate::trace::variables_fact));
+    Ok(Residue { facts, is_constant })
+}
+
+/// Declines if the compile changed a file that a hit would not restore.
+fn check_writes(compile: &Compile, trace: &Trace) -> Result<(), Declined> {
+    let Compile { plan, cache, .. } = *compile;
+    let invocation = &plan.invocation;
+    let full = |path: &BString| absolute(&plan.place.cwd, path);
+    let depfile = invocation.depfile.iter().map(|request| request.path.clone());
+    let declared: Vec<BString> =
+        invocation.outputs().into_iter().chain(depfile).chain(invocation.removed_file()).collect();
+    let is_declared = |path: &BString| {
+        let is_same_file =
+            |other: &BString| Stamp::identity_of(path).is_some_and(|file| Some(file) == Stamp::identity_of(other));
+        cache.holds(path) || declared.iter().any(|other| full(other) == full(path) || is_same_file(other))
+    };
+    let mut appended = trace.appended.iter().filter(|path| as_path(path).exists() && !is_declared(path));
+    let unexpected = trace.changed_paths().into_iter().find(|path| !is_declared(path));
+    let unexpected = unexpected.or_else(|| appended.find(|path| !logs_every_call(&invocation.command, path)));
+    unexpected.map_or(Ok(()), |path| Err(Reason::Output.with(format_args!("it also writes {path}"))))
+}
+
+/// A wrapper's log of its calls is no result of a compile. It has our own questions in it too.
+pub fn logs_every_call(compiler: &Command, log: &BString) -> bool {
+    let (tracer, query) = (Tracer::default(), Command { args: vec!["--version".into()], ..compiler.clone() });
+    tracer.capture(&query, Stderr::NoTerminal).is_ok() && tracer.trace().appended.contains(log)
+}
+
+/// The paths that a hit checks already, however they are spelled.
+struct Predicted<'a> {
+    plan: &'a Plan,
+    files: HashSet<FileId>,
+    /// Each by the deepest folder that exists, and the rest of its path.
+    absent: HashSet<(FileId, BString)>,
+    /// The folders where headers are looked for.
+    header_folders: Vec<PathBuf>,
+    /// Those of the source and the output.
+    own_folders: [Option<PathBuf>; 2],
+    folders: HashMap<BString, Option<FileId>>,
+}
+
+impl<'a> Predicted<'a> {
+    fn new(plan: &'a Plan, inputs: &Inputs) -> Result<Self, Declined> {
+        let invocation = &plan.invocation;
+        let search_path = invocation.reading(&plan.identity.toolchain).search.folders;
+        let real = |folder: &[u8]| absolute(&plan.place.cwd, folder).canonicalize().ok();
+        // The code that nvcc generates looks into the toolkit's folders alike for every source.
+        let is_for_sources =
+            |folder: &&BString| inputs.read_by_generated_code == 0 || !plan.identity.toolchain.folders.contains(folder);
+        let header_folders = search_path.iter().filter(is_for_sources).filter_map(|folder| real(folder));
+        let own_folders = [&invocation.source, &invocation.output].map(|path| real(split_path(path).0));
+        let (files, absent, folders) = Default::default();
+        let mut predicted =
+            Self { plan, files, absent, folders, own_folders, header_folders: header_folders.collect() };
+        // A wrapper may act on a file in ways that its answer to a probe does not show.
+        let watched = plan.identity.watched.iter().filter(|_| !invocation.has_unknown_wrapper);
+        for fact in inputs.facts.iter().chain(watched) {
+            match fact {
+                Fact::NoFiles { folder, names } | Fact::Nothing { folder, names } => {
+                    split_names(names).for_each(|name| predicted.add(&join(folder, name)));
+                }
+                _ => fact.paths().iter().for_each(|path| predicted.add(path)),
+            }
+        }
+        let named = invocation.named_inputs(&plan.place.cwd)?;
+        let toolchain = plan.identity.stamps.iter().filter(|file| file.is_hashed || !invocation.has_unknown_wrapper);
+        let others =
+            named.iter().chain(&invocation.response_files).chain(&search_path).chain(toolchain.map(|file| &file.path));
+        others.chain(&invocation.outputs()).for_each(|path| predicted.add(path));
+        Ok(predicted)
+    }
+
+    fn add(&mut self, path: &[u8]) {
+        if let Some(file) = Stamp::identity_of(path) {
+            self.files.insert(file);
+        } else if let Some((folder, rest)) = self.split_at_existing(path) {
+            // To resolve a path, a program asks about each of its steps.
+            let steps = rest.find_iter("/").chain([rest.len()]);
+            self.absent.extend(steps.map(|end| (folder, rest[..end].into())));
+        }
+    }
+
+    fn split_at_existing<'p>(&mut self, path: &'p [u8]) -> Option<(FileId, &'p [u8])> {
+        let path = path.trim_end_with(|c| c == '/');
+        let splits = path.rfind_iter("/").map(|slash| (&path[..slash.max(1)], &path[slash + 1..]));
+        splits.chain([(b".".as_slice(), path)]).find_map(|(folder, rest)| {
+            Some(((*self.folders.entry(folder.into()).or_insert_with(|| Stamp::identity_of(folder)))?, rest))
+        })
+    }
+
+    fn covers(&mut self, look: &Look) -> bool {
+        let Plan { invocation, identity, .. } = self.plan;
+        let name = split_path(look.path).1;
+        let is_loaded_at_start =
+            library_name(name).is_some() && identity.toolchain.libraries.iter().any(|known| known == name);
+        // Which GPUs there are shows in the answer that such a compiler gives on every call.
+        let is_device = ["/dev/", "/sys/", "/proc/"].iter().any(|start| look.path.starts_with_str(start));
+        if is_loaded_at_start || is_device && invocation.what_needs_tracing().is_none() {
+            return true;
+        }
+        // A compiler may look for its output before it writes it.
+        if look.is_absent() && !as_path(look.path).exists() {
+            return self
+                .split_at_existing(look.path)
+                .is_some_and(|(folder, rest)| self.absent.contains(&(folder, rest.into())));
+        }
+        Stamp::of(as_path(look.path)).is_some_and(|stamp| {
+            // A compiler cares only for what is in a folder. A script may test whether it is there.
+            let is_bare_folder = stamp.is_folder() && look.access != Access::Read && !invocation.has_unknown_wrapper;
+            if look.is_absent() {
+                return invocation.outputs().iter().any(|output| Stamp::identity_of(output) == Some(stamp.identity()));
+            }
+            is_bare_folder || self.files.contains(&stamp.identity())
+        })
+    }
+
+    fn may_depend_on_source(&self, look: &Look) -> bool {
+        let folder = as_path(look.path).ancestors().skip(1).find_map(|path| path.canonicalize().ok());
+        let has_headers = |folder: &PathBuf| self.header_folders.iter().any(|other| folder.starts_with(other));
+        !look.path.starts_with(b"/") || self.own_folders.contains(&folder) || folder.as_ref().is_some_and(has_headers)
+    }
+}

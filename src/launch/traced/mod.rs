@@ -1,0 +1,236 @@
+//! Caches what no plan describes, by tracing it: links, archives, probes, Fortran, modules, and compiles with
+//! unknown flags. The key has the whole command line, and every fact and output comes from the trace.
+
+mod links;
+mod record;
+
+use super::refusal::{Refusal, Runs};
+use super::served::Served;
+use super::{identity, remote};
+use crate::action::{Action, Manifest, Place, Results, absolute, working_directory};
+use crate::bytes::{as_bytes, as_path, concat, split_path};
+use crate::cache::Cache;
+use crate::compiler::{Family, Purpose, Role, TracedLine, check_variables, is_archiver, presentation};
+use crate::config::Config;
+use crate::digest::{Digest, Hasher};
+use crate::inputs::Moment;
+use crate::journal::{Cause, Outcome, Work};
+use crate::process::{Command, Stderr, may_fail_for_our_limits, survive};
+use crate::reason::{Declined, Reason};
+use crate::trace::{self, Tracer};
+use bstr::BString;
+use std::os::unix::fs::MetadataExt;
+
+/// Stands for the output's path in the key, and in the names of outputs.
+const OUTPUT: &[u8] = b"\0output";
+
+pub struct Traced<'a> {
+    runs: &'a Runs,
+    command: &'a Command,
+    line: TracedLine,
+    /// `None` for an archiver.
+    family: Option<Family>,
+    is_wrapper: bool,
+    place: Place,
+    config: Config,
+    cache: &'a Cache,
+    key: Digest,
+    started: Moment,
+}
+
+impl<'a> Traced<'a> {
+    /// For a call that was declined as a plain compile. An error is the reason to leave it at that.
+    pub fn new(refusal: &'a Refusal, config: &Config, cache: &'a Cache) -> Result<Self, Declined> {
+        use Reason::*;
+        let (started, command) = (Moment::now(), refusal.command());
+        let keep_reason = || refusal.declined.clone();
+        let may_help = matches!(
+            refusal.declined.reason,
+            Link | Preprocess | NoSource | Language | Flag | Modules | Output | UnexplainedInput | AssemblerInput
+        );
+        if !may_help || config.disable || !config.prefix.is_empty() || super::call::parent_is_cache() {
+            return Err(keep_reason());
+        }
+        let cwd = working_directory()?;
+        let driver = (!is_archiver(&command.program)).then(|| identity::driver(command, Some(cache)));
+        // Nothing is known of what else nvc++ depends on, such as the processor and the GPU.
+        let driver =
+            driver.transpose().ok().filter(|driver| driver.is_none_or(|driver| driver.family != Family::Nvhpc));
+        let driver = driver.ok_or_else(keep_reason)?;
+        let line = match driver {
+            Some(driver) => TracedLine::parse(driver, &command.args, &cwd),
+            None => TracedLine::of_archiver(&command.args),
+        };
+        let line =
+            line.map_err(|declined| if matches!(declined.reason, Timing | Flag) { declined } else { keep_reason() })?;
+        let source = absolute(
+            &cwd,
+            &line.sources.first().filter(|_| line.purpose == Purpose::Compile).map_or("a".into(), Clone::clone),
+        );
+        let config = config.clone().within(source.parent().unwrap_or(&source)).map_err(|_| keep_reason())?;
+        if config.disable || line.purpose == Purpose::Link && !config.cache_links {
+            return Err(keep_reason());
+        }
+        check_variables()?;
+        // Meson runs each probe in a new folder of a random name.
+        let is_disposable = line.purpose == Purpose::Probe && split_path(&cwd).0.ends_with(b"/meson-private");
+        let place = Place { anchors: Vec::from_iter(is_disposable.then(|| cwd.clone())), cwd };
+        let (family, is_wrapper) = (driver.map(|driver| driver.family), driver.is_some_and(|driver| driver.is_wrapper));
+        let key = Digest::default();
+        let traced =
+            Self { runs: &refusal.runs, command, line, family, is_wrapper, place, config, cache, key, started };
+        Ok(Self { key: traced.work_out_key()?, ..traced })
+    }
+
+    pub fn work(&self) -> Work {
+        match self.line.purpose {
+            Purpose::Compile => Work::Compile,
+            Purpose::Link => Work::Link,
+            Purpose::Probe => Work::Probe,
+        }
+    }
+
+    /// What the journal names: the source, or what a link makes.
+    pub fn subject(&self) -> String {
+        let path = if self.line.purpose == Purpose::Link { &self.line.output } else { &self.line.sources[0] };
+        absolute(&self.place.cwd, path).display().to_string()
+    }
+
+    fn work_out_key(&self) -> Result<Digest, Declined> {
+        let Self { command, line, place, cache, .. } = self;
+        let mut hasher = Hasher::new("traced command 1");
+        let folder = if place.anchors.is_empty() { &place.cwd[..] } else { split_path(&place.cwd).0 };
+        hasher.add(&command.program).add(command.name.as_ref().unwrap_or(&command.program)).add(folder);
+        hasher
+            .add(cache.stamps.digest(as_path(&command.program))?)
+            .add([u8::from(matches!(self.runs, Runs::Steps(_)))]);
+        hasher.add(place.portable(as_bytes(&std::env::current_dir()?)));
+        for arg in &line.args {
+            match arg.role {
+                Role::Output if self.has_disposable_output() => hasher.add(OUTPUT),
+                _ => hasher.add_all(arg.words.iter().map(|word| place.portable(word))),
+            };
+        }
+        // The trace has these too. In the key they keep the manifests of one key few.
+        hasher.add_all(line.sources.iter().map(|path| cache.stamps.digest(as_path(path)).unwrap_or_default()));
+        if line.targets_this_processor() {
+            hasher.add_all(crate::host::processor());
+        }
+        Ok(hasher.finish())
+    }
+
+    /// Kbuild's probes write into a folder that is named after their process id.
+    fn has_disposable_output(&self) -> bool {
+        self.line.purpose == Purpose::Probe
+            && self.line.output.starts_with(b".tmp_")
+            && self.line.sources == ["/dev/null"]
+    }
+
+    fn name_of(&self, path: &BString) -> BString {
+        let rest = path.strip_prefix(self.line.output.as_slice()).filter(|_| self.has_disposable_output());
+        rest.map_or_else(|| self.place.portable(path), |rest| concat(&[OUTPUT, rest]))
+    }
+
+    fn results(&self) -> Results<'_> {
+        Results { action: self, cache: self.cache, config: &self.config }
+    }
+
+    /// Declines only while nothing has been printed, so that the command can still run.
+    pub fn serve(&self) -> Result<Served, Declined> {
+        let look_remotely =
+            || (self.line.purpose == Purpose::Compile && !self.config.recache).then(|| remote::look_up(self.results()));
+        let near_miss = match self.results().find().or_else(|cause| look_remotely().flatten().ok_or(cause)) {
+            Ok(hit) => return Ok(Served::print(hit)),
+            Err(near_miss) => near_miss,
+        };
+        let kind = identity::on_this_machine(
+            Hasher::new("not to be traced")
+                .add(&self.command.program)
+                .add(&self.line.output)
+                .add(&self.place.cwd)
+                .finish(),
+        );
+        if let Some(declined) = self.cache.store.folder.recall::<Declined>(kind) {
+            return Err(declined);
+        }
+        if self.config.read_only || !trace::is_permitted() {
+            return Err(Reason::Untraceable.with(if self.config.read_only {
+                "the cache is read-only"
+            } else {
+                "ptrace is not permitted"
+            }));
+        }
+        let cause = near_miss.unwrap_or_else(|| self.cause_without_manifests());
+        let give_up = |declined: &Declined| _ = self.cache.store.folder.remember(kind, declined);
+        self.started.wait_until_past();
+        let tracer = Tracer::default();
+        let finished = self.run(&tracer).map_err(|error| Reason::Untraceable.with(error));
+        let finished = finished.inspect_err(|declined| tracer.trace().doubt.iter().for_each(|_| give_up(declined)))?;
+        if !finished.status.success() && may_fail_for_our_limits() {
+            return Err(Reason::Limit.into());
+        }
+        finished.print();
+        let stored = survive(|| self.store(&tracer.trace(), &finished)).unwrap_or_else(|| Err(Reason::Panic.into()));
+        let stored = stored.inspect_err(|declined| {
+            if declined.reason == Reason::Untraceable {
+                give_up(declined);
+            }
+        });
+        let outcome = stored.map_or_else(Outcome::Uncached, |_| Outcome::Miss(cause));
+        Ok(Served::ran(outcome, finished.status))
+    }
+
+    fn run(&self, tracer: &Tracer) -> std::io::Result<crate::process::Finished> {
+        match self.runs {
+            Runs::Command(command) => tracer.capture(command, Stderr::LikeOurs),
+            Runs::Steps(steps) => {
+                let (invocation, steps) = &**steps;
+                invocation.tracer.get_or_init(|| tracer.clone());
+                Ok(steps.run(invocation, &steps.compile)?.0)
+            }
+        }
+    }
+}
+
+impl Action for Traced<'_> {
+    fn key(&self) -> Digest {
+        self.key
+    }
+
+    fn path_of(&self, output: &[u8]) -> Option<BString> {
+        let mut path = output.strip_prefix(OUTPUT).map_or(output.into(), |rest| concat(&[&self.line.output, rest]));
+        self.place.localize(&mut path);
+        // A tool may write through a link, where a hit would replace it.
+        let is_replaceable =
+            as_path(&path).symlink_metadata().map_or(true, |status| status.is_file() && status.nlink() == 1);
+        (is_replaceable && self.line.may_write(&path)).then_some(path)
+    }
+
+    fn place(&self) -> &Place {
+        &self.place
+    }
+
+    fn accepts(&self, manifest: &Manifest) -> Result<(), Cause> {
+        let has_output = || manifest.outputs.iter().any(|output| output.name == self.name_of(&self.line.output));
+        if manifest.presentation.is_some_and(|stored| stored != presentation()) {
+            Err(Cause::Presentation)
+        } else if manifest.condition.is_some_and(|stored| stored != Digest::of(&self.line.output)) {
+            Err(Cause::OutputPath)
+        } else if manifest.code != 0 && self.line.purpose != Purpose::Probe {
+            Err(Cause::Damaged)
+        } else if manifest.code != 0 && !has_output() && as_path(&self.line.output).is_file() {
+            // A tool that fails may remove what it finds there.
+            Err(Cause::OutputPath)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn keeps_unchanged(&self, output: &[u8]) -> bool {
+        self.line.is_fortran_module(output)
+    }
+
+    fn makes_folder_for(&self, output: &[u8]) -> bool {
+        self.line.makes_folder_for(output)
+    }
+}

@@ -1,0 +1,27 @@
+//! Limits set with `ulimit`. Whatever the compiler can do under them, it must be able to do behind us.
+
+use rustix::process::{Resource, getrlimit};
+
+/// With less than this, an allocation, a thread or a file of ours might fail where the compiler's would not.
+const NEEDED: [(Resource, u64, &str); 6] = [
+    (Resource::As, 1 << 30, "ulimit -v"),
+    (Resource::Data, 512 << 20, "ulimit -d"),
+    (Resource::Stack, 1 << 20, "ulimit -s"),
+    (Resource::Fsize, 32 << 20, "ulimit -f"),
+    (Resource::Nofile, 64, "ulimit -n"),
+    (Resource::Cpu, 10, "ulimit -t"),
+];
+
+/// The limit, if any, under which the compiler had better run in our place.
+pub fn tight_limit() -> Option<&'static str> {
+    NEEDED.iter().find(|(resource, needed, _)| is_below(*resource, *needed)).map(|(.., name)| *name)
+}
+
+/// Whether a compile may have failed for the processes that we add, or because its messages went to a file.
+pub fn may_fail_for_our_limits() -> bool {
+    is_below(Resource::Nproc, 1024) || is_below(Resource::Fsize, u64::MAX)
+}
+
+fn is_below(resource: Resource, amount: u64) -> bool {
+    getrlimit(resource).current.is_some_and(|limit| limit < amount)
+}
