@@ -58,7 +58,7 @@ fn check_writes(compile: &Compile, trace: &Trace) -> Result<(), Declined> {
         cache.holds(path) || declared.iter().any(|other| full(other) == full(path) || is_same_file(other))
     };
     let mut appended = trace.appended.iter().filter(|path| as_path(path).exists() && !is_declared(path));
-    let unexpected = trace.changed_paths().into_iter().find(|path| !is_declared(path));
+    let unexpected = trace.changed_paths().into_iter().find(|path| !is_declared(path) && !trace.is_leftover(path));
     let unexpected = unexpected.or_else(|| appended.find(|path| !logs_every_call(&invocation.command, path)));
     unexpected.map_or(Ok(()), |path| Err(Reason::Output.with(format_args!("it also writes {path}"))))
 }

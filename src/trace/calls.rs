@@ -58,7 +58,6 @@ const CALLS: &[Call] = &[
     Call(libc::SYS_renameat2, 1, true, Meaning::Rename),
     Call(libc::SYS_connect, 1, false, Meaning::Connect),
     Call(libc::SYS_ptrace, 0, false, Meaning::Opaque("it traces programs itself")),
-    Call(libc::SYS_io_uring_setup, 0, false, Meaning::Opaque("it opens files through io_uring")),
     Call(libc::SYS_chroot, 0, false, CONTAINER),
     Call(libc::SYS_pivot_root, 0, false, CONTAINER),
     Call(libc::SYS_mount, 0, false, CONTAINER),
@@ -97,6 +96,9 @@ pub fn filter() -> Vec<sock_filter> {
     let [stop, allow] =
         [libc::SECCOMP_RET_TRACE, libc::SECCOMP_RET_ALLOW].map(|verdict| instruction(libc::BPF_RET, verdict, 0, 0));
     let mut program = vec![load(4), if_equal(ARCHITECTURE, 1, 0), stop, load(0)];
+    // io_uring could open files unseen. Programs do without it where the kernel has none.
+    let unsupported = instruction(libc::BPF_RET, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32, 0, 0);
+    program.extend([if_equal(libc::SYS_io_uring_setup as u32, 0, 1), unsupported]);
     for &Call(number, _, _, meaning) in CALLS.iter().chain(OLDER_CALLS) {
         if let Meaning::Stat(flags) = meaning {
             // glibc's `fstat` is one of these, with an empty path.

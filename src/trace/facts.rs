@@ -115,6 +115,13 @@ impl Trace {
         paths
     }
 
+    /// Whether this is a temporary file that a program forgot to remove, as some releases of clang do for HIP.
+    pub fn is_leftover(&self, path: &[u8]) -> bool {
+        let is_new = |path: &[u8]| self.written.get(path.as_bstr()) == Some(&Sight::Nothing);
+        let is_in_temp = |path: &[u8]| as_path(split_path(path).0) == std::env::temp_dir();
+        [path].into_iter().chain(folders_above(path)).any(|path| is_new(path) && is_in_temp(path))
+    }
+
     /// The facts for these inputs, unless one has changed since it was first seen.
     pub fn facts(&self, inputs: &[Look], stamps: &Stamps, started: Moment) -> Result<Vec<Fact>, Declined> {
         if let Some(doubt) = &self.doubt {

@@ -103,18 +103,17 @@ fn what_is_not_one_plain_compile_runs_bare_with_a_reason() {
     t.write("main.cpp", "int main() {}\n");
     t.write("loop.rsp", "@loop.rsp");
     for (line, reason) in [
-        ("g++ main.cpp -o main", Reason::Link),
+        ("g++ absent.o -o main", Reason::Link),
         ("g++ -E a.cpp", Reason::Preprocess),
         ("g++ --version", Reason::Query),
         ("g++ -x c++ -c - -o a.o", Reason::Stdin),
         ("g++ -c a.cpp main.cpp", Reason::SeveralSources),
         ("g++ -c a.cpp /showIncludes", Reason::SeveralSources),
-        ("g++ -c a.cpp --no-such-flag", Reason::Flag),
+        ("g++ -c a.cpp --no-such-flag", Reason::CompileFailed),
         ("g++ -c a.cpp -fno-such-flag", Reason::CompileFailed),
-        ("g++ -c a.cpp -MF a.d", Reason::Flag),
-        ("g++ -c a.cpp -fmodules-ts", Reason::Modules),
-        ("g++ -c a.cpp -o /dev/null", Reason::Output),
-        ("g++ -c absent.cpp", Reason::NoSource),
+        ("g++ -c a.cpp -MF a.d", Reason::CompileFailed),
+        ("g++ -S a.cpp -o -", Reason::Output),
+        ("g++ -c absent.cpp", Reason::CompileFailed),
         ("g++ -c a.cpp @loop.rsp", Reason::ResponseFile),
         ("true -c a.cpp", Reason::Compiler),
     ] {

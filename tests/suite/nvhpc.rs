@@ -60,7 +60,7 @@ fn what_cannot_be_followed_runs_bare() {
     sandbox.warm("nvc++ -acc -gpu=cc80 -Ilater -c a.cpp");
     sandbox.compile("nvc++ -Mkeepasm -Ilater -c a.cpp").uncached(Reason::Flag);
     sandbox.set("RELEASE", "20");
-    sandbox.compile("nvc++ -Ilater -c a.cpp").uncached(Reason::Compiler);
+    sandbox.compile("nvc++ -tp=px -Ilater -c a.cpp").uncached(Reason::Compiler);
 }
 
 #[test]

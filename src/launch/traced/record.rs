@@ -83,6 +83,7 @@ impl Traced<'_> {
             |path: &BString| Stamp::of(as_path(path)).is_some_and(|stamp| !stamp.is_file() && !stamp.is_folder());
         let mut paths: Vec<BString> =
             trace.changed_paths().into_iter().filter(|path| !is_made_folder(path) && !is_pipe(path)).cloned().collect();
+        paths.retain(|path| self.line.may_write(path) || !trace.is_leftover(path));
         // gfortran writes NAME.mod0, and renames it only if it differs from NAME.mod.
         let modules = trace
             .written
