@@ -9,6 +9,6 @@ fn main() {
     }
     if ["x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"].contains(&target.as_str()) {
         // The unwinder, in place of loading libgcc_s.
-        println!("cargo::rustc-link-arg-bins=-Wl,--whole-archive,-l:libgcc_eh.a,--no-whole-archive");
+        println!("cargo::rustc-link-lib=static:-bundle=gcc_eh");
     }
 }
