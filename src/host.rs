@@ -50,12 +50,14 @@ pub fn is_on_network(path: &Path) -> bool {
 #[cfg(target_os = "linux")]
 pub fn is_network(status: &rustix::fs::StatFs) -> bool {
     #[rustfmt::skip]
-    const NETWORK: [u32; 19] = [
+    const NETWORK: [u32; 24] = [
         // NFS, three kinds of SMB, two kinds of AFS, Coda, 9P and FUSE.
         0x6969, 0x517b, 0xff53_4d42, 0xfe53_4d42, 0x5346_414f, 0x6b41_4653, 0x7375_7245, 0x0102_1997, 0x6573_5546,
         // Lustre, GPFS, BeeGFS, Ceph, PanFS, GFS2, OCFS2, OrangeFS, WekaFS and VirtualBox's shared folders.
         0x0bd0_0bd0, 0x4750_4653, 0x1983_0326, 0x00c3_6400, 0xaad7_aaea, 0x0116_1970, 0x7461_636f, 0x2003_0528,
         0x1803_1977, 0x786f_4256,
+        // ACFS, VxFS, StorNext, and the shared folders of VMware and Parallels.
+        0x6163_6673, 0xa501_fcf5, 0xbeef_dead, 0xbacb_acbc, 0x7c7c_6673,
     ];
     NETWORK.contains(&(status.f_type as u32))
 }

@@ -95,6 +95,13 @@ impl Stats {
         detail(out, totals.remote_hits, "from the remote")?;
         writeln!(out, "Misses      {:8}", totals.misses)?;
         detail(out, totals.pch_uses, "compiled with a precompiled header")?;
+        for (title, hits, misses) in
+            [("Links", totals.link_hits, totals.link_misses), ("Probes", totals.probe_hits, totals.probe_misses)]
+        {
+            if hits + misses > 0 {
+                writeln!(out, "{title:12}{:8}  {}, {}", hits + misses, count(hits, "hit"), count(misses, "miss"))?;
+            }
+        }
         writeln!(out, "Uncached    {:8}", totals.uncached)?;
         for (reason, &count) in &totals.reasons {
             detail(out, count, reason.describe())?;

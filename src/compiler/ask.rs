@@ -59,5 +59,6 @@ pub(super) fn plan_of(compiler: &Command, tracer: Option<&Tracer>) -> Result<(Ve
 
 /// A command in the output of `-###` or `-v` is a line that starts with one blank. A wrapper's messages may have more.
 pub(super) fn command_words(line: &[u8]) -> Option<Vec<BString>> {
-    split_shell_line(line.strip_prefix(b" ").filter(|line| !line.starts_with(b"(") && !line.starts_with(b" "))?).filter(|words| words.len() > 1)
+    split_shell_line(line.strip_prefix(b" ").filter(|line| !line.starts_with(b"(") && !line.starts_with(b" "))?)
+        .filter(|words| words.len() > 1)
 }

@@ -1,7 +1,7 @@
 //! Which events make up a build.
 
 use super::text::{count, duration};
-use crate::journal::{Event, Journal, Outcome, Totals};
+use crate::journal::{Event, Journal, Outcome, Totals, Work};
 use crate::reason::Reason;
 use foldhash::HashMap;
 
@@ -13,17 +13,23 @@ const LONGEST_COMPILE_MS: u64 = 30 * 60_000;
 pub struct Build {
     /// In the order in which they started.
     pub events: Vec<Event>,
-    /// Of compiles only: links and the like are not counted as uncached.
+    /// Only compiles count as uncached here, and not links, probes or queries.
     pub totals: Totals,
 }
 
 /// Whether a call was meant to turn a source into an object.
 pub fn is_compile(event: &Event) -> bool {
     match &event.outcome {
+        _ if event.work != Work::Compile => false,
         Outcome::Hit(_) | Outcome::Miss(_) => true,
         Outcome::Uncached(why) => !matches!(why.reason, Reason::Link | Reason::Preprocess | Reason::Query),
         Outcome::Cmake(_) | Outcome::Zeroed => false,
     }
+}
+
+/// Whether a call was a compile, or a link or probe that was looked up in the cache.
+pub fn is_counted(event: &Event) -> bool {
+    is_compile(event) || matches!(event.outcome, Outcome::Hit(_) | Outcome::Miss(_))
 }
 
 impl Build {
@@ -32,12 +38,12 @@ impl Build {
             events.into_iter().filter(|event| event.outcome != Outcome::Zeroed).map(Event::with_source).collect();
         events.sort_by_key(|event| (event.start_ms, event.wall_ms));
         let mut totals = Totals::default();
-        let counted = |event: &&Event| is_compile(event) || matches!(event.outcome, Outcome::Cmake(_));
+        let counted = |event: &&Event| is_counted(event) || matches!(event.outcome, Outcome::Cmake(_));
         events.iter().filter(counted).for_each(|event| totals.add(event));
         Self { events, totals }
     }
 
-    /// The build of the latest compile or configure; or, if there is none on record, of the latest call.
+    /// The build of the latest compile, link or configure; or, if there is none on record, of the latest call.
     pub fn last(journal: &Journal) -> Self {
         match latest(|| journal.newest_first()) {
             Some(latest) if !latest.build.is_empty() => Self::named(journal, &latest.build, 0),
@@ -64,6 +70,11 @@ impl Build {
         self.events.iter().filter(|event| is_compile(event))
     }
 
+    /// The links that were looked up in the cache.
+    pub fn links(&self) -> impl Iterator<Item = &Event> {
+        self.events.iter().filter(|event| event.work == Work::Link && is_counted(event))
+    }
+
     pub fn start_ms(&self) -> u64 {
         self.events.first().map_or(0, |event| event.start_ms)
     }
@@ -77,13 +88,19 @@ impl Build {
         let totals = &self.totals;
         let uncached = if totals.uncached == 0 { String::new() } else { format!(", {} uncached", totals.uncached) };
         let (hits, misses) = (count(totals.hits, "hit"), count(totals.misses, "miss"));
-        format!("{hits}, {misses}{uncached}, {} saved", duration(totals.saved_ms()))
+        let others = [(totals.link_hits, "link hit"), (totals.probe_hits, "probe hit")];
+        let others: String = others
+            .iter()
+            .filter(|(hits, _)| *hits > 0)
+            .map(|(hits, noun)| format!(", {}", count(*hits, noun)))
+            .collect();
+        format!("{hits}, {misses}{uncached}{others}, {} saved", duration(totals.saved_ms()))
     }
 }
 
 fn latest<I: Iterator<Item = Event>>(newest_first: impl Fn() -> I) -> Option<Event> {
     let is_work =
-        |event: &Event| is_compile(event) || (matches!(event.outcome, Outcome::Cmake(_)) && event.wall_ms > 0);
+        |event: &Event| is_counted(event) || (matches!(event.outcome, Outcome::Cmake(_)) && event.wall_ms > 0);
     newest_first().find(is_work).or_else(|| newest_first().find(|event| event.outcome != Outcome::Zeroed))
 }
 

@@ -34,8 +34,8 @@ impl<'a> Group<'a> {
     }
 }
 
-pub fn by_cause<'a>(build: &'a Build, base: &Base) -> Vec<Group<'a>> {
-    let mut groups = group(build.compiles(), |event| match &event.outcome {
+pub fn by_cause<'a>(events: impl Iterator<Item = &'a Event>, base: &Base) -> Vec<Group<'a>> {
+    let mut groups = group(events, |event| match &event.outcome {
         Outcome::Hit(_) => None,
         // These causes have other details for each compile but one fix, so each kind is one group.
         Outcome::Miss(Cause::Evicted { .. } | Cause::Folder(_) | Cause::FixedFolder(_)) => Some(kind(&event.outcome)),

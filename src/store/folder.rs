@@ -6,9 +6,10 @@
 //! v1/local/                       index, journal, stamps, locks and scratch: one host only
 //! ```
 
-use super::mounts::{is_on_network, private_folder};
+use super::private::private_folder;
 use crate::bytes::as_bytes;
 use crate::digest::Digest;
+use crate::host::is_on_network;
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};

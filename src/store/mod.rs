@@ -6,15 +6,15 @@ mod folder;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod index;
-mod mounts;
+mod private;
 mod record;
 mod remote;
 mod upkeep;
 
+pub use crate::host::is_on_network;
 pub use bundle::Part;
 pub use folder::{Folder, Lock};
 pub use index::Usage;
-pub use mounts::{is_network, is_on_network};
 pub use remote::{Direction, Pause, Remote, Upload, Wait};
 pub use upkeep::Upkeep;
 

@@ -1,6 +1,7 @@
 //! The cache explains itself: `why`, `report`, `doctor`, and how all commands print.
 
 mod doctor;
+mod links;
 mod output;
 mod report;
 mod why;

@@ -58,6 +58,7 @@ pub fn examine(here: &Path, build_dir: Option<&Path>) -> Vec<Finding> {
     findings.extend(path::shims(about_tree.is_empty() && !is_under_run()));
     findings.extend(path::other_caches(config.as_ref().ok()));
     findings.extend(about_tree);
+    findings.push(tracing());
     let (Ok(config), Some(store)) = (config, store) else { return findings };
     findings.extend(ccache::examine(&config));
     match store {
@@ -66,6 +67,16 @@ pub fn examine(here: &Path, build_dir: Option<&Path>) -> Vec<Finding> {
     }
     findings.extend(pch::examine(&config));
     findings
+}
+
+fn tracing() -> Finding {
+    if crate::trace::is_permitted() {
+        return Finding::fine("ptrace is permitted");
+    }
+    Finding::note(
+        "ptrace is not permitted, so links, probes, Fortran, modules, wrappers and unknown flags are not cached",
+        "leave any debugger or tracer; in a container, allow ptrace; see that kernel.yama.ptrace_scope is 0 or 1",
+    )
 }
 
 fn is_under_run() -> bool {

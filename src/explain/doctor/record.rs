@@ -20,7 +20,7 @@ pub fn last_build_in(tree: &Path, journal: &Journal) -> Build {
 /// One finding for each reason that kept compiles from the cache. They are problems if most compiles were.
 pub fn examine(tree: &Path, build: &Build) -> Vec<Finding> {
     let compiles = build.compiles().count();
-    let groups = by_cause(build, &Base::here());
+    let groups = by_cause(build.compiles(), &Base::here());
     let uncached = groups.iter().filter_map(|group| match &group.events[0].outcome {
         Outcome::Uncached(why) if why.reason != Reason::CompileFailed => Some((why, group.events.len())),
         _ => None,
@@ -49,6 +49,9 @@ fn fix(reason: Reason) -> &'static str {
         Reason::OuterCache => "take the other cache out of the build's commands",
         Reason::Flag | Reason::Timing => "leave that flag out of builds that should be cached",
         Reason::Variable => "unset that variable",
+        Reason::Untraceable => "see whether ptrace is permitted where the build runs",
+        Reason::Limit => "raise that ulimit",
+        Reason::Panic => "please report it; docs/troubleshooting.md says what to include",
         Reason::Clock => "keep those macros to one source",
         _ => "`sdfg-launch why --all` lists the sources",
     }

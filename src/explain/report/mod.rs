@@ -31,10 +31,10 @@ pub fn trace(build: &Build) -> Value {
     json!({"traceEvents": Value::from_iter(std::iter::once(title).chain(slices)), "displayTimeUnit": "ms"})
 }
 
-/// Gives each compile and each timed run of CMake the first lane that is free.
+/// Gives each compile, each cached link or probe, and each timed run of CMake the first lane that is free.
 fn lay_out(build: &Build) -> Vec<(usize, &Event)> {
     let is_shown = |event: &&Event| {
-        super::build::is_compile(event) || (matches!(event.outcome, Outcome::Cmake(_)) && event.wall_ms > 0)
+        super::build::is_counted(event) || (matches!(event.outcome, Outcome::Cmake(_)) && event.wall_ms > 0)
     };
     let (mut busy, mut free) = (BinaryHeap::new(), BinaryHeap::new());
     let place = |event| {

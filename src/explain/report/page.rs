@@ -2,6 +2,7 @@
 
 use crate::bytes::tidy;
 use crate::explain::Build;
+use crate::explain::build::is_compile;
 use crate::explain::causes::{self, Group, describe, label};
 use crate::explain::text::{Base, count, duration, printable};
 use crate::journal::{Event, Journal, Outcome, PchUse};
@@ -37,18 +38,26 @@ pub fn page(build: &Build, journal: &Journal) -> String {
     ];
     figures
         .extend((totals.saved_by_cmake_ms > 0).then(|| (duration(totals.saved_by_cmake_ms), "saved in CMake".into())));
+    for (hits, misses, noun) in
+        [(totals.link_hits, totals.link_misses, "links"), (totals.probe_hits, totals.probe_misses, "probes")]
+    {
+        figures.extend((hits + misses > 0).then(|| (format!("{hits} of {}", hits + misses), format!("{noun} hit"))));
+    }
     let figures: String = figures.iter().map(|(value, name)| format!("<div><b>{value}</b>{name}</div>")).collect();
 
-    let counted = |groups: Vec<Group>| {
-        let row =
-            |group: Group| Row { note: count(group.events.len(), "compile"), text: group.text, millis: group.lost_ms };
+    let counted = |groups: Vec<Group>, noun: &str| {
+        let row = |group: Group| Row { note: count(group.events.len(), noun), text: group.text, millis: group.lost_ms };
         groups.into_iter().map(row).collect()
     };
     let tables = [
-        table("Causes of misses", "", counted(causes::by_cause(build, &base))),
+        table("Causes of misses", "", counted(causes::by_cause(build.compiles(), &base), "compile")),
         table("Slowest sources", "", slowest(build, &base)),
         table("Headers whose edits cost most", "in all builds on record", costly_headers(build, journal, &base)),
-        table("Why no precompiled header", "", counted(causes::without_pch(build))),
+        table("Why no precompiled header", "", counted(causes::without_pch(build), "compile")),
+        match totals.link_misses {
+            0 => String::new(),
+            _ => table("Causes of link misses", "", counted(causes::by_cause(build.links(), &base), "link")),
+        },
     ];
     format!(
         include_str!("page.html"),
@@ -95,7 +104,7 @@ fn costly_headers(build: &Build, journal: &Journal, base: &Base) -> Vec<Row> {
         sources.contains(&*event.source)
             || base.0.as_ref().is_some_and(|base| tidy(Path::new(&event.source)).starts_with(base))
     };
-    let events: Vec<Event> = journal.search("header_").filter(is_related).collect();
+    let events: Vec<Event> = journal.search("header_").filter(|event| is_compile(event) && is_related(event)).collect();
     let row = |group: Group| Row { note: count(group.events.len(), "miss"), text: group.text, millis: group.lost_ms };
     causes::by_header(events.iter(), base).into_iter().map(row).collect()
 }

@@ -23,7 +23,7 @@ impl Printer<'_> {
         let title = self.paint.apply(STRONG, title);
         let took = duration(build.end_ms() - build.start_ms());
         writeln!(self.out, "{title} (ended {}, took {took}): {}", ago(build.end_ms()), build.summary())?;
-        let groups = causes::by_cause(build, &self.base);
+        let groups = causes::by_cause(build.compiles(), &self.base);
         let limit = self.limit(12);
         for group in groups.iter().take(limit) {
             let cost = self.paint.apply(DOUBTFUL, &group.cost());
@@ -44,13 +44,33 @@ impl Printer<'_> {
             let advice = "pch=broad makes such builds faster; docs/pch.md says what it can change";
             writeln!(self.out, "    {compiles} compiles parsed their headers without a PCH. {advice}.")?;
         }
+        self.links_and_probes(build)?;
         let cmake = build.events.iter().rev().filter(|event| matches!(event.outcome, Outcome::Cmake(_)));
         let cmake = cmake
             .map(|event| format!("{}: {}", self.base.shorten(&event.source), describe(&event.outcome, &self.base)));
         self.section("CMake", cmake.collect())?;
         let others = causes::other_calls(build);
         let others = others.iter().map(|group| format!("{}: {}", count(group.events.len(), "call"), group.text));
-        self.section("Not compiles, so never cached", others.collect())
+        self.section("Other calls that were not cached", others.collect())
+    }
+
+    fn links_and_probes(&mut self, build: &Build) -> Result<()> {
+        let tally = |hits: u64, misses: u64| {
+            (hits + misses > 0).then(|| format!("{}, {}", count(hits, "hit"), count(misses, "miss")))
+        };
+        let line = |group: &Group| {
+            let outputs = group.sources();
+            let first = outputs.first().map(|output| self.base.shorten(output)).unwrap_or_default();
+            let more = if outputs.len() > 1 { format!(" and {} more", outputs.len() - 1) } else { String::new() };
+            format!("{}: {} ({first}{more})", group.cost(), group.text)
+        };
+        let totals = &build.totals;
+        let causes = causes::by_cause(build.links(), &self.base);
+        self.section(
+            "Links",
+            tally(totals.link_hits, totals.link_misses).into_iter().chain(causes.iter().map(line)).collect(),
+        )?;
+        self.section("Probes", Vec::from_iter(tally(totals.probe_hits, totals.probe_misses)))
     }
 
     pub fn histories(&mut self, histories: &[History]) -> Result<()> {

@@ -6,7 +6,7 @@ use super::client::Client;
 use super::tls::Tls;
 use crate::bytes::{as_bytes, as_path, split_shell_line};
 use crate::digest::{Digest, Hasher};
-use crate::store::mounts::private_folder;
+use crate::store::private::private_folder;
 use anyhow::{Context, Result, bail, ensure};
 use jiff::{SignedDuration, Timestamp};
 use rusty_s3::Credentials;

@@ -153,3 +153,12 @@ fn scanning_for_modules_is_no_compile() {
     assert!(sandbox.read("build/CMakeFiles/rules.ninja").contains("scan-deps"));
     assert_has(&sandbox.run("sdfg-launch doctor"), &["compiles through the launcher"]);
 }
+
+#[test]
+fn it_says_when_tracing_is_forbidden() {
+    let strace = need!("strace");
+    let mut sandbox = Sandbox::new();
+    sandbox.set("SDFG_LAUNCH_PCH", "off");
+    assert_has(&sandbox.run("sdfg-launch doctor"), &["ptrace is permitted"]);
+    assert_has(&sandbox.run(&format!("{strace} -f -o /dev/null {LAUNCHER} doctor")), &["ptrace is not permitted"]);
+}

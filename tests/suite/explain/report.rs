@@ -36,7 +36,7 @@ fn a_real_build_gives_a_page_and_a_trace() {
     let mut seen: Vec<String> =
         slices.iter().map(|slice| format!("{} {}", slice["name"], slice["cat"]).replace('"', "")).collect();
     seen.sort();
-    assert_eq!(seen, ["a.c miss", "b.c miss", "main.c hit"]);
+    assert_eq!(seen, ["a.c miss", "app miss", "b.c miss", "main.c hit"]);
     for (index, later) in slices.iter().enumerate() {
         let end = |slice: &Value| slice["ts"].as_u64().unwrap() + slice["dur"].as_u64().unwrap();
         assert!(

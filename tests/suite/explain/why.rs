@@ -167,9 +167,10 @@ fn the_size_that_is_named_after_an_eviction_is_enough() {
 #[test]
 fn an_uncached_call_names_its_flag() {
     let gcc = need!("gcc");
-    let sandbox = small_project();
-    compile(&sandbox, &format!("{gcc} -Iinclude -fdump-tree-all"), "flag", "-fdump-tree-all");
-    assert_has(&sandbox.run("sdfg-launch why"), &["1 uncached", "-fdump-tree-all", "src/a.c"]);
+    let mut sandbox = small_project();
+    sandbox.set("SDFG_LAUNCH_CACHE_LINKS", "false");
+    compile(&sandbox, &format!("{gcc} -Iinclude -ftime-report"), "timing", "-ftime-report");
+    assert_has(&sandbox.run("sdfg-launch why"), &["1 uncached", "-ftime-report", "src/a.c"]);
     sandbox.run(&format!("sdfg-launch {gcc} src/main.c"));
     assert_has(&sandbox.fails("sdfg-launch why main.c"), &["was not cached, as it links"]);
     sandbox.write("src/a.c", "char* when = __TIME__;");
@@ -181,6 +182,7 @@ fn the_last_build_is_grouped_by_cause_with_or_without_run() {
     let (_, _) = (need!("gcc"), need!("make"));
     for make in ["sdfg-launch run -- make -B -j2", "make -B -j2 'CC=sdfg-launch gcc'"] {
         let mut sandbox = small_project();
+        sandbox.set("SDFG_LAUNCH_CACHE_LINKS", "false");
         sandbox.prepend_path(std::path::Path::new(crate::sandbox::LAUNCHER).parent().unwrap());
         assert_has(&sandbox.run("sdfg-launch why"), &["no compile is on record"]);
         sandbox.run(make);

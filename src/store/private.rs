@@ -1,54 +1,10 @@
-//! Which file systems other hosts may share, and where this host keeps what must not lie on one.
+//! A folder for one user on one host, for what must not lie in a cache folder that others share.
 
 use crate::bytes::as_bytes;
 use std::fs::{self, DirBuilder, Permissions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-
-/// By the magic numbers that `statfs` gives.
-#[cfg(target_os = "linux")]
-const NETWORK_FILE_SYSTEMS: &[u32] = &[
-    0x6969,      // NFS
-    0x517b,      // SMB
-    0xff53_4d42, // CIFS
-    0xfe53_4d42, // SMB2
-    0x6573_5546, // FUSE, which covers sshfs, GlusterFS, DAOS, JuiceFS, CVMFS and virtiofs
-    0x0bd0_0bd0, // Lustre
-    0x4750_4653, // GPFS
-    0x1983_0326, // BeeGFS
-    0x00c3_6400, // Ceph
-    0xaad7_aaea, // PanFS
-    0x1803_1977, // WekaFS
-    0x2003_0528, // OrangeFS
-    0x0116_1970, // GFS2
-    0x7461_636f, // OCFS2
-    0x6163_6673, // ACFS
-    0xa501_fcf5, // VxFS
-    0xbeef_dead, // StorNext
-    0x5346_414f, // OpenAFS
-    0x6b41_4653, // kAFS
-    0x7375_7245, // Coda
-    0x0102_1997, // 9P
-    0x786f_4256, // VirtualBox
-    0xbacb_acbc, // VMware
-    0x7c7c_6673, // Parallels
-];
-
-/// Whether `path`, or the nearest folder above it that exists, is on a network file system.
-pub fn is_on_network(path: &Path) -> bool {
-    path.ancestors().find_map(|folder| rustix::fs::statfs(folder).ok()).is_some_and(|status| is_network(&status))
-}
-
-#[cfg(target_os = "linux")]
-pub fn is_network(status: &rustix::fs::StatFs) -> bool {
-    NETWORK_FILE_SYSTEMS.contains(&(status.f_type as u32))
-}
-
-#[cfg(not(target_os = "linux"))]
-pub fn is_network(status: &rustix::fs::StatFs) -> bool {
-    status.f_flags & libc::MNT_LOCAL as u32 == 0
-}
 
 /// This user's own folder in `parent`, where anybody may write. If somebody else has taken its usual
 /// name, it gets a random suffix, and later calls find it by its owner.
