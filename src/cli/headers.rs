@@ -131,7 +131,7 @@ fn report_unknown(option: &str) -> Result<()> {
     Ok(())
 }
 
-/// A cache that cannot be used only costs time.
+/// If the cache cannot be used, the bundle is made without it.
 fn bundle(request: &Request) -> Result<Bundle> {
     let opened = super::config_here().and_then(|config| Ok((Cache::open(&config)?, config)));
     match opened.inspect_err(|error| log::warn!("bundling without the cache: {error:#}")) {

@@ -3,6 +3,7 @@
 //! No compiler is run. `walk` follows the directives with NVRTC's macros, `rewrite` makes the files
 //! independent of where they lie, and `render` writes them out.
 
+mod cached;
 mod condition;
 mod files;
 mod flags;
@@ -23,11 +24,7 @@ pub use flags::Flags;
 pub use toolkit::{Toolkit, Version};
 
 use crate::bytes::{as_bytes, as_path};
-use crate::cache::Cache;
-use crate::config::Config;
-use crate::digest::Digest;
-use crate::inputs::{Fact, Stamp, check_all};
-use crate::store::{Entry, Kind};
+use crate::inputs::Fact;
 use anyhow::{Result, ensure};
 use bstr::{BString, ByteSlice};
 use files::{Files, Search};
@@ -50,8 +47,12 @@ pub struct Bundle {
     pub headers: Vec<Header>,
     /// The files read, the source first.
     pub inputs: Vec<BString>,
+}
+
+/// A bundle, and what was learned in making it.
+struct Made {
+    bundle: Bundle,
     facts: Vec<Fact>,
-    #[serde(skip)]
     wants_libcudacxx: bool,
 }
 
@@ -64,36 +65,11 @@ pub struct Header {
 }
 
 impl Request {
-    /// As `bundle`, but from the cache where that holds.
-    pub fn cached_bundle(&self, config: &Config, cache: &Cache) -> Result<Bundle> {
-        let Cache { store, stamps } = cache;
-        let prologue = self.prologue()?;
-        // The program itself holds the macros and the stand-ins.
-        let program = Stamp::of(&std::env::current_exe()?);
-        let key = postcard::to_stdvec(&("headers", self, &prologue, program, as_bytes(&std::env::current_dir()?)))?;
-        let entry = Entry { kind: Kind::Note, key: Digest::of(&key) };
-        if let Some(known) = (!config.recache).then(|| store.read::<Bundle>(entry)).flatten() {
-            match check_all(&known.facts, stamps) {
-                Ok(()) => {
-                    log::debug!("the bundle is from the cache");
-                    return Ok(known);
-                }
-                Err(change) => log::debug!("the stored bundle is stale: {change:?}"),
-            }
-        }
-        let bundle = self.make(&prologue)?;
-        if let Some(Err(error)) = (!config.read_only).then(|| store.write(entry, &bundle)) {
-            log::warn!("cannot store the bundle: {error}");
-        }
-        cache.settle();
-        Ok(bundle)
-    }
-
     pub fn bundle(&self) -> Result<Bundle> {
-        self.make(&self.prologue()?)
+        Ok(self.make(&self.prologue()?)?.bundle)
     }
 
-    fn make(&self, prologue: &[u8]) -> Result<Bundle> {
+    fn make(&self, prologue: &[u8]) -> Result<Made> {
         // CUDA 13's libcu++ refuses the standards before C++17, and CUDA 12's lacks many names there.
         let is_modern = predefined::standard(&self.flags, self.toolkit.version) >= 201703;
         let stand_ins = match self.stand_ins {
@@ -105,15 +81,15 @@ impl Request {
         let may_do_without = self.at_run_time.is_empty() && stand_ins::small_ones_suffice(&self.flags.directives);
         if stand_ins == StandIns::Libcudacxx
             && may_do_without
-            && let Ok(bundle) = self.make_with(StandIns::Small, prologue)
-            && !bundle.wants_libcudacxx
+            && let Ok(made) = self.make_with(StandIns::Small, prologue)
+            && !made.wants_libcudacxx
         {
-            return Ok(bundle);
+            return Ok(made);
         }
         self.make_with(stand_ins, prologue)
     }
 
-    fn make_with(&self, stand_ins: StandIns, prologue: &[u8]) -> Result<Bundle> {
+    fn make_with(&self, stand_ins: StandIns, prologue: &[u8]) -> Result<Made> {
         let flags = &self.flags;
         ensure!(!self.flatten || flags.architectures.len() <= 1, "--flatten takes one architecture");
         let version = self.toolkit.version;
@@ -137,13 +113,9 @@ impl Request {
             true => vec![rewrite::flatten(&files.all, &visits[0])?],
             false => rewrite::separate(&files.all, &visits)?,
         };
-        Ok(Bundle {
-            source: headers.remove(0),
-            headers,
-            facts: files.facts(),
-            wants_libcudacxx: files.wants_libcudacxx,
-            inputs: files.read,
-        })
+        let facts = files.facts();
+        let bundle = Bundle { source: headers.remove(0), headers, inputs: files.read };
+        Ok(Made { bundle, facts, wants_libcudacxx: files.wants_libcudacxx })
     }
 
     /// `-include` as lines before the source. It looks in the working directory first.

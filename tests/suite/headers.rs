@@ -248,6 +248,9 @@ fn the_cache_follows_edits_and_headers_that_shadow() {
     assert!(flattened().contains("#if 1\nEXTRA"));
     std::fs::remove_file(sandbox.root.join("src/lib/v.h")).unwrap();
     assert!(flattened().contains("\nearly\n"));
+    sandbox.write("src/lib/v.h", "beside");
+    let reverted = sandbox.observe("sdfg-launch headers --flatten src/k.cu -Iearly -I late");
+    assert!(reverted.stderr.contains("from the cache") && reverted.stdout.contains("\nbeside\n"), "{reverted:?}");
     sandbox.set("SDFG_LAUNCH_DIR", "/dev/null/cache");
     assert!(sandbox.run("sdfg-launch headers src/k.cu -Ilate").contains("lib/v.h"));
 }
