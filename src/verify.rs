@@ -2,7 +2,7 @@
 
 use crate::bytes::{as_bytes, as_path};
 use crate::compiler::{DatabaseEntry, without_temporary_names};
-use crate::config::{Config, Relocate};
+use crate::config::{Config, PchMode, Relocate};
 use crate::digest::Digest;
 use crate::process::RUNNING;
 use anyhow::{Context, Result};
@@ -69,6 +69,7 @@ pub fn verify(entry: &DatabaseEntry) -> Result<Verdict> {
         Some(what) if difference(&bare, &run(&mut reference, "again")?, entry)?.as_ref() == Some(&what) => {
             Verdict::Skipped("the bare compiler itself gives another result each time")
         }
+        Some(what) if config.pch == PchMode::Broad => Verdict::Different(format!("with pch=broad, {what}")),
         Some(what) => Verdict::Different(what),
     })
 }
@@ -80,7 +81,7 @@ fn difference(bare: &Run, got: &Run, entry: &DatabaseEntry) -> Result<Option<Str
     for (name, bare, got) in
         [("stdout", &bare.output.stdout, &got.output.stdout), ("stderr", &bare.output.stderr, &got.output.stderr)]
     {
-        if bare != got {
+        if without_times(bare) != without_times(got) {
             return Ok(Some(format!("{name} differs\n--- bare\n{}--- launcher\n{}", bare.as_bstr(), got.as_bstr())));
         }
     }
@@ -91,6 +92,12 @@ fn difference(bare: &Run, got: &Run, entry: &DatabaseEntry) -> Result<Option<Str
         b"out.d" => "the depfile differs".into(),
         _ => format!("the side file {name} differs"),
     }))
+}
+
+/// With `-Xptxas -v`, ptxas prints how long it ran.
+fn without_times(printed: &[u8]) -> Vec<&[u8]> {
+    let is_time = |line: &[u8]| line.starts_with(b"ptxas info") && line.contains_str("Compile time = ");
+    printed.lines_with_terminator().map(|line| if is_time(line) { b"a time" } else { line }).collect()
 }
 
 /// A digest of what matters about each file. For a depfile that is which files it names.
@@ -113,15 +120,32 @@ fn meanings(folder: &Path, entry: &DatabaseEntry) -> Result<BTreeMap<BString, Di
 }
 
 fn only_debug_info_differs(bare: &Run, got: &Run, entry: &DatabaseEntry, config: &Config) -> Result<bool> {
-    let object = fs::read(got.files.join("out.o")).unwrap_or_default();
-    if !object.contains_str(".debug_info") || object.contains_str(as_bytes(&config.dir)) {
+    let read = |name| fs::read(got.files.join(name)).unwrap_or_default();
+    let (object, split) = (read("out.o"), read("out.dwo"));
+    let is_bitcode = object.starts_with(b"BC\xc0\xde");
+    let has_debug_info = match is_bitcode {
+        true => entry.words.iter().any(|word| word.starts_with(b"-g")),
+        false => object.contains_str(".debug_info"),
+    };
+    if !has_debug_info || [object, split].iter().any(|file| file.contains_str(as_bytes(&config.dir))) {
         return Ok(false);
     }
     let stripped = |run: &Run| -> Result<Run> {
         let files = run.files.with_extension("stripped");
         fs::create_dir(&files)?;
-        for file in fs::read_dir(&run.files)?.flatten() {
+        for file in fs::read_dir(&run.files)?.flatten().filter(|file| file.file_name() != "out.dwo") {
             fs::copy(file.path(), files.join(file.file_name()))?;
+        }
+        if is_bitcode {
+            // clang's -flto writes intermediate code, which objcopy cannot strip until it is compiled.
+            fs::rename(files.join("out.o"), files.join("out.bc"))?;
+            let name = as_path(&entry.words[0]);
+            let mut compile =
+                Command::new(if entry.words[0].contains(&b'/') { entry.directory.join(name) } else { name.into() });
+            compile.args(["-c", "out.bc", "-o", "out.o"]).env(RUNNING, "").current_dir(&files).output()?;
+            if files.join("out.o").exists() {
+                fs::remove_file(files.join("out.bc"))?;
+            }
         }
         let objcopy = Command::new("objcopy").arg("--strip-debug").arg(files.join("out.o")).output();
         objcopy.context("objcopy (binutils) is needed to compare objects that have debug information")?;

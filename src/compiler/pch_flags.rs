@@ -1,8 +1,8 @@
 //! The flags under which a precompiled header is known to leave a compile's results as they are.
 //!
-//! This is an allow list. `scripts/bench/differential.py --flags` is the run that admits a flag.
+//! This is an allow list. `scripts/bench/differential.py --groups flags` is the run that admits a flag.
 
-use crate::compiler::{Arg, Role};
+use super::{Arg, Role};
 use bstr::ByteSlice;
 
 // In each list, a name that ends in `*` stands for every name that starts so.

@@ -4,19 +4,31 @@
 #[derive(Clone, Copy, Default)]
 pub struct PchQuirks {
     pub build_flags: &'static [&'static str],
+    /// Instantiates the headers' templates once, in the PCH. It can change the object.
+    pub instantiation_flag: Option<&'static str>,
+    /// With `-S`, these show the code of the witness text and the initialisers that it needs.
+    pub witness_flags: &'static [&'static str],
     /// How diagnostics name the place that a forced header is included from.
     pub forced_include_place: &'static str,
     /// It refuses a PCH that ever saw the name of a macro that is defined only now. Otherwise it
     /// compiles the wrong code.
     pub checks_macros: bool,
-    /// It forgets `#pragma GCC diagnostic`, even between a push and its pop.
-    pub forgets_diagnostic_pragmas: bool,
-    /// Pragmas that it forgets and that preprocessed text does not show.
-    pub lost_pragmas: &'static [&'static str],
+    /// How it spells the folder of a source that is named without one.
+    pub current_folder: &'static str,
+    /// It acts on `#pragma clang`, and forgets some of those.
+    pub has_clang_pragmas: bool,
+    /// After a PCH with an `optimize` attribute it lays out constants differently.
+    pub leaks_optimize: bool,
+    /// It preprocesses the whole source before it parses any, so `__has_builtin` sees no declarations.
+    pub lexes_ahead: bool,
+    /// It forgets which private fields have not been used.
+    pub forgets_private_fields: bool,
+    /// The intermediate code of `-flto` is the same after a PCH.
+    pub keeps_lto_code: bool,
+    /// It loads no PCH under these flags. They change only a macro for a source that uses no module.
+    pub module_flags: &'static [&'static str],
     /// It stores absolute paths, whichever way they were spelled.
     pub respells_paths: bool,
-    /// It emits what a PCH defines in the order stored, which can reorder static initialisers.
-    pub reorders_code: bool,
     /// Its warnings end with their count, so those of two runs cannot be joined.
     pub counts_warnings: bool,
 }
@@ -25,10 +37,16 @@ pub const GCC: PchQuirks = PchQuirks {
     build_flags: &[],
     forced_include_place: "<command-line>",
     checks_macros: true,
-    forgets_diagnostic_pragmas: true,
-    lost_pragmas: &[],
+    instantiation_flag: None,
+    witness_flags: &[],
+    current_folder: "",
+    has_clang_pragmas: false,
+    leaks_optimize: true,
+    lexes_ahead: true,
+    forgets_private_fields: false,
+    keeps_lto_code: false,
+    module_flags: &["-fmodules-ts", "-fmodules"],
     respells_paths: false,
-    reorders_code: false,
     counts_warnings: false,
 };
 
@@ -37,9 +55,21 @@ pub const CLANG: PchQuirks = PchQuirks {
     build_flags: &["-Xclang", "-fno-pch-timestamp"],
     forced_include_place: "<built-in>:1",
     checks_macros: false,
-    forgets_diagnostic_pragmas: false,
-    lost_pragmas: &["clang deprecated(", "clang restrict_expansion(", "clang final("],
+    instantiation_flag: Some("-fpch-instantiate-templates"),
+    witness_flags: &[
+        "-emit-llvm",
+        "-Xclang",
+        "-disable-llvm-passes",
+        "-Wglobal-constructors",
+        "-Wno-error=global-constructors",
+    ],
+    current_folder: ".",
+    has_clang_pragmas: true,
+    leaks_optimize: false,
+    lexes_ahead: false,
+    forgets_private_fields: true,
+    keeps_lto_code: true,
+    module_flags: &[],
     respells_paths: true,
-    reorders_code: true,
     counts_warnings: true,
 };

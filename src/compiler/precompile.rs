@@ -1,17 +1,20 @@
 //! The commands that examine, build and load a precompiled header, for gcc and clang.
 
 use super::family::PchLoading;
-use super::pch_flags;
 use super::pch_quirks::PchQuirks;
-use super::{Arg, Exposure, Invocation, Language, Role};
+use super::{Arg, Invocation, Language, Role, pch_flags};
 use crate::bytes::{as_bytes, concat};
-use crate::process::{Command, Stderr};
+use crate::depfile::without_leading_dots;
+use crate::process::{Command, Finished, Stderr};
 use crate::reason::Declined;
 use bstr::{BString, ByteSlice};
 use std::path::Path;
 
 /// gcc reads this in place of a PCH that it declines, and stops at once.
 const DECLINED: &str = "sdfg-launch-pch-declined";
+
+/// What gcc's module flags define. The witness text shows if a compiler has another value.
+const MODULES_MACRO: &str = "-D__cpp_modules=201810L";
 
 /// A `-D` or `-U`.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -42,8 +45,8 @@ impl Invocation {
     pub fn pch_obstacle(&self) -> Option<&'static str> {
         if !self.is_host_cxx() {
             Some("it is not C++ for the host, compiled by gcc or clang")
-        } else if self.has(Role::Force) || self.has(Role::IncludePch) {
-            Some("it has a forced include or a PCH of its own")
+        } else if self.has_own_pch() {
+            Some("it has a PCH of its own")
         } else if self.has(Role::RecordsCommand) {
             Some("its command line is recorded in the object")
         } else {
@@ -51,25 +54,61 @@ impl Invocation {
         }
     }
 
-    /// Why even a PCH of the source's own first lines might show in the outputs.
+    /// The flag under which even a PCH of the source's own first lines might show in the outputs.
     pub fn automatic_pch_obstacle(&self) -> Option<String> {
-        let keeps_lto_code = self.pch_quirks().reorders_code;
-        if let Some(arg) = self.all_args().find(|arg| !pch_flags::is_safe(arg, keeps_lto_code)) {
-            return Some(format!("{} is not known to be safe with a PCH", arg.text()));
-        }
-        (self.exposure() == Exposure::Everything).then(|| "a flag puts more than code into the outputs".into())
+        let is_safe = |arg: &Arg| pch_flags::is_safe(arg, self.pch_quirks().keeps_lto_code);
+        let mut own = self.args.iter().filter(|arg| !is_safe(arg) && !self.is_about_modules(arg));
+        // A wrapper would put its forced include into the PCH, where nothing has examined it.
+        let arg = own.next().or_else(|| self.hidden.iter().find(|arg| !is_safe(arg) || arg.role == Role::Force))?;
+        Some(format!("{} is not known to be safe with a PCH", arg.text()))
     }
 
-    /// Whether clang looks for unused private fields, which it forgets in a PCH.
+    /// Whether the compiler looks for unused private fields, and forgets them in a PCH.
     pub fn warns_of_private_fields(&self) -> bool {
-        let mut warnings =
-            self.all_args().flat_map(|arg| &arg.words).filter_map(|word| pch_flags::enabled_warning(word));
-        self.pch_quirks().reorders_code && warnings.any(pch_flags::covers_private_fields)
+        let verdict = |word: &BString| match pch_flags::enabled_warning(word) {
+            Some(name) => pch_flags::covers_private_fields(name).then_some(true),
+            None => (word == "-Wno-unused-private-field").then_some(false),
+        };
+        let last_word = |args: &[Arg]| args.iter().flat_map(|arg| &arg.words).filter_map(verdict).last() == Some(true);
+        self.pch_quirks().forgets_private_fields
+            && !self.is_silenced()
+            && (last_word(&self.args) || last_word(&self.hidden))
+    }
+
+    /// `-w`
+    pub fn is_silenced(&self) -> bool {
+        self.all_args().any(|arg| arg.words == ["-w"])
+    }
+
+    /// A flag that puts the paths of headers into the outputs, or rewrites them.
+    pub fn flag_that_shows_paths(&self) -> Option<BString> {
+        let shows = |text: &BString| {
+            ["-fsanitize=", "coverage", "-fprofile-", "-flto", "-prefix-map="].iter().any(|it| text.contains_str(it))
+        };
+        self.all_args()
+            .filter(|arg| {
+                !matches!(arg.role, Role::Source | Role::Output | Role::Dep(_) | Role::Define | Role::Search(_))
+            })
+            .map(Arg::text)
+            .find(shows)
     }
 
     /// The flags that a PCH depends on, apart from macros.
     pub fn pch_flags(&self) -> impl Iterator<Item = &BString> {
-        self.args.iter().filter(|arg| shapes_pch(arg)).flat_map(|arg| &arg.words)
+        self.args.iter().filter(|arg| self.shapes_pch(arg) || self.enables_modules(arg)).flat_map(|arg| &arg.words)
+    }
+
+    pub fn forced_includes(&self) -> impl Iterator<Item = &BString> {
+        self.values(Role::Force)
+    }
+
+    pub fn module_mapper(&self) -> Option<BString> {
+        let mut words = self.args.iter().flat_map(|arg| &arg.words).rev();
+        words.find_map(|word| word.strip_prefix(b"-fmodule-mapper=")).map(|path| without_leading_dots(path).into())
+    }
+
+    pub fn instantiation_flag(&self) -> Option<&'static str> {
+        self.pch_quirks().instantiation_flag
     }
 
     pub fn macro_flags(&self) -> Vec<MacroFlag> {
@@ -96,21 +135,43 @@ impl Invocation {
             .args([as_bytes(header)])
     }
 
-    /// Compares the code for `header` with that for nothing after its `pch`.
-    pub fn pch_reorders_code(&self, macros: &[MacroFlag], header: &Path, pch: &Path) -> std::io::Result<bool> {
-        if !self.pch_quirks().reorders_code {
-            return Ok(false);
-        }
-        let code = |inputs: &[&[u8]]| {
-            let flags = ["-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes", "-g0", "-w", "-o", "-", "-x", "c++"];
-            let text = self.header_command(macros).args(flags).args(inputs).capture(Stderr::NoTerminal)?.stdout;
-            // The rest names the source file, or a place in it.
-            let is_code = |line: &&[u8]| !["!", ";", "source_filename"].iter().any(|start| line.starts_with_str(start));
-            let lines = text.lines().filter(is_code).filter(|line| !line.contains_str("_GLOBAL__sub_I_"));
-            std::io::Result::Ok(bstr::join("\n", lines))
+    /// Compiles `source` to `output` as text, after `pch` or else as the bare compiler would. No warning
+    /// is an error. The bare run lists its files in a depfile that ends in `.bare.d`.
+    pub fn witness_command(
+        &self,
+        macros: &[MacroFlag],
+        source: &Path,
+        output: &Path,
+        pch: Option<&Path>,
+    ) -> std::io::Result<Command> {
+        let mut command = match pch {
+            Some(pch) => self.header_command(macros).args(self.loading_flags(pch, source.parent().unwrap_or(source))?),
+            None => {
+                let is_kept = |arg: &Arg| {
+                    self.shapes_pch(arg) || self.is_about_modules(arg) && !arg.text().starts_with(b"-fdeps-")
+                };
+                self.command_with(is_kept)
+                    .args(macros.iter().map(|flag| &flag.0))
+                    .args(["-MD", "-MF"])
+                    .args([as_bytes(&source.with_extension("bare.d"))])
+            }
         };
-        let bare = code(&[as_bytes(header)])?;
-        Ok(bare.is_empty() || bare != code(&[b"-include-pch", as_bytes(pch), b"/dev/null"])?)
+        command.args.retain(|word| word != "-w");
+        let errors = self.all_args().flat_map(|arg| &arg.words).filter_map(|word| word.strip_prefix(b"-Werror="));
+        Ok(command
+            .args(errors.map(|name| concat(&[b"-Wno-error=", name])))
+            .args(["-S", "-g0", "-Wno-error", "-frandom-seed=witness"])
+            .args(self.pch_quirks().witness_flags)
+            .args([b"-o".as_bstr(), as_bytes(output), b"-x".as_bstr(), b"c++".as_bstr(), as_bytes(source)])
+            .env("LC_ALL", "C"))
+    }
+
+    /// Prints the preprocessed source with its macro definitions.
+    pub fn show_macros_command(&self) -> Command {
+        self.header_command(&self.macro_flags())
+            .args(self.args.iter().filter(|arg| arg.role == Role::Force).flat_map(|arg| &arg.words))
+            .args(["-E", "-dD", "-x", "c++"])
+            .args([&self.source])
     }
 
     /// Prints the preprocessed source with its `#include` lines.
@@ -118,9 +179,9 @@ impl Invocation {
         self.without_outputs().args(["-E", "-dI"])
     }
 
-    /// Parses `source` with these flags, and writes nothing.
-    pub fn trial_command(&self, source: &[u8]) -> Command {
-        self.header_command(&self.macro_flags()).args(["-fsyntax-only", "-w", "-x", "c++"]).args([source])
+    /// The compile itself, writing only `object` and what goes beside it.
+    pub fn timing_command(&self, object: &Path) -> Command {
+        self.without_outputs().args(["-c", "-o"]).args([as_bytes(object)])
     }
 
     /// The folders that flags add to the search for `<name>`.
@@ -129,14 +190,39 @@ impl Invocation {
     }
 
     fn header_command(&self, macros: &[MacroFlag]) -> Command {
-        self.command_with(shapes_pch).args(macros.iter().map(|flag| &flag.0))
+        let modules = self.args.iter().any(|arg| self.enables_modules(arg)).then_some(MODULES_MACRO);
+        self.command_with(|arg| self.shapes_pch(arg)).args(modules).args(macros.iter().map(|flag| &flag.0))
+    }
+
+    /// A forced include is not among these, as it becomes a directive of the prefix.
+    fn shapes_pch(&self, arg: &Arg) -> bool {
+        use Role::*;
+        !matches!(arg.role, Source | Action(_) | Output | Language | Dep(_) | Define | Undefine | Force)
+            && !arg.words.iter().any(|word| word.starts_with(b"-frandom-seed="))
+            && !self.is_about_modules(arg)
+    }
+
+    fn enables_modules(&self, arg: &Arg) -> bool {
+        self.pch_quirks().module_flags.iter().any(|flag| arg.words == [*flag])
+    }
+
+    /// Whether it is one of the flags that CMake's module scanning gives gcc.
+    fn is_about_modules(&self, arg: &Arg) -> bool {
+        let is_for_scanning = |word: &BString| word.starts_with(b"-fmodule-mapper=") || word.starts_with(b"-fdeps-");
+        self.enables_modules(arg) || !self.pch_quirks().module_flags.is_empty() && arg.words.iter().any(is_for_scanning)
     }
 
     /// This compile with `pch` loaded first. Its depfile names the cache, so it goes to `scratch`,
     /// where no build tool finds it even if we are killed.
     pub fn with_pch(&self, pch: &Path, scratch: &Path) -> Result<Self, Declined> {
-        let mut loading = self.clone();
-        loading.args.retain(|arg| !matches!(arg.role, Role::Dep(_)));
+        let mut loading = Self { args: Vec::new(), ..self.clone() };
+        loading.add(&self.loading_flags(pch, scratch)?)?;
+        if self.args.iter().any(|arg| self.enables_modules(arg)) {
+            loading.add(&[MODULES_MACRO.into()])?;
+        }
+        loading.args.extend(
+            self.args.iter().filter(|arg| !matches!(arg.role, Role::Dep(_)) && !self.enables_modules(arg)).cloned(),
+        );
         loading.command = loading.command_with(|_| true);
         if let Some(request) = &mut loading.depfile {
             request.path = as_bytes(&scratch.join("listing")).into();
@@ -144,15 +230,29 @@ impl Invocation {
                 [if request.system_headers { "-MD" } else { "-MMD" }.into(), "-MF".into(), request.path.clone()];
             loading.add(&flags)?;
         }
-        if self.quirks().pch_loading == PchLoading::ByFlag {
-            loading.add(&["-include-pch".into(), as_bytes(pch).into()])?;
-        } else {
-            let stand_in = scratch.join("prefix.h");
-            std::fs::write(&stand_in, format!("#include </{DECLINED}>\n"))?;
-            std::os::unix::fs::symlink(pch, scratch.join("prefix.h.gch"))?;
-            loading.force_include(as_bytes(&stand_in))?;
-        }
         Ok(loading)
+    }
+
+    fn loading_flags(&self, pch: &Path, scratch: &Path) -> std::io::Result<[BString; 2]> {
+        if self.quirks().pch_loading == PchLoading::ByFlag {
+            return Ok(["-include-pch".into(), as_bytes(pch).into()]);
+        }
+        let (stand_in, link) = (scratch.join("prefix.h"), scratch.join("prefix.h.gch"));
+        std::fs::write(&stand_in, format!("#include </{DECLINED}>\n"))?;
+        let _ = std::fs::remove_file(&link);
+        std::os::unix::fs::symlink(pch, link)?;
+        Ok(["-include".into(), as_bytes(&stand_in).into()])
+    }
+
+    /// Whether a compile with a PCH failed for errors in the code, and went on to the end.
+    pub fn is_ordinary_failure(&self, finished: &Finished) -> bool {
+        let signs =
+            ["fatal error", "internal compiler error", "PLEASE submit", "confused by earlier errors", "terminated"];
+        // Without its module flags gcc takes an import for an error.
+        let lost_modules = self.args.iter().any(|arg| self.enables_modules(arg));
+        finished.status.code() == Some(1)
+            && !lost_modules
+            && !signs.iter().any(|sign| finished.stderr.contains_str(sign))
     }
 
     /// Whether a compile failed because it would not load the PCH.
@@ -170,12 +270,6 @@ impl Invocation {
         let joins = !self.pch_quirks().counts_warnings && enters_function && !first.contains_str("cc1plus");
         first.is_empty() || !wraps && (second.is_empty() || joins)
     }
-}
-
-fn shapes_pch(arg: &Arg) -> bool {
-    use Role::*;
-    !matches!(arg.role, Source | Action(_) | Output | Language | Dep(_) | Define | Undefine)
-        && arg.name != "-frandom-seed="
 }
 
 /// Whether `compiler` loads a PCH at all. The header warns when it is parsed, and not when it is loaded.

@@ -6,13 +6,13 @@ use crate::cache::Cache;
 use crate::compiler::Invocation;
 use crate::config::{Config, PchMode};
 use crate::inputs::Inputs;
-use crate::pch::{Compile, Directive, PchHistory, Prefix};
+use crate::pch::{Compile, Directive, Loaded, PchHistory, Prefix, Purpose, Scan};
 use crate::process::{Command, Finished, Job};
-use crate::reason::Declined;
+use crate::reason::{Declined, Reason};
 use bstr::BString;
 use std::borrow::Cow;
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// Which kind of PCH a result was made with. Manifests store the number, and results of different
 /// kinds must not replace each other.
@@ -37,10 +37,6 @@ impl PchKind {
     }
 }
 
-/// Finds the facts of a compile from the files that it listed. The second argument names headers
-/// that were forced in before the command line's own, as by `-include`.
-pub type Scan<'a> = &'a dyn Fn(&[BString], &[BString]) -> Result<Inputs, Declined>;
-
 /// A compile that ran with a PCH. It may have failed. Its outputs and its depfile are written, and
 /// its messages are the bare compiler's and not printed yet.
 pub struct PchCompile {
@@ -57,55 +53,114 @@ pub struct PchCompile {
 /// The part that PCHs play in one miss.
 pub struct PchMiss<'a> {
     plan: PchPlan<'a>,
-    prefix: Result<Prefix, String>,
-    history: PchHistory,
-    /// How many directives came from a PCH.
-    loaded: usize,
+    /// It is there once the settings and the flags have allowed a PCH.
+    history: Option<PchHistory>,
+    wish: Wish,
+    loaded: Option<Loaded>,
+    repaid_ms: u64,
+}
+
+/// The kind of PCH that this miss is evidence for.
+enum Wish {
+    Nothing,
+    Automatic(Vec<Prefix>),
+    Broad,
 }
 
 impl<'a> PchMiss<'a> {
     pub fn new(plan: &'a Plan, cache: &'a Cache) -> Self {
-        let plan = PchPlan::new(plan, cache);
-        let prefix = plan.prefix();
-        let history = if prefix.is_ok() { PchHistory::load(&plan.compile()) } else { PchHistory::default() };
-        Self { plan, prefix, history, loaded: 0 }
+        Self { plan: PchPlan::new(plan, cache), history: None, wish: Wish::Nothing, loaded: None, repaid_ms: 0 }
     }
 
     /// Compiles with a PCH, or says why not. The caller then removes any outputs and compiles without.
     pub fn compile(&mut self, scratch: &Path, scan: Scan) -> Result<PchCompile, String> {
-        let (pch, prefix) = (self.plan.compile(), self.prefix.as_ref()?);
+        let (pch, plan) = (self.plan.compile(), self.plan.plan);
+        match &plan.forced_header {
+            Some(_) if pch.invocation.forced_includes().next().is_some() => {
+                Err("it has a forced include of its own".into())
+            }
+            Some(_) => pch.check_possible(),
+            None => pch.check_automatic(plan.source_bytes()),
+        }?;
+        let history = self.history.insert(PchHistory::load(&pch));
+        let found = match (&plan.forced_header, plan.config.pch) {
+            (Some(directive), _) => pch.find_or_build(&[Prefix::new(Purpose::Forced, [directive.clone()])])?,
+            (None, PchMode::Broad) => {
+                self.wish = Wish::Broad;
+                let found = pch.find_broad()?;
+                self.wish = Wish::Nothing;
+                match pch.check_hoisting(&found) {
+                    Ok(()) => found,
+                    Err(why_not) => find_automatic(&pch, &mut self.wish).map_err(|_| why_not)?,
+                }
+            }
+            (None, _) => find_automatic(&pch, &mut self.wish)?,
+        };
+        // Another PCH would not help a source that had to be compiled again.
+        let wish = std::mem::replace(&mut self.wish, Wish::Nothing);
         let started = Instant::now();
-        let loaded = pch.run_with_pch(prefix, &mut self.history, scratch)?;
-        let bare_ms = started.elapsed().as_millis() as u64 + loaded.saved_ms;
-        let inputs = scan(&loaded.listed, &[]);
-        if let Ok(inputs) = &inputs {
-            pch.confirm(&loaded, inputs, &mut self.history)?;
-        }
-        self.loaded = loaded.length;
+        let compiled = pch.run_with_pch(&found, history, scratch, scan)?;
+        let (name, purpose) = (compiled.loaded.name(), compiled.loaded.purpose());
+        self.wish = if purpose == Purpose::Broad { Wish::Broad } else { wish };
+        (self.loaded, self.repaid_ms) = (Some(compiled.loaded), compiled.repaid_ms);
+        // On a loaded machine the wall time says little about the work.
+        let own_ms = started.elapsed().min(compiled.finished.cpu).as_millis() as u64;
         Ok(PchCompile {
-            finished: loaded.finished,
-            read: inputs.map(|inputs| (loaded.listed, inputs)),
-            kind: if prefix.forced { PchKind::NONE } else { PchKind::AUTOMATIC },
-            name: loaded.name,
-            bare_ms,
+            read: match compiled.finished.status.success() {
+                true => Ok((compiled.listed, compiled.inputs)),
+                false => Err(Reason::CompileFailed.into()),
+            },
+            finished: compiled.finished,
+            kind: match purpose {
+                Purpose::Automatic => PchKind::AUTOMATIC,
+                Purpose::Forced => PchKind::NONE,
+                Purpose::Broad => PchKind::BROAD,
+            },
+            name,
+            bare_ms: own_ms + compiled.saved_ms,
         })
     }
 
+    #[allow(dead_code)]
+    /// How much of the time that `compile` saved only paid for building the PCH.
+    pub fn repaid_ms(&self) -> u64 {
+        self.repaid_ms
+    }
+
     /// Ends every miss in a cache that can be written, with or without a PCH. `inputs` are there if
-    /// the result was stored. It may start a builder in the background.
-    pub fn learn(mut self, finished: &Finished, inputs: Option<&Inputs>) {
+    /// the result was stored. It may start a builder.
+    pub fn learn(self, finished: &Finished, inputs: Option<&Inputs>) {
         let (pch, PchPlan { plan, cache, .. }) = (self.plan.compile(), &self.plan);
-        let Ok(prefix) = &self.prefix else { return };
-        if self.loaded == 0 && finished.status.success() {
-            self.history.note_bare_compile(finished);
+        let Some(mut history) = self.history else { return };
+        if self.loaded.is_none() && finished.status.success() {
+            history.note_bare_compile(finished);
+            history.save(&pch);
         }
-        self.history.save(&pch);
-        let wants_one = !prefix.forced && plan.config.pch == PchMode::Auto && self.history.avoid.is_none();
         let cpu_ms = finished.cpu.as_millis() as u64;
-        if let Some(due) = inputs.filter(|_| wants_one).and_then(|it| pch.observe(prefix, it, cpu_ms, self.loaded)) {
-            cache.detach(&BuildPch { called: plan.called.clone(), prefix: due });
+        match (&self.wish, inputs) {
+            (Wish::Broad, Some(inputs)) => pch.observe_broad(inputs, cpu_ms, self.loaded.as_ref()),
+            (Wish::Automatic(choices), Some(inputs)) if plan.config.pch != PchMode::Eager => {
+                let is_idle = cache.store.folder.lock(&format!("job-{}-0", BuildPch::NAME), Duration::ZERO).is_some();
+                let due = pch.observe(choices, inputs, cpu_ms, self.loaded.as_ref(), is_idle);
+                if due.is_empty() {
+                } else if pch.note_builder(true) {
+                    // The last builder was killed, as when a container ends with its compile, so this compile builds.
+                    let _ = pch.build(&due);
+                    pch.note_builder(false);
+                } else if !cache.detach(&BuildPch { called: plan.called.clone(), choices: due }) {
+                    pch.note_builder(false);
+                }
+            }
+            _ => {}
         }
     }
+}
+
+fn find_automatic(pch: &Compile, wish: &mut Wish) -> Result<crate::pch::Match, String> {
+    let choices = pch.choices()?;
+    let found = pch.find_or_build(&choices);
+    *wish = Wish::Automatic(choices);
+    found
 }
 
 /// A plan's invocation as a PCH sees it.
@@ -137,27 +192,20 @@ impl<'a> PchPlan<'a> {
             stamps,
         }
     }
-
-    /// What a PCH could hold for this compile, or why there can be none.
-    fn prefix(&self) -> Result<Prefix, String> {
-        match &self.plan.forced_header {
-            Some(directive) => self.compile().forced_prefix(directive),
-            None => self.compile().automatic_prefix(self.plan.source_bytes()),
-        }
-    }
 }
 
 #[derive(serde::Serialize, serde::Deserialize)]
 pub struct BuildPch {
-    pub(super) called: Command,
-    pub(super) prefix: Prefix,
+    called: Command,
+    /// The last that is safe gets the PCH.
+    choices: Vec<Prefix>,
 }
 
 impl BuildPch {
     /// For the compile `words`, and sources that start by including each `<name>`.
     pub fn of_headers(words: &[BString], names: Vec<BString>) -> Option<Self> {
-        let directives = names.into_iter().zip(1..).map(|(name, line)| Directive::angled(name, line)).collect();
-        Some(Self { called: Call::new(words).ok()?.command, prefix: Prefix { directives, forced: false } })
+        let first = |count| Prefix::new(Purpose::Automatic, names[..count].iter().cloned().map(Directive::angled));
+        Some(Self { called: Call::new(words).ok()?.command, choices: (1..=names.len()).map(first).collect() })
     }
 }
 
@@ -166,7 +214,13 @@ impl Job for BuildPch {
 
     fn run(self) -> anyhow::Result<()> {
         let (plan, cache) = Plan::again(&self.called)?;
-        let built = PchPlan::new(&plan, &cache).compile().build(&self.prefix);
+        let pch_plan = PchPlan::new(&plan, &cache);
+        let pch = pch_plan.compile();
+        let built = pch
+            .check_automatic(plan.source_bytes())
+            .map_err(anyhow::Error::msg)
+            .and_then(|()| pch.build(&self.choices));
+        pch.note_builder(false);
         cache.settle();
         built
     }

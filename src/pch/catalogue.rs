@@ -1,5 +1,6 @@
 //! The list of PCHs in the cache, and of prefixes that must not get one.
 
+use super::{Directive, Prefix, Purpose};
 use crate::compiler::MacroFlag;
 use crate::digest::{Digest, Hasher};
 use crate::inputs::Fact;
@@ -14,10 +15,13 @@ const MAX_REJECTED: usize = 256;
 /// Two versions of a prefix's headers stay, for switching between two branches.
 const MAX_VERSIONS: usize = 2;
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Pch {
-    /// Names the flags and the directives.
+    /// Stands for the compiler and its flags.
+    pub family: Digest,
+    /// Stands for the directives.
     pub chain: Digest,
+    pub purpose: Purpose,
     pub directives: Vec<BString>,
     pub compiler: BString,
     /// The command line's macros that the prefix may read, and was built with.
@@ -29,7 +33,11 @@ pub struct Pch {
     pub header: Digest,
     pub details: Digest,
     pub size: u64,
+    /// The size of the headers in it.
+    pub text_bytes: u64,
+    /// The CPU time that it took to build and check, and that one use is expected to save.
     pub build_ms: u64,
+    pub gain_ms: u64,
     pub uses: u64,
     pub saved_ms: u64,
     /// Compiles that had to run again without it.
@@ -41,17 +49,33 @@ pub struct Pch {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Details {
     pub facts: Vec<Fact>,
-    /// What `-MD` and `-MMD` would list for the prefix.
-    pub all_headers: Vec<BString>,
-    pub user_headers: Vec<BString>,
+    /// What `-MD` lists for the prefix.
+    pub listed: Vec<Listed>,
+    /// A depfile also lists the module mapper.
+    pub lists_mapper: bool,
+    /// The PCH has an absolute path for a header that the bare compiler names by another.
+    pub respells_paths: bool,
+    /// For a broad PCH, the sorted hashes of the words that its headers read.
+    pub words: Vec<u32>,
     /// What the compiler printed about the prefix, and for which terminal and locale.
     pub warnings: BString,
     pub presentation: Digest,
 }
 
-/// No PCH may hold this chain, while the facts in its `Details` hold.
+#[derive(Serialize, Deserialize)]
+pub struct Listed {
+    /// `None` stands for the source.
+    pub path: Option<BString>,
+    /// How many of the prefix's directives had started when the file was read.
+    pub position: usize,
+    /// `-MMD` leaves it out.
+    pub is_system: bool,
+}
+
+/// No PCH may hold this chain or site, while the facts in its `Details` hold.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct RejectedPrefix {
+    pub family: Digest,
     pub chain: Digest,
     pub details: Digest,
     pub reason: String,
@@ -87,7 +111,7 @@ pub fn update_note<T: Default + Serialize + DeserializeOwned, R>(
 
 impl Catalogue {
     fn key() -> Digest {
-        Hasher::new("pch catalogue 2").finish()
+        Hasher::new("pch catalogue 3").finish()
     }
 
     pub fn load(store: &Store) -> Self {
@@ -111,9 +135,9 @@ impl Catalogue {
 
     pub fn add(store: &Store, mut new: Pch) {
         update_note(store, Self::key(), Duration::from_secs(5), |catalogue: &mut Self| {
-            let (chain, macros) = (new.chain, new.macros.clone());
-            let is_version = |pch: &Pch| pch.chain == chain && pch.macros == macros;
-            let unpaid = catalogue.pchs.iter().find(|pch| is_version(pch)).filter(|old| old.saved_ms < old.build_ms);
+            let (family, chain, macros) = (new.family, new.chain, new.macros.clone());
+            let is_version = |pch: &Pch| pch.family == family && pch.chain == chain && pch.macros == macros;
+            let unpaid = catalogue.pchs.iter().find(|pch| is_version(pch)).filter(|old| !old.has_paid());
             new.wasted = unpaid.map_or(0, |old| old.wasted + 1);
             catalogue.pchs.retain(|pch| pch.file != new.file);
             catalogue.pchs.insert(0, new);
@@ -134,7 +158,7 @@ impl Catalogue {
 
     pub fn reject(store: &Store, rejection: RejectedPrefix) {
         update_note(store, Self::key(), Duration::from_secs(5), |catalogue: &mut Self| {
-            catalogue.rejected.retain(|old| old.chain != rejection.chain);
+            catalogue.rejected.retain(|old| (old.family, old.chain) != (rejection.family, rejection.chain));
             catalogue.rejected.insert(0, rejection);
             catalogue.rejected.truncate(MAX_REJECTED);
         });
@@ -142,6 +166,20 @@ impl Catalogue {
 }
 
 impl Pch {
+    pub(super) fn has_paid(&self) -> bool {
+        self.saved_ms >= self.build_ms
+    }
+
+    /// Its directives, without their places in any source.
+    pub(super) fn prefix(&self) -> Prefix {
+        let directive = |text: &BString| match text.strip_prefix(b"#include <").and_then(|rest| rest.strip_suffix(b">"))
+        {
+            Some(name) => Directive::angled(name.into()),
+            None => Directive { text: text.clone(), ..Directive::default() },
+        };
+        Prefix::new(self.purpose, self.directives.iter().map(directive))
+    }
+
     pub fn name(&self) -> String {
         format!("{:.8}", self.file)
     }

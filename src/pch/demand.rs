@@ -2,105 +2,142 @@
 //! when that has cost about as much as a PCH would.
 
 use super::catalogue::{Catalogue, update_note};
-use super::{Compile, Prefix};
+use super::graph::{FileSet, Graph};
+use super::{Compile, Loaded, Prefix};
 use crate::digest::{Digest, Hasher};
 use crate::inputs::Inputs;
-use crate::inputs::directives::Operand;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
 const MAX_SIGHTINGS: usize = 1024;
-/// A PCH costs about two compiles and saves half of each. Three sightings promise more; so do two
-/// of one source that is being edited.
-const SIGHTINGS_NEEDED: u32 = 3;
+/// A prefix is due at this many points. That is two compiles of a file that is being edited, three of
+/// sources that start alike, or six of sources whose first headers do, as those share by chance.
+const POINTS_NEEDED: u32 = 6;
+const POINTS_FOR_EDIT: u32 = 5;
+const POINTS_FOR_SOURCE: u32 = 2;
+const POINTS_FOR_HEADER: u32 = 1;
 /// A gain below either of these is not worth 50 MB.
 const MIN_GAIN_MS: u64 = 60;
 const MIN_GAIN_PERCENT: u64 = 15;
 /// A small header at the end, such as a `config.h`, adds only the risk of going out of date.
 const MIN_STEP_PERCENT: u64 = 1;
 /// Bounds the estimate for a source whose time goes into code generation and not into its headers.
-const SLOWEST_PARSE_BYTES_PER_MS: u64 = 2000;
+pub(super) const SLOWEST_PARSE_BYTES_PER_MS: u64 = 2000;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct Sighting {
-    /// The directives, and the contents of every header under them.
+    /// Stands for the directives, and the contents of every header under them.
     id: u64,
-    count: u32,
+    points: u32,
     /// Builds that were started for it.
     tries: u32,
-    /// The latest source's path and contents.
-    source: [u64; 2],
+    /// The latest source's path, and the contents of that source and of the headers that the prefix enters.
+    source: u64,
+    contents: u64,
 }
 
-fn short(digest: Digest) -> u64 {
+/// A prefix that would gain enough.
+struct Candidate<'a> {
+    prefix: &'a Prefix,
+    id: u64,
+    files: FileSet,
+}
+
+pub(super) fn short(digest: Digest) -> u64 {
     digest.0.iter().take(8).fold(0, |short, &byte| short << 8 | u64::from(byte))
 }
 
 impl Compile<'_> {
-    /// Counts a compile that took `cpu_ms` with its first `loaded` directives in a PCH. Returns the
-    /// prefix to build, if one is now due.
-    pub fn observe(&self, prefix: &Prefix, inputs: &Inputs, cpu_ms: u64, loaded: usize) -> Option<Prefix> {
-        let candidates = self.worthwhile(prefix, inputs, cpu_ms, loaded);
-        if candidates.is_empty() {
-            return None;
+    /// Counts a compile that took `cpu_ms`. Returns the prefixes that are due, if `can_build`. The last is the best.
+    pub fn observe(
+        &self,
+        choices: &[Prefix],
+        inputs: &Inputs,
+        cpu_ms: u64,
+        loaded: Option<&Loaded>,
+        can_build: bool,
+    ) -> Vec<Prefix> {
+        if cpu_ms < MIN_GAIN_MS
+            || loaded.is_some_and(|loaded| choices.last().is_some_and(|last| last.chain() == loaded.pch.chain))
+        {
+            return Vec::new();
         }
         let catalogue = Catalogue::load(self.store);
-        let chains = prefix.chains(self.family());
-        let allowed = self.before_rejection(prefix, &catalogue).0.directives.len();
-        let source =
-            [Digest::of(&crate::bytes::join(self.cwd, &self.invocation.source)), inputs.files[0].digest].map(short);
-        let is_idle = self.build_lock(prefix).is_some();
-        let key = Hasher::new("sightings").add(chains[0]).finish();
-        let due = update_note(self.store, key, Duration::from_millis(10), |sightings: &mut Vec<Sighting>| {
-            let mut due = None;
-            for &(length, id) in candidates.iter().rev().filter(|(length, _)| *length <= allowed) {
-                let known = sightings.iter().position(|sighting| sighting.id == id).map(|at| sightings.remove(at));
-                let mut sighting = known.unwrap_or(Sighting { id, count: 0, tries: 0, source: [0; 2] });
-                let is_edit = sighting.source[0] == source[0] && sighting.source[1] != source[1];
-                (sighting.count, sighting.source) = (sighting.count + 1 + u32::from(is_edit), source);
-                // Each PCH that failed, or went out of date unpaid, doubles the evidence needed.
-                let last = catalogue.pchs.iter().find(|pch| pch.chain == chains[length - 1]);
-                let setbacks =
-                    sighting.tries + last.filter(|pch| pch.saved_ms < pch.build_ms).map_or(0, |pch| pch.wasted + 1);
-                if due.is_none() && is_idle && sighting.count >= SIGHTINGS_NEEDED << setbacks.min(10) {
-                    (due, sighting.count, sighting.tries) = (Some(length), 0, sighting.tries + 1);
+        let folders = self.invocation.reading(self.toolchain).search.folders;
+        let graph = Graph::new(inputs, &folders);
+        let in_pch: FileSet = graph.files.iter().map(|file| loaded.is_some_and(|it| it.holds(file))).collect();
+        let candidates = worthwhile(&self.allowed(choices, &catalogue).0, &graph, &in_pch, cpu_ms);
+        let source = short(Digest::of(&crate::bytes::join(self.cwd, &self.invocation.source)));
+        let family = self.family();
+
+        let mut due: Vec<&Candidate> = Vec::new();
+        // Prefixes that start alike share a note, so that other sources' compiles need not wait for it.
+        for group in candidates.chunk_by(|a, b| a.prefix.chains[0] == b.prefix.chains[0]).rev() {
+            let key = Hasher::new("pch sightings").add(family).add(group[0].prefix.chains[0]).finish();
+            update_note(self.store, key, Duration::from_millis(10), |sightings: &mut Vec<Sighting>| {
+                for candidate @ Candidate { prefix, id, files } in group.iter().rev() {
+                    let known = sightings.iter().position(|sighting| sighting.id == *id).map(|at| sightings.remove(at));
+                    let mut sighting = known.unwrap_or(Sighting { id: *id, ..Sighting::default() });
+                    let contents =
+                        prefix.entered.iter().fold(short(graph.files[0].digest), |sum, it| sum ^ short(it.digest));
+                    sighting.points += match () {
+                        () if sighting.source == source && sighting.contents != contents => POINTS_FOR_EDIT,
+                        () if prefix.entered.is_empty() => POINTS_FOR_SOURCE,
+                        () => POINTS_FOR_HEADER,
+                    };
+                    (sighting.source, sighting.contents) = (source, contents);
+                    // Each PCH that failed, or went out of date unpaid, doubles the evidence needed.
+                    let last = catalogue.pchs.iter().find(|pch| pch.family == family && pch.chain == prefix.chain());
+                    let setbacks = sighting.tries.saturating_sub(1)
+                        + last.filter(|pch| !pch.has_paid()).map_or(0, |pch| pch.wasted + 1);
+                    let is_due = can_build && sighting.points >= POINTS_NEEDED << setbacks.min(10);
+                    if is_due && (!due.is_empty() || self.lost_state(inputs, |file| files[file]).is_none()) {
+                        if due.is_empty() {
+                            (sighting.points, sighting.tries) = (0, sighting.tries + 1);
+                        }
+                        due.push(candidate);
+                    }
+                    sightings.insert(0, sighting);
                 }
-                sightings.insert(0, sighting);
-            }
-            sightings.truncate(MAX_SIGHTINGS);
-            due
-        });
-        Some(prefix.cut(due??))
+                sightings.truncate(MAX_SIGHTINGS);
+            });
+        }
+        due.iter().rev().map(|candidate| candidate.prefix.clone()).collect()
     }
 
-    /// Each length that would gain enough over `loaded`, with its sighting's id.
-    fn worthwhile(&self, prefix: &Prefix, inputs: &Inputs, cpu_ms: u64, loaded: usize) -> Vec<(usize, u64)> {
-        let bytes = |files: &[crate::inputs::SourceFile]| files.iter().map(|file| file.stamp.size()).sum::<u64>();
-        let mut hasher = Hasher::new("sighting");
-        let mut reached_by = inputs.reached_by.iter();
-        let (mut reached, mut in_pch) = (1, 1);
-        let (mut candidates, mut last_gained) = (Vec::new(), 0);
-        for ((directive, chain), length) in prefix.directives.iter().zip(prefix.chains(self.family())).zip(1..) {
-            let Some(name) = &directive.name else { continue };
-            let is_it = |(operand, _): &&(Operand, usize)| matches!(operand, Operand::Quoted(it) | Operand::Angled(it) if it == name);
-            let Some(&(_, now)) = reached_by.find(is_it) else { break };
-            hasher.add(chain).add_all(inputs.files[reached..now].iter().map(|file| file.digest));
-            reached = now;
-            if length <= loaded {
-                in_pch = reached;
-                continue;
-            }
-            let gained = bytes(&inputs.files[in_pch..reached]);
-            let parsed = bytes(&inputs.files[in_pch..]) + inputs.files[0].stamp.size();
-            // Much of a compile that has a PCH already goes into loading it and into its templates.
-            let share_of = parsed + bytes(&inputs.files[1..in_pch]) / 2;
-            let gain_ms = (cpu_ms * gained / share_of.max(1)).min(gained / SLOWEST_PARSE_BYTES_PER_MS);
-            let adds_enough = (gained - last_gained) * 100 >= gained * MIN_STEP_PERCENT;
-            if adds_enough && gain_ms >= MIN_GAIN_MS.max(cpu_ms * MIN_GAIN_PERCENT / 100) {
-                last_gained = gained;
-                candidates.push((length, short(hasher.finish())));
-            }
-        }
-        candidates
+    /// Notes that a builder starts or ends, and returns whether the last one never ended. That happens
+    /// where each compile has a container of its own, which takes its background jobs with it.
+    pub fn note_builder(&self, is_running: bool) -> bool {
+        let key = Hasher::new("pch builder").finish();
+        update_note(self.store, key, Duration::from_millis(100), |was_running| {
+            std::mem::replace(was_running, is_running)
+        })
+        .unwrap_or(false)
     }
+}
+
+fn worthwhile<'a>(choices: &[&'a Prefix], graph: &Graph, in_pch: &FileSet, cpu_ms: u64) -> Vec<Candidate<'a>> {
+    // Much of a compile that has a PCH already goes into loading it and into its templates.
+    let work = graph.bytes(|file| !in_pch[file]) + graph.bytes(|file| in_pch[file]) / 2;
+    let mut resolved = foldhash::HashMap::default();
+    let (mut candidates, mut last_gained, mut last_gained_whole) = (Vec::new(), 0, 0);
+    for &prefix in choices {
+        let mut header_of = |directive: &'a super::Directive| {
+            let (name, by_path) = (directive.name.as_ref()?, directive.text.ends_with(b"\"").then_some(b"".as_slice()));
+            *resolved.entry(&directive.text).or_insert_with(|| graph.resolve(name, by_path, None))
+        };
+        let files = graph.reach(prefix.directives.iter().filter_map(&mut header_of).collect::<Vec<_>>());
+        let gained = graph.bytes(|file| files[file] && !in_pch[file]);
+        let gain_ms = (cpu_ms * gained / work.max(1)).min(gained / SLOWEST_PARSE_BYTES_PER_MS);
+        // A whole header can be shared by more sources than its inside, so it does not compete with that.
+        let step = gained.saturating_sub(if prefix.entered.is_empty() { last_gained_whole } else { last_gained });
+        if step * 100 >= gained * MIN_STEP_PERCENT && gain_ms >= MIN_GAIN_MS.max(cpu_ms * MIN_GAIN_PERCENT / 100) {
+            last_gained = gained;
+            last_gained_whole = if prefix.entered.is_empty() { gained } else { last_gained_whole };
+            let contents =
+                graph.files.iter().zip(&files).filter(|(_, is_in)| **is_in).map(|(file, _)| short(file.digest));
+            candidates.push(Candidate { prefix, id: contents.fold(short(prefix.chain()), u64::wrapping_add), files });
+        }
+    }
+    candidates
 }

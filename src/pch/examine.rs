@@ -1,165 +1,293 @@
-//! Reads the preprocessed prefix, run twice, for anything that a PCH would change.
+//! Reads a prefix, as text and preprocessed, for anything that a PCH would change.
 
-use super::Prefix;
-use crate::inputs::LineMarker;
-use crate::inputs::text::identifier;
+use super::catalogue::{Details, Listed};
+use super::outline::incomplete_class_near_concept;
+use super::preprocessed::{self, Item, Line, MARKED_HEADER, Pass};
+use super::{Compile, Prefix, Purpose, pragmas};
+use crate::bytes::{as_bytes, concat};
+use crate::compiler::{ClockWatch, MacroFlag};
+use crate::depfile::without_leading_dots;
+use crate::inputs::text::{occurrences, words};
+use crate::inputs::{self, Inputs, Listing, Moment, Reading, SourceFile, Stamp, Unscanned};
+use crate::process::{Finished, Stderr};
+use anyhow::{Context, Result, bail};
 use bstr::{BString, ByteSlice};
 use foldhash::{HashMap, HashSet};
+use std::path::Path;
 
-const MARK: &str = "sdfg_launch_next_directive";
-
-/// The prefix must end before this directive.
+/// No PCH may hold this directive.
 #[derive(Debug, PartialEq)]
 pub struct Flaw {
     pub directive: usize,
+    /// It completes a sentence that starts with the directive.
     pub reason: String,
 }
 
-/// What would show in the outputs for this compile.
-pub struct Hazards<'a> {
-    /// Text that must not be among the tokens, with what it stands for.
-    pub texts: Vec<(BString, &'static str)>,
-    /// Whether some code can learn its own path.
-    pub asks_for_path: &'a dyn Fn(usize, &[u8]) -> bool,
-    pub forgets_diagnostic_pragmas: bool,
-}
-
-/// The header to preprocess: the prefix, with a mark after each directive, and again if the source
-/// will repeat it. Using a name of `poisoned` is an error, even where it is pasted together.
-pub fn probe_text(prefix: &Prefix, poisoned: &[&[u8]], repeat: bool) -> Vec<u8> {
-    let poison = poisoned.iter().flat_map(|name| [b"#pragma GCC poison ", *name, b"\n"]);
-    let once = prefix.directives.iter().flat_map(|directive| [&directive.text[..], b"\n", MARK.as_bytes(), b"\n"]);
-    bstr::concat(poison.chain(once.clone()).chain(once.filter(|_| repeat)))
-}
-
-pub fn find_flaw(prefix: &Prefix, preprocessed: &[u8], hazards: &Hazards) -> Option<Flaw> {
-    let pieces: Vec<&[u8]> = preprocessed.split_str(MARK).collect();
-    let length = prefix.directives.len();
-    if pieces.len() != if prefix.forced { length + 1 } else { 2 * length + 1 } {
-        return Some(Flaw { directive: 0, reason: "swallows what follows it".into() });
+impl Flaw {
+    pub fn new(directive: usize, reason: impl Into<String>) -> Self {
+        Self { directive, reason: reason.into() }
     }
-    let mut state = State::default();
-    let mut last_balanced = 0;
-    for (directive, piece) in pieces[..length].iter().enumerate() {
-        if let Err(reason) = state.first_pass(directive, piece, hazards) {
-            return Some(Flaw { directive, reason });
-        }
-        if state.open.is_empty() {
-            last_balanced = directive + 1;
-        }
-    }
-    if let Some(kind) = state.open.first() {
-        return Some(Flaw { directive: last_balanced, reason: format!("leaves `#pragma {kind} push` open") });
-    }
-    state.second_pass(&pieces[length..pieces.len() - 1])
 }
 
-#[derive(Default)]
-struct State<'a> {
-    macros: HashMap<&'a [u8], &'a [u8]>,
-    files: HashSet<&'a [u8]>,
-    /// The kinds of pragma that were pushed and not yet popped.
-    open: Vec<&'static str>,
+/// A prefix that has been through the preprocessor.
+pub struct Examined {
+    pub inputs: Inputs,
+    pub details: Details,
+    pub flaw: Option<Flaw>,
 }
 
-enum Line<'a> {
-    /// A name, and its definition unless it is undefined.
-    Macro(&'a [u8], Option<&'a [u8]>),
-    Pragma(&'a [u8]),
-    Marker {
-        file: &'a [u8],
-    },
-    Code(&'a [u8]),
-}
+impl Compile<'_> {
+    pub(super) fn examine(&self, prefix: &Prefix, scratch: &Path) -> Result<Examined> {
+        // Only `pch_header` is sure not to be included again by the source.
+        let text = preprocessed::marked_text(prefix, if prefix.purpose == Purpose::Forced { 1 } else { 2 });
+        std::fs::write(scratch.join(MARKED_HEADER), text)?;
+        let started = Moment::now();
+        started.wait_until_past();
+        let (finished, read_clock) = self.preprocess(&self.invocation.macro_flags(), scratch)?;
+        let listed = self.invocation.read_depfile(as_bytes(&scratch.join("examined")));
+        let listed = listed.ok().context("its first headers do not preprocess")?;
+        let inputs = self.scan_prefix(&listed, scratch, started)?;
 
-fn lines(piece: &[u8]) -> impl Iterator<Item = Line<'_>> {
-    piece.lines().map(<[u8]>::trim_ascii).filter(|line| !line.is_empty()).map(|line| match line.split_once_str(" ") {
-        Some((b"#define", rest)) => Line::Macro(identifier(rest).0, Some(rest)),
-        Some((b"#undef", name)) => Line::Macro(name, None),
-        Some((b"#pragma", rest)) => Line::Pragma(rest),
-        Some((b"#ident", _)) => Line::Pragma(b"ident"),
-        _ => LineMarker::parse(line).map_or(Line::Code(line), |marker| Line::Marker { file: marker.file }),
-    })
-}
-
-impl<'a> State<'a> {
-    fn first_pass(&mut self, directive: usize, piece: &'a [u8], hazards: &Hazards) -> Result<(), String> {
-        if (hazards.asks_for_path)(directive, piece) {
-            return Err("asks for its own path, which a PCH would spell differently".into());
+        let passes = preprocessed::read(&finished.stdout);
+        let lines = passes.get(1).map_or(&[][..], |pass| &pass.lines);
+        let mut opened_by = HashMap::default();
+        for line in lines.iter().rev().filter(|line| line.item == Item::Opened) {
+            opened_by.insert(Stamp::identity_of(line.file), line.directive);
         }
-        for line in lines(piece) {
-            match line {
-                Line::Macro(name, Some(definition)) => drop(self.macros.insert(name, definition)),
-                Line::Macro(name, None) => drop(self.macros.remove(name)),
-                Line::Marker { file } => drop(self.files.insert(file)),
-                Line::Pragma(text) if self.follow_pragma(text, hazards.forgets_diagnostic_pragmas) => {}
-                Line::Pragma(text) => return Err(format!("has `#pragma {}`, which a PCH may forget", text.as_bstr())),
-                Line::Code(code) => {
-                    let mut shown = hazards.texts.iter().filter(|_| code.contains(&b'"'));
-                    if let Some((_, what)) = shown.find(|(text, _)| code.contains_str(text)) {
-                        return Err(format!("expands {what}, which would differ"));
-                    }
-                }
-            }
-        }
-        Ok(())
-    }
+        let blame = |file: &SourceFile| opened_by.get(&Some(file.stamp.identity())).copied();
+        let flaws = [
+            passes_flaw(prefix, &passes),
+            pragmas::find_flaw(lines),
+            lines.iter().find_map(|line| Some(Flaw::new(line.directive, self.hazard_in_line(line, prefix)?))),
+            inputs.files.iter().find_map(|file| Some(Flaw::new(blame(file)?, self.hazard_in_file(file, prefix)?))),
+            pragmas::unbalanced_macro(inputs.files.iter().map(|file| file.text.as_slice()))
+                .map(|file| Flaw::new(blame(&inputs.files[file]).unwrap_or(prefix.last()), "leaves a macro pushed")),
+            concept_flaw(lines).filter(|_| prefix.purpose != Purpose::Forced),
+            (!finished.status.success()).then(|| Flaw::new(prefix.last(), "fails when it is included twice")),
+            read_clock.then(|| Flaw::new(prefix.last(), "follows a header that reads the clock")),
+        ];
+        let flaw = flaws.into_iter().flatten().min_by_key(|flaw| flaw.directive);
 
-    /// Whether the pragma is known to leave nothing behind that a PCH could lose.
-    fn follow_pragma(&mut self, text: &[u8], forgets_diagnostics: bool) -> bool {
-        let words: Vec<&str> = text
-            .split(|byte| b" \t(),".contains(byte))
-            .filter_map(|word| word.to_str().ok())
-            .filter(|word| !word.is_empty())
-            .collect();
-        let words = words.strip_prefix(&["GCC"]).or(words.strip_prefix(&["clang"])).unwrap_or(&words);
-        let kind = match words.first() {
-            Some(&"diagnostic") => "diagnostic",
-            Some(&"visibility") => "visibility",
-            Some(&"pack") => "pack",
-            Some(&"attribute") => "attribute",
-            Some(&("push_options" | "pop_options" | "target")) => "options",
-            // These belong to the statement or declaration that follows.
-            Some(&"omp") => {
-                return !matches!(words.get(1), Some(&("requires" | "begin" | "assumes")))
-                    && !words.contains(&"target");
-            }
-            Some(
-                &("unroll" | "nounroll" | "ivdep" | "loop" | "acc" | "system_header" | "once" | "region" | "endregion"
-                | "mark"),
-            ) => return true,
-            // Counted in the files themselves, as only some compilers show them here.
-            Some(&("push_macro" | "pop_macro")) | None => return true,
-            _ => return false,
+        let mut position = 0;
+        let as_listed = |path: &BString| {
+            position =
+                opened_by.get(&Stamp::identity_of(path)).map_or(position, |&directive| position.max(directive + 1));
+            let bare =
+                path.strip_prefix(self.respelled_folder().as_slice()).map_or(path.as_slice(), without_leading_dots);
+            Listed { path: (!path.ends_with_str(MARKED_HEADER)).then(|| bare.into()), position, is_system: true }
         };
-        let has = |word: &str| words.iter().take(2).any(|it| it.starts_with(word));
-        if has("push") {
-            self.open.push(kind);
-            true
-        } else if has("pop") {
-            self.open.iter().rposition(|open| *open == kind).map(|at| self.open.remove(at)).is_some()
+        let details = Details {
+            facts: inputs.facts.clone(),
+            listed: listed.iter().map(as_listed).collect(),
+            respells_paths: lines.iter().any(|line| line.item == Item::Opened && self.is_respelled(line.file)),
+            words: if prefix.purpose == Purpose::Broad { words_read(lines, &inputs) } else { Vec::new() },
+            ..Details::default()
+        };
+        let flaw = flaw.map(|flaw| Flaw { directive: flaw.directive.min(prefix.last()), ..flaw });
+        Ok(Examined { inputs, details, flaw })
+    }
+
+    /// Preprocesses the marked header with only these of the command line's macros. Also says whether that read the clock.
+    fn preprocess(&self, macros: &[MacroFlag], scratch: &Path) -> Result<(Finished, bool)> {
+        let (header, depfile) = (scratch.join(MARKED_HEADER), scratch.join("examined"));
+        let _ = std::fs::remove_file(&depfile);
+        let mut command = self.invocation.examine_command(macros, &header, &depfile).args(self.spelling_flag());
+        let watch = ClockWatch::start(self.toolchain.clock, &mut command)?;
+        let finished = command.capture(Stderr::NoTerminal)?;
+        let read_clock = watch.tripped(&finished);
+        Ok((finished, read_clock))
+    }
+
+    /// Whether a header with this text uses any of the macros `names`, even by pasting one together.
+    pub(super) fn reads_any(&self, text: &[u8], macros: &[MacroFlag], names: &[&[u8]], scratch: &Path) -> Result<bool> {
+        let poison = names.iter().flat_map(|name| [b"#pragma GCC poison ", *name, b"\n"]);
+        std::fs::write(scratch.join(MARKED_HEADER), bstr::concat(poison.chain([text])))?;
+        let (finished, _) = self.preprocess(macros, scratch)?;
+        Ok(!finished.status.success() || finished.stderr.contains_str("poison"))
+    }
+
+    fn scan_prefix(&self, listed: &[BString], scratch: &Path, started: Moment) -> Result<Inputs> {
+        let files: Vec<_> = listed.iter().filter(|path| !path.ends_with_str(MARKED_HEADER)).cloned().collect();
+        let source = as_bytes(&scratch.join(MARKED_HEADER)).into();
+        let reading = Reading { source, ..self.invocation.reading(self.toolchain) };
+        let mut inputs = match inputs::scan(&reading, Listing { files: &files, complete: true }, self.stamps, started) {
+            Ok(inputs) if !inputs.found_gch => inputs,
+            Err(Unscanned::Declined(declined)) => bail!("one of its first headers {declined}"),
+            _ => bail!("it has a PCH of its own"),
+        };
+        inputs.facts.retain_mut(|fact| !fact.paths_mut()[0].starts_with(as_bytes(scratch)));
+        Ok(inputs)
+    }
+
+    /// Whether the PCH names this file by another path than the bare compiler does.
+    fn is_respelled(&self, path: &[u8]) -> bool {
+        let is_untidy =
+            !path.starts_with(b"/") && !path.starts_with(b"<") || path.contains_str("/./") || path.contains_str("//");
+        path.starts_with(&self.respelled_folder()) || self.invocation.pch_quirks().respells_paths && is_untidy
+    }
+
+    fn hazard_in_line(&self, line: &Line, prefix: &Prefix) -> Option<String> {
+        let asks_for_path =
+            |text: &[u8]| ["__builtin_FILE", "source_location", "omp "].iter().any(|it| text.contains_str(it));
+        let code = match line.item {
+            Item::Code(code) | Item::Pragma(code) => code,
+            Item::Macro(_, Some(body)) if body.contains(&b'"') && body.contains_str("__has_include") => {
+                let reason = "defines a macro that looks for a header beside the file that uses it";
+                return prefix.directives.iter().any(|it| it.is_conditional()).then(|| reason.into());
+            }
+            _ => return None,
+        };
+        if code.contains(&b'"') && code.contains_str(concat(&[MARKED_HEADER.as_bytes(), b"\""])) {
+            Some("expands __BASE_FILE__, which would differ".into())
+        } else if code.contains(&b'"') && code.contains_str(self.respelled_folder()) {
+            Some("expands __FILE__, which would differ".into())
+        } else if self.invocation.pch_quirks().leaks_optimize && has_optimize_attribute(code) {
+            Some("has an `optimize` attribute, which changes the code after a PCH".into())
+        } else if prefix.purpose == Purpose::Broad && code.contains_str("__ioinit") {
+            Some("has an initialiser".into())
+        } else if line.is_system && line.file.starts_with(b"/") && !line.file.contains_str("/./")
+            || !self.is_respelled(line.file)
+        {
+            None
+        } else if asks_for_path(code) {
+            Some("asks for its own path, which a PCH would spell differently".into())
         } else {
-            // A forgotten `ignored` makes a compile print more, and that is noticed. The reverse is not.
-            self.open.contains(&kind) && !(kind == "diagnostic" && forgets_diagnostics && !has("ignored"))
+            let flag = self.invocation.flag_that_shows_paths()?;
+            Some(format!("is found by a relative path, which a PCH spells differently and {flag} would show"))
         }
     }
 
-    /// The source repeats the directives after the PCH. That may undefine and define, if it ends the same.
-    fn second_pass(&self, pieces: &[&'a [u8]]) -> Option<Flaw> {
-        let flaw = |directive| Flaw { directive, reason: "has an effect when it is included twice".into() };
-        let mut changed = HashMap::default();
-        for (directive, piece) in pieces.iter().enumerate() {
-            for line in lines(piece) {
-                match line {
-                    Line::Macro(name, definition) => drop(changed.insert(name, (definition, directive))),
-                    Line::Marker { file } if self.files.contains(file) => {}
-                    _ => return Some(flaw(directive)),
-                }
-            }
+    fn hazard_in_file(&self, file: &SourceFile, prefix: &Prefix) -> Option<String> {
+        let is_named_by_path = || {
+            let by_path = prefix.directives.iter().filter(|directive| directive.text.ends_with(b"\""));
+            by_path.filter_map(|it| Stamp::identity_of(it.name.as_ref()?)).any(|it| it == file.stamp.identity())
+        };
+        if self.toolchain.clock.slips_past(&file.text) {
+            Some("reads the clock".into())
+        } else if file.text.contains_str("__INCLUDE_LEVEL__") {
+            Some("reads __INCLUDE_LEVEL__, which would differ".into())
+        } else if file.text.contains_str("include_next") && is_named_by_path() {
+            Some("has an #include_next, which would search on from another folder".into())
+        } else {
+            let name =
+                pragmas::hidden_clang_pragma(&file.text).filter(|_| self.invocation.pch_quirks().has_clang_pragmas)?;
+            Some(format!("has `#pragma clang {name}`, which a PCH may forget"))
         }
-        let lasting =
-            changed.into_iter().filter(|(name, (definition, _))| self.macros.get(name).copied() != *definition);
-        // The culprit may be a later header, which undid what this directive does.
-        lasting.map(|(_, (_, directive))| directive).min().map(|directive| flaw(directive.max(pieces.len() - 1)))
+    }
+}
+
+fn has_optimize_attribute(code: &[u8]) -> bool {
+    let is_called = |name: &str| {
+        occurrences(code, name.as_bytes()).any(|at| code[at + name.len()..].trim_ascii_start().starts_with(b"("))
+    };
+    code.contains_str("optimize")
+        && (code.contains_str("attribute") || code.contains_str("[["))
+        && (is_called("optimize") || is_called("__optimize__"))
+}
+
+/// The source runs the directives again after the PCH. That may undefine and define, if it ends the same.
+pub(super) fn passes_flaw(prefix: &Prefix, passes: &[Pass]) -> Option<Flaw> {
+    let [before, first, others @ ..] = passes else { return Some(Flaw::new(0, "swallows what follows it")) };
+    if first.reached != prefix.directives.len() {
+        return Some(Flaw::new(prefix.last(), "stands in a branch that is not taken"));
+    }
+    let second = others.first()?;
+    let twice = |directive| Some(Flaw::new(directive, "has an effect when it is included twice"));
+    let mut macros = HashMap::default();
+    let mut files = HashSet::default();
+    for line in before.lines.iter().chain(&first.lines) {
+        match line.item {
+            Item::Macro(name, definition) => drop(macros.insert(name, definition)),
+            Item::Opened => drop(files.insert(line.file)),
+            _ => {}
+        }
+    }
+    let mut changed = HashMap::default();
+    for line in &second.lines {
+        match line.item {
+            Item::Macro(name, definition) => drop(changed.insert(name, definition)),
+            Item::Opened if files.contains(line.file) => {}
+            Item::Pragma(_) if line.is_own() => {}
+            _ => return twice(line.directive),
+        }
+    }
+    let own_pragmas =
+        |pass: &Pass| pass.lines.iter().filter(|it| it.is_own() && matches!(it.item, Item::Pragma(_))).count();
+    let ends_the_same = changed.iter().all(|(name, definition)| macros.get(name).copied().flatten() == *definition)
+        && second.reached == first.reached
+        && own_pragmas(second) == own_pragmas(first)
+        && second.counter == first.counter.map(|counter| counter + 1);
+    // The culprit may be a later header, which undid what an earlier one does.
+    if ends_the_same { None } else { twice(prefix.last()) }
+}
+
+fn concept_flaw(lines: &[Line]) -> Option<Flaw> {
+    let own_code = || {
+        lines.iter().filter(|line| !line.is_system).filter_map(|line| match line.item {
+            Item::Code(code) => Some((code, line.directive)),
+            _ => None,
+        })
+    };
+    let (_, directive) = own_code().find(|(code, _)| occurrences(code, b"concept").next().is_some())?;
+    let class = incomplete_class_near_concept(&bstr::join("\n", own_code().map(|(code, _)| code)))?;
+    Some(Flaw::new(
+        directive,
+        format!("defines a concept while `{class}` is incomplete, and a PCH forgets its answers"),
+    ))
+}
+
+/// Every word that a macro could replace or that a conditional tests, as sorted hashes.
+fn words_read(lines: &[Line], inputs: &Inputs) -> Vec<u32> {
+    let shown = lines.iter().filter_map(|line| match line.item {
+        Item::Code(text) | Item::Macro(_, Some(text)) | Item::Macro(text, None) => Some(text),
+        _ => None,
+    });
+    let directives = inputs.files.iter().flat_map(|file| super::directive_lines(&file.text));
+    let tested =
+        directives.filter(|(word, _)| word.starts_with(b"if") || word.starts_with(b"elif")).map(|(_, rest)| rest);
+    let hashes: HashSet<u32> = shown.chain(tested).flat_map(words).map(word_hash).collect();
+    let mut hashes = Vec::from_iter(hashes);
+    hashes.sort_unstable();
+    hashes
+}
+
+/// FNV-1a, which is the same in every process.
+pub(super) fn word_hash(word: &[u8]) -> u32 {
+    word.iter().fold(0x811c_9dc5, |hash, &byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::pch::Directive;
+
+    /// For a prefix of one directive, whose two passes print these lines.
+    fn flaw(first: &str, second: &str, counter: u32) -> Option<String> {
+        let pass = |lines, counter| {
+            format!("sdfg_launch_mark 0\n{lines}\nsdfg_launch_mark 1\nsdfg_launch_counter {counter}\n")
+        };
+        let text = pass(first, 0) + &pass(second, counter);
+        let prefix = Prefix::new(Purpose::Automatic, [Directive::angled("a.h".into())]);
+        passes_flaw(&prefix, &preprocessed::read(text.as_bytes())).map(|flaw| flaw.reason)
+    }
+
+    #[test]
+    fn a_second_pass_may_redefine_macros_if_they_end_the_same() {
+        let header = "# 1 \"a.h\" 1\n#undef A\n#define A 1";
+        assert_eq!(flaw(&format!("{header}\nint x;"), header, 1), None);
+    }
+
+    #[test]
+    fn any_other_effect_of_a_second_pass_is_a_flaw() {
+        for (second, counter) in [("int x;", 1), ("#define A 2", 1), ("#undef A", 1), ("# 1 \"b.h\" 1", 1), ("", 2)] {
+            assert!(flaw("#define A 1", second, counter).is_some(), "{second}");
+        }
+    }
+
+    #[test]
+    fn the_optimize_attribute_is_told_from_a_function_of_that_name() {
+        assert!(has_optimize_attribute(b"[[gnu::optimize (2)]] void f();"));
+        assert!(has_optimize_attribute(b"__attribute__((__optimize__(\"O0\"))) void f();"));
+        assert!(!has_optimize_attribute(b"void optimize(int level);"));
     }
 }

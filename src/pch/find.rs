@@ -1,59 +1,99 @@
 //! Which stored PCH fits a compile: its headers unchanged, its macros the same, its bytes intact.
 
 use super::catalogue::{Catalogue, Details, Pch, note, plain};
-use super::{Compile, Prefix};
+use super::{Compile, NO_PCH_YET, Prefix, Purpose};
 use crate::compiler::MacroFlag;
+use crate::config::PchMode;
 use crate::digest::Digest;
 use crate::inputs::text::occurrences;
-use crate::inputs::{Stamp, check_all};
+use crate::inputs::{Fact, Stamp, check_all};
 use crate::store::Entry;
 
 const MAX_TESTED_MACROS: usize = 64;
 
 /// A PCH that fits a compile.
-pub(super) struct Match {
-    pub pch: Pch,
-    pub details: Details,
-    /// How many directives it holds.
-    pub length: usize,
+pub struct Match {
+    pub(super) pch: Pch,
+    pub(super) details: Details,
+    pub(super) prefix: Prefix,
 }
 
 impl Compile<'_> {
-    /// The part of `prefix` before its first rejected directive, and why that was rejected.
-    pub(super) fn before_rejection(&self, prefix: &Prefix, catalogue: &Catalogue) -> (Prefix, Option<String>) {
-        let rejected = prefix.chains(self.family()).into_iter().enumerate().find_map(|(directive, chain)| {
-            let rejection = catalogue.rejected.iter().find(|rejection| rejection.chain == chain)?;
-            self.valid_details(rejection.details).map(|_| (directive, rejection.reason.clone()))
-        });
-        rejected.map_or((prefix.clone(), None), |(directive, reason)| (prefix.cut(directive), Some(reason)))
+    /// The PCH that holds the longest of `choices`. `pch=eager` and `pch_header` build it on the spot.
+    pub fn find_or_build(&self, choices: &[Prefix]) -> Result<Match, String> {
+        let look = || {
+            let catalogue = Catalogue::load(self.store);
+            let (allowed, rejection) = self.allowed(choices, &catalogue);
+            let found = self.find(&allowed, &catalogue);
+            let is_best = allowed.last().is_none_or(|&best| found.as_ref().is_ok_and(|found| found.prefix == *best));
+            (found.map_err(|why| why.map(String::from).or(rejection).unwrap_or_else(|| NO_PCH_YET.into())), is_best)
+        };
+        let (found, is_best) = look();
+        let builds_now = self.config.pch == PchMode::Eager || choices.iter().any(|it| it.purpose == Purpose::Forced);
+        if is_best || !builds_now || self.config.read_only {
+            return found;
+        }
+        match self.build(choices) {
+            Ok(()) => look().0,
+            Err(error) => found.map_err(|_| format!("{error:#}")),
+        }
     }
 
-    /// The PCH that holds most of `prefix`, or why there is none.
-    pub(super) fn find(&self, prefix: &Prefix, catalogue: &Catalogue) -> Result<Match, String> {
+    /// The choices that were not rejected, and the reason for the latest rejection.
+    pub(super) fn allowed<'p>(
+        &self,
+        choices: &'p [Prefix],
+        catalogue: &Catalogue,
+    ) -> (Vec<&'p Prefix>, Option<String>) {
+        let family = self.family();
+        let mut allowed: Vec<_> = choices.iter().map(|prefix| (prefix, prefix.site())).collect();
+        let mut reason = None;
+        for rejection in catalogue.rejected.iter().rev().filter(|rejection| rejection.family == family) {
+            let applies = |(prefix, site): &(&Prefix, Digest)| {
+                *site == rejection.chain || prefix.chains.contains(&rejection.chain)
+            };
+            if allowed.iter().any(applies) && self.valid_details(rejection.details).is_some() {
+                allowed.retain(|choice| !applies(choice));
+                reason = Some(rejection.reason.clone());
+            }
+        }
+        (allowed.into_iter().map(|(prefix, _)| prefix).collect(), reason)
+    }
+
+    /// The PCH for the longest of `choices` that has one. Fails with what is wrong with the closest, if there is any.
+    pub(super) fn find(&self, choices: &[&Prefix], catalogue: &Catalogue) -> Result<Match, Option<&'static str>> {
+        let family = self.family();
         let mut why_not = None;
-        for (last, chain) in prefix.chains(self.family()).into_iter().enumerate().rev() {
-            for pch in catalogue.pchs.iter().filter(|pch| pch.chain == chain) {
-                match self.check(pch, &prefix.cut(last + 1)) {
-                    Ok(details) => return Ok(Match { pch: pch.clone(), details, length: last + 1 }),
-                    Err(reason) => drop(why_not.get_or_insert(reason.to_owned())),
+        for prefix in choices.iter().rev() {
+            for pch in catalogue.pchs.iter().filter(|pch| pch.chain == prefix.chain() && pch.family == family) {
+                match self.check(pch, prefix) {
+                    Ok(found) => return Ok(found),
+                    Err(reason) => why_not = why_not.or(Some(reason)),
                 }
             }
         }
-        Err(why_not
-            .or_else(|| self.before_rejection(prefix, catalogue).1)
-            .unwrap_or_else(|| "its first headers have no PCH yet".into()))
+        Err(why_not)
     }
 
-    fn check(&self, pch: &Pch, prefix: &Prefix) -> Result<Details, &'static str> {
+    pub(super) fn check(&self, pch: &Pch, prefix: &Prefix) -> Result<Match, &'static str> {
         let others = self.other_macros(pch).ok_or("the PCH was built with other values of macros that it reads")?;
         let details = self.valid_details(pch.details).ok_or("a header under the PCH has changed")?;
         if !self.is_intact(plain(pch.file)) || !self.is_intact(plain(pch.header)) {
             return Err("the PCH was evicted");
         }
-        if self.reads_other_macros(pch, prefix, &others) {
+        let is_entered = |fact: &Fact| matches!(fact, Fact::Content { digest, .. } if prefix.entered.iter().any(|it| it.digest == *digest));
+        if details.facts.iter().any(is_entered) || self.reads_macros(pch, prefix.guards().collect(), true) {
+            return Err("the PCH includes the source's first header, or tests its guard");
+        }
+        // gcc makes this test itself when it loads a PCH.
+        if self.reads_macros(
+            pch,
+            others.iter().map(MacroFlag::name).collect(),
+            !self.invocation.pch_quirks().checks_macros,
+        ) {
             return Err("the PCH reads a macro that is defined only for this compile");
         }
-        Ok(details)
+        Ok(Match { pch: pch.clone(), details, prefix: prefix.clone() })
     }
 
     pub(super) fn valid_details(&self, key: Digest) -> Option<Details> {
@@ -67,28 +107,28 @@ impl Compile<'_> {
         (own == pch.macros && (others.is_empty() || !self.invocation.has_macro_debug_info())).then_some(others)
     }
 
-    fn reads_other_macros(&self, pch: &Pch, prefix: &Prefix, others: &[MacroFlag]) -> bool {
+    /// Whether the PCH is known to read any of `names`, or with `test` turns out to.
+    fn reads_macros(&self, pch: &Pch, names: Vec<&[u8]>, test: bool) -> bool {
         let tested =
             |name: &[u8]| pch.tested_macros.iter().find(|(tested, _)| tested == name).map(|(_, is_read)| *is_read);
         // Poison does not reach into macros that were defined before it.
         let in_own_macro = |name: &[u8]| pch.macros.iter().any(|own| occurrences(own.body(), name).next().is_some());
-        if others
-            .iter()
-            .any(|flag| flag.name().is_empty() || in_own_macro(flag.name()) || tested(flag.name()) == Some(true))
-        {
+        if names.iter().any(|name| name.is_empty() || in_own_macro(name) || tested(name) == Some(true)) {
             return true;
         }
-        let untested: Vec<_> = others.iter().map(MacroFlag::name).filter(|name| tested(name).is_none()).collect();
-        !untested.is_empty() && !self.invocation.pch_quirks().checks_macros && self.test_macros(pch, prefix, &untested)
+        let untested: Vec<_> = names.into_iter().filter(|name| tested(name).is_none()).collect();
+        test && !untested.is_empty() && self.test_macros(pch, &untested)
     }
 
-    /// Whether the prefix reads any of `names`. Remembers the answer for each.
-    pub(super) fn test_macros(&self, pch: &Pch, prefix: &Prefix, names: &[&[u8]]) -> bool {
+    /// Whether the PCH reads any of `names`. Remembers the answer for each.
+    pub(super) fn test_macros(&self, pch: &Pch, names: &[&[u8]]) -> bool {
         let Ok(scratch) = self.store.folder.scratch() else { return true };
-        let Ok(any_is_read) = self.reads_any(prefix, &pch.macros, names, scratch.path()) else { return true };
+        let Ok(any_is_read) = self.reads_any(&pch.prefix().text(), &pch.macros, names, scratch.path()) else {
+            return true;
+        };
         if any_is_read && names.len() > 1 {
             let (some, rest) = names.split_at(names.len() / 2);
-            return self.test_macros(pch, prefix, some) || self.test_macros(pch, prefix, rest);
+            return self.test_macros(pch, some) || self.test_macros(pch, rest);
         }
         self.amend(pch, |pch| {
             pch.tested_macros.splice(..0, names.iter().map(|&name| (name.into(), any_is_read)));

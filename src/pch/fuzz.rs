@@ -1,16 +1,12 @@
 //! This module's part in `crate::fuzz`.
 
-use super::examine::{Hazards, find_flaw};
-use super::{Directive, Prefix};
+use super::{Directive, Prefix, Purpose, examine, outline, pragmas};
 
 pub fn preprocessed(input: &[u8]) {
-    let hazards = Hazards {
-        texts: vec![("a.h".into(), "__FILE__")],
-        asks_for_path: &|_, _| false,
-        forgets_diagnostic_pragmas: true,
-    };
-    for forced in [false, true] {
-        let prefix = Prefix { directives: vec![Directive::angled("a.h".into(), 1); 2], forced };
-        assert!(find_flaw(&prefix, input, &hazards).is_none_or(|flaw| flaw.directive < prefix.directives.len()));
-    }
+    let prefix = Prefix::new(Purpose::Automatic, vec![Directive::angled("a.h".into()); 2]);
+    let passes = super::preprocessed::read(input);
+    let _ = (examine::passes_flaw(&prefix, &passes), pragmas::find_flaw(&passes[0].lines));
+    let _ = (pragmas::hidden_clang_pragma(input), pragmas::unbalanced_macro([input].into_iter()));
+    let _ =
+        (outline::open_names(input), outline::completed_names(input), outline::incomplete_class_near_concept(input));
 }

@@ -1,32 +1,59 @@
 //! Precompiled headers: which to build, when, and how to use one without it showing.
 //!
-//! An automatic PCH holds a prefix of a source's own leading directives. The source then runs them
-//! again, to no effect, so the compiler sees the same tokens in the same order.
+//! An automatic PCH holds a prefix of the directives that a source starts with. The source then runs
+//! them again, to no effect, so the compiler sees the same tokens in the same order.
+//!
+//! ```text
+//! a miss:    choices ─▶ find ─▶ load ─▶ messages ─▶ confirm ─▶ demand
+//! a builder: examine (with pragmas and outline) ─▶ build ─▶ witness ─▶ catalogue
+//! ```
 
+mod broad;
 mod build;
 mod catalogue;
+mod choices;
+mod confirm;
 mod demand;
 mod examine;
 mod find;
 mod forced;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+mod graph;
+mod hoisting;
 mod load;
+mod messages;
+mod outline;
+mod pragmas;
 mod prefix;
+mod preprocessed;
 mod suggest;
 mod survey;
+mod witness;
 
 pub use catalogue::{Catalogue, Pch};
+pub use find::Match;
 pub use forced::force_header;
-pub use prefix::{Directive, Prefix};
+pub use load::Loaded;
+pub use prefix::{Directive, Prefix, Purpose};
 pub use survey::Survey;
 
+use crate::bytes::{concat, join};
 use crate::compiler::{Invocation, Toolchain};
 use crate::config::{Config, PchMode};
 use crate::digest::{Digest, Hasher};
-use crate::inputs::Stamps;
+use crate::inputs::{Inputs, Stamps};
+use crate::reason::Declined;
 use crate::store::Store;
+use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
+
+/// Why a miss had no PCH, when nothing stands in the way of one.
+pub const NO_PCH_YET: &str = "its first headers have no PCH yet";
+
+/// Finds the facts of a compile from the files that it listed. The second argument names headers
+/// that were forced in before the command line's own, as by `-include`.
+pub type Scan<'a> = &'a dyn Fn(&[BString], &[BString]) -> Result<Inputs, Declined>;
 
 /// One compile, as far as PCHs are concerned.
 pub struct Compile<'a> {
@@ -45,16 +72,16 @@ pub struct Compile<'a> {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct PchHistory {
     /// The CPU time of its latest compile without one.
-    pub bare_cpu_ms: Option<u64>,
-    /// With this PCH it printed something about a header, and had to be compiled again.
-    pub avoid: Option<Digest>,
+    bare_cpu_ms: Option<u64>,
+    /// With this PCH it had to be compiled again, for this reason.
+    avoid: Option<(Digest, String)>,
     printed: bool,
 }
 
 impl PchHistory {
     fn entry(compile: &Compile) -> crate::store::Entry {
         let Invocation { source, output, .. } = compile.invocation;
-        catalogue::note(Hasher::new("pch history").add(compile.cwd).add(source).add(output).finish())
+        catalogue::note(Hasher::new("pch history 2").add(compile.cwd).add(source).add(output).finish())
     }
 
     pub fn load(compile: &Compile) -> Self {
@@ -80,38 +107,46 @@ pub fn automatic_is_allowed(config: &Config) -> bool {
 }
 
 impl Compile<'_> {
-    /// The directives that an automatic PCH could hold, or why there are none.
-    pub fn automatic_prefix(&self, absolute_source: &[u8]) -> Result<Prefix, String> {
-        let obstacle = match () {
-            () if self.config.pch == PchMode::Off => Some("pch is off"),
-            () if !automatic_is_allowed(self.config) => Some("SOURCE_DATE_EPOCH is set"),
-            () if self.invocation.is_build_system_probe(absolute_source) => Some("it is a build system's probe"),
-            () => self.obstacle(),
-        };
-        obstacle.map(String::from).or_else(|| self.invocation.automatic_pch_obstacle()).map_or(Ok(()), Err)?;
-        let source =
-            std::fs::read(crate::bytes::as_path(&self.invocation.source)).map_err(|error| error.to_string())?;
-        if bstr::ByteSlice::contains_str(source.as_slice(), "__has_builtin") {
-            return Err("a PCH can change the answer of __has_builtin".into());
-        }
-        let prefix = Prefix::of_source(&source, self);
-        if prefix.directives.is_empty() {
-            Err("it does not start with an #include that can be precompiled".into())
-        } else {
-            Ok(prefix)
+    /// Fails with what rules out a PCH that the user did not name.
+    pub fn check_automatic(&self, absolute_source: &[u8]) -> Result<(), String> {
+        match () {
+            () if self.config.pch == PchMode::Off => Err("pch is off".into()),
+            () if !automatic_is_allowed(self.config) => Err("SOURCE_DATE_EPOCH is set".into()),
+            () if self.invocation.is_build_system_probe(absolute_source) => Err("it is a build system's probe".into()),
+            () => self.check_possible().and_then(|()| self.invocation.automatic_pch_obstacle().map_or(Ok(()), Err)),
         }
     }
 
-    /// The one directive of `pch_header`, or why it is not precompiled.
-    pub fn forced_prefix(&self, directive: &Directive) -> Result<Prefix, String> {
-        self.obstacle().map_or(Ok(()), Err)?;
-        Ok(Prefix { directives: vec![directive.clone()], forced: true })
+    /// Fails with what rules out any PCH of ours.
+    pub fn check_possible(&self) -> Result<(), String> {
+        let travels = (!self.config.prefix.is_empty()).then_some("a PCH cannot travel through prefix");
+        self.invocation.pch_obstacle().or(travels).map_or(Ok(()), |reason| Err(reason.into()))
     }
 
-    fn obstacle(&self) -> Option<&'static str> {
-        self.invocation
-            .pch_obstacle()
-            .or((!self.config.prefix.is_empty()).then_some("a PCH cannot travel through prefix"))
+    /// A header in the cache folder must name the others by absolute paths. It puts this before a relative
+    /// one, and the `.` tells such a path from one that the user spelled.
+    fn respelled_folder(&self) -> BString {
+        join(self.cwd, b"./")
+    }
+
+    /// Gives `__FILE__` its relative path back.
+    fn spelling_flag(&self) -> Option<BString> {
+        let is_needed = !self.invocation.source.starts_with(b"/")
+            || self.invocation.forced_includes().any(|it| !it.starts_with(b"/"))
+            || self.searches_relative_folders();
+        let can_map = !self.cwd.contains(&b'=') && self.invocation.prefix_maps().next().is_none();
+        (is_needed && can_map).then(|| concat(&[b"-fmacro-prefix-map=", &self.respelled_folder(), b"="]))
+    }
+
+    /// Whether a header lies in one of the compiler's own folders.
+    fn is_built_in(&self, path: &[u8]) -> bool {
+        let is_below = |folder: &[u8]| path.strip_prefix(folder).is_some_and(|rest| rest.starts_with(b"/"));
+        // gcc lists a system header by its shortest path.
+        self.toolchain.folders.iter().any(|folder| {
+            is_below(folder)
+                || folder.contains_str("/..")
+                    && is_below(crate::bytes::as_bytes(&crate::bytes::tidy(crate::bytes::as_path(folder))))
+        })
     }
 
     /// Equal for compiles that could share a PCH, macros aside.
@@ -128,4 +163,18 @@ impl Compile<'_> {
     fn searches_relative_folders(&self) -> bool {
         self.invocation.reading(self.toolchain).search.folders.iter().any(|folder| !folder.starts_with(b"/"))
     }
+}
+
+/// The directives of normalized text, each as its keyword and the rest. Some may be in comments.
+fn directive_lines(text: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    text.lines().map(<[u8]>::trim_ascii_start).filter(|line| line.starts_with(b"#")).map(prefix::keyword)
+}
+
+/// The latest time of modification at which a project's header counts as stable, given the times of its
+/// files. It must be two weeks old, or untouched since the checkout.
+fn stable_until(modified: impl Iterator<Item = i64>) -> i64 {
+    const STABLE_SECONDS: i64 = 14 * 24 * 3600;
+    const CHECKOUT_SECONDS: i64 = 600;
+    let now = std::time::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs() as i64);
+    (modified.min().unwrap_or(0) + CHECKOUT_SECONDS).max(now - STABLE_SECONDS)
 }

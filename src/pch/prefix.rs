@@ -1,98 +1,111 @@
-//! The directives at the top of a source, written so that they mean the same from the cache folder.
+//! A prefix: the directives that one PCH holds, written so that they mean the same from the cache folder.
 
-use super::Compile;
-use crate::bytes::{as_path, concat, join, split_path};
+use crate::bytes::concat;
 use crate::digest::{Digest, Hasher};
-use crate::inputs::directives::{Operand, leading_directives, operand};
 use crate::inputs::text::identifier;
-use bstr::{BString, ByteSlice};
+use bstr::BString;
 use serde::{Deserialize, Serialize};
 
-const MAX_DIRECTIVES: usize = 200;
+/// Why a PCH holds what it holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Purpose {
+    /// The source starts with these directives, and runs them again after the PCH to no effect.
+    #[default]
+    Automatic,
+    /// The user named the header in `pch_header`.
+    Forced,
+    /// Most sources read these headers, and `pch=broad` puts them before every source.
+    Broad,
+}
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Directive {
     /// As it stands in the precompiled header.
     pub text: BString,
-    /// Its line in the source.
-    pub line: usize,
-    /// For an `#include`, the name as the source has it.
+    /// Its line, if it stands in the source itself.
+    pub line: Option<usize>,
+    /// For an `#include`, the name or path of the header.
     pub name: Option<BString>,
-    /// The compiler would reach the file by a relative path, and the PCH has an absolute one.
-    pub respelled: bool,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+/// A header that the prefix ends in. The PCH holds what the header includes, and not its own code.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entered {
+    pub path: BString,
+    pub digest: Digest,
+    /// The PCH is built without this macro, so that the compiler still reads the header.
+    pub guard: Option<BString>,
+    /// How many of the prefix's directives come before it.
+    pub position: usize,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Prefix {
-    /// The last is an `#include`.
+    pub purpose: Purpose,
     pub directives: Vec<Directive>,
-    /// From `pch_header`, so the source does not repeat it.
-    pub forced: bool,
+    /// For each directive, a digest of all the directives up to it.
+    pub chains: Vec<Digest>,
+    /// Outermost first.
+    pub entered: Vec<Entered>,
 }
 
 impl Directive {
     /// `#include <name>`
-    pub fn angled(name: BString, line: usize) -> Self {
-        Self { text: concat(&[b"#include <", &name, b">"]), line, name: Some(name), respelled: false }
+    pub fn angled(name: BString) -> Self {
+        Self { text: concat(&[b"#include <", &name, b">"]), line: None, name: Some(name) }
+    }
+
+    pub(super) fn is_conditional(&self) -> bool {
+        [b"if".as_slice(), b"elif"].iter().any(|start| keyword(&self.text).0.starts_with(start))
     }
 }
 
 impl Prefix {
-    pub fn of_source(source: &[u8], compile: &Compile) -> Self {
-        let folder = split_path(&compile.invocation.source).0;
-        let directive = |(line, text): (usize, &[u8])| {
-            let (keyword, rest) = identifier(text[1..].trim_ascii_start());
-            match (keyword, operand(rest)) {
-                (b"define" | b"undef", _) => Some(Directive { text: text.into(), line, name: None, respelled: false }),
-                (b"include", Some(Operand::Angled(name))) if rest.ends_with(b">") => {
-                    Some(Directive::angled(name, line))
-                }
-                (b"include", Some(Operand::Quoted(name))) if rest.ends_with(b"\"") => {
-                    let (path, respelled) = quoted_path(&name, folder, compile)?;
-                    Some(Directive { text: concat(&[b"#include \"", &path, b"\""]), line, name: Some(name), respelled })
-                }
-                _ => None,
-            }
-        };
-        let directives: Vec<_> =
-            leading_directives(source).into_iter().map_while(directive).take(MAX_DIRECTIVES).collect();
-        let length = directives.len();
-        Self { directives, forced: false }.cut(length)
+    pub fn new(purpose: Purpose, directives: impl IntoIterator<Item = Directive>) -> Self {
+        let mut prefix = Self { purpose, ..Self::default() };
+        directives.into_iter().for_each(|directive| prefix.push(directive));
+        prefix
     }
 
-    /// The longest prefix of at most `length` directives.
-    #[must_use]
-    pub fn cut(&self, length: usize) -> Self {
-        let length =
-            self.directives[..length].iter().rposition(|directive| directive.name.is_some()).map_or(0, |last| last + 1);
-        Self { directives: self.directives[..length].to_vec(), forced: self.forced }
-    }
-
-    /// For each length from 1, a name for the directives up to there under one set of flags.
-    pub fn chains(&self, family: Digest) -> Vec<Digest> {
+    pub(super) fn push(&mut self, directive: Directive) {
         let mut hasher = Hasher::new("prefix");
-        hasher.add(family).add([u8::from(self.forced)]);
-        self.directives
-            .iter()
-            .map(|directive| hasher.add(&directive.text).add([u8::from(directive.respelled)]).finish())
-            .collect()
+        self.chains.push(hasher.add([self.purpose as u8]).add(self.chain()).add(&directive.text).finish());
+        self.directives.push(directive);
     }
 
-    /// The header to precompile: directive N on line N.
-    pub fn text(&self) -> Vec<u8> {
-        self.directives.iter().flat_map(|directive| directive.text.iter().copied().chain([b'\n'])).collect()
+    /// Equal for prefixes that can share a PCH, whichever headers they enter.
+    pub(super) fn chain(&self) -> Digest {
+        self.chains.last().copied().unwrap_or_default()
+    }
+
+    /// Like `chain`, but it also tells the entered headers apart.
+    pub(super) fn site(&self) -> Digest {
+        Hasher::new("site").add(self.chain()).add_all(self.entered.iter().map(|header| &header.path)).finish()
+    }
+
+    pub(super) fn guards(&self) -> impl Iterator<Item = &[u8]> {
+        self.entered.iter().filter_map(|header| Some(header.guard.as_ref()?.as_slice()))
+    }
+
+    pub(super) fn last(&self) -> usize {
+        self.directives.len().saturating_sub(1)
+    }
+
+    /// The header to precompile, with directive N on line N.
+    pub(super) fn text(&self) -> Vec<u8> {
+        let lines = self.directives.iter().flat_map(|directive| [directive.text.as_slice(), b"\n"]);
+        bstr::concat(lines.chain([self.closing().as_bytes()]))
+    }
+
+    /// Closes the conditionals that the prefix ends in.
+    pub(super) fn closing(&self) -> String {
+        let count = |start: &[u8]| self.directives.iter().filter(|it| keyword(&it.text).0.starts_with(start)).count();
+        "#endif\n".repeat(count(b"if").saturating_sub(count(b"endif")))
     }
 }
 
-/// How to name from the cache what `#include "name"` finds from a source in `folder`.
-fn quoted_path(name: &[u8], folder: &[u8], compile: &Compile) -> Option<(BString, bool)> {
-    let beside = join(folder, name);
-    if !as_path(&beside).is_file() {
-        // The search starts in the cache folder, and must not lead out of it.
-        return (!name.contains_str("..")).then(|| (name.into(), false));
-    }
-    let respelled = !beside.starts_with(b"/");
-    let path = join(compile.cwd, &beside);
-    let would_show = respelled && compile.invocation.prefix_maps().next().is_some();
-    (!would_show && path.find_byteset("\"\n\\").is_none()).then_some((path, respelled))
+/// The word after a directive's `#`, and the rest.
+pub(super) fn keyword(directive: &[u8]) -> (&[u8], &[u8]) {
+    let (word, rest) = identifier(directive.get(1..).unwrap_or_default().trim_ascii_start());
+    (word, rest.trim_ascii())
 }

@@ -1,23 +1,21 @@
 //! Picks the headers for a project's `pch_header`: those that are stable, large and widely read.
 
 use super::survey::{Header, Survey};
-use crate::bytes::{as_bytes, as_path, concat};
+use crate::bytes::{as_path, concat};
 use crate::compiler::Invocation;
 use crate::inputs::Stamp;
-use crate::process::{Command, Stderr};
+use crate::process::Stderr;
 use anyhow::{Context, Result, anyhow, ensure};
 use bstr::{BString, ByteSlice};
 use foldhash::HashSet;
 use std::path::{Path, PathBuf};
-use std::time::UNIX_EPOCH;
 
 /// In parses of the same text: building a PCH, loading it, and what a source that needs it saves.
 const BUILD_COST: f64 = 2.0;
 const LOAD_COST: f64 = 0.1;
 const SAVING: f64 = 0.7;
-/// A project's header is stable if it is this old, or has not been touched since the checkout.
-const STABLE_SECONDS: i64 = 14 * 24 * 3600;
-const CHECKOUT_SECONDS: i64 = 600;
+/// The gain is measured on this many sources.
+const TIMED_SOURCES: usize = 6;
 
 pub struct Suggestion {
     pub text: Vec<u8>,
@@ -32,8 +30,7 @@ pub struct Suggestion {
 impl Survey {
     /// `None` if no header pays.
     pub fn suggest(self) -> Result<Option<Suggestion>> {
-        let (directory, invocation) =
-            self.sources.first().context("the build has no C++ sources that pch_header would apply to")?;
+        ensure!(!self.sources.is_empty(), "the build has no C++ sources that pch_header would apply to");
         let flag_sets: HashSet<Vec<_>> =
             self.sources.iter().map(|(_, invocation)| invocation.pch_flags().collect()).collect();
         let (sources, flag_sets) = (self.sources.len() as f64, flag_sets.len() as f64);
@@ -67,28 +64,14 @@ impl Survey {
         for (_, name, _) in &chosen {
             text.extend(concat(&[b"#if __has_include(<", name, b">)\n#include <", name, b">\n#endif\n"]).iter());
         }
-        let Some(most_read) = covered
-            .iter()
-            .map(|file| &self.headers[*file])
-            .max_by_key(|header| (!header.is_system, header.readers.len()))
-        else {
+        if chosen.is_empty() {
             return Ok(None);
-        };
-        let (directory, invocation) = most_read
-            .readers
-            .iter()
-            .min()
-            .map_or((directory, invocation), |&reader| (&self.sources[reader].0, &self.sources[reader].1));
-        let [parse, build, load] = measure(invocation, directory, &text)?;
-        let bytes = |weigh: fn(&Header) -> usize| {
-            covered.iter().map(|file| &self.headers[*file]).map(|header| header.bytes * weigh(header)).sum::<usize>()
-                as f64
-        };
-        let parses = bytes(|header| header.readers.len()) / bytes(|_| 1).max(1.0);
+        }
+        let (saved_each, build) = self.measure(&text)?;
         Ok(Some(Suggestion {
             text,
             headers: chosen.into_iter().map(|(_, name, percent)| (name, percent)).collect(),
-            saved_seconds: (parses * parse - sources * load) * self.weight,
+            saved_seconds: saved_each * sources * self.weight,
             build_seconds: flag_sets * build,
             define_first: self.define_first.clone(),
         }))
@@ -114,34 +97,47 @@ impl Survey {
 
     fn stability(&self) -> impl Fn(&Path) -> bool {
         let modified = |path: &Path| Stamp::of(path).map(|stamp| stamp.modified_seconds());
-        let checkout =
-            self.headers.iter().filter(|(_, header)| !header.is_system).filter_map(|(path, _)| modified(path)).min();
-        let now = UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs() as i64);
-        let latest = (checkout.unwrap_or(0) + CHECKOUT_SECONDS).max(now - STABLE_SECONDS);
+        let own = self.headers.iter().filter(|(_, header)| !header.is_system);
+        let latest = super::stable_until(own.filter_map(|(path, _)| modified(path)));
         move |path| self.headers[path].is_system || modified(path).is_some_and(|time| time <= latest)
     }
-}
 
-/// CPU seconds to compile `text` as a source, to precompile it, and to compile nothing with that PCH.
-fn measure(invocation: &Invocation, directory: &Path, text: &[u8]) -> Result<[f64; 3]> {
-    std::env::set_current_dir(directory)?;
-    let scratch = tempfile::tempdir()?;
-    let [header, empty, pch, depfile] = ["header.h", "empty.h", "pch", "listing"].map(|name| scratch.path().join(name));
-    std::fs::write(&header, text)?;
-    std::fs::write(&empty, "")?;
-    let seconds = |command: Command| {
-        let finished = command.capture(Stderr::NoTerminal)?;
-        ensure!(
-            finished.status.success(),
-            "the chosen headers do not compile together:\n{}",
-            finished.stderr.as_bstr()
-        );
-        Ok(finished.cpu.as_secs_f64())
-    };
-    let loading = invocation.with_pch(&pch, scratch.path()).map_err(|declined| anyhow!("{declined}"))?;
-    Ok([
-        seconds(invocation.trial_command(as_bytes(&header)))?,
-        seconds(invocation.precompile_command(&invocation.macro_flags(), &header, &pch, &depfile))?,
-        seconds(loading.trial_command(as_bytes(&empty)))?,
-    ])
+    /// The CPU seconds that a source saves on average with `text` precompiled, and that precompiling takes.
+    /// Loading a PCH has costs that depend on the source, so this compiles real sources both ways.
+    fn measure(&self, text: &[u8]) -> Result<(f64, f64)> {
+        let flags = |(directory, invocation): &'_ (PathBuf, Invocation)| {
+            (directory.clone(), invocation.pch_flags().cloned().collect::<Vec<_>>(), invocation.macro_flags())
+        };
+        let all_flags: Vec<_> = self.sources.iter().map(flags).collect();
+        let commonest = all_flags.iter().max_by_key(|&these| all_flags.iter().filter(|&other| other == these).count());
+        let alike: Vec<_> =
+            self.sources.iter().zip(&all_flags).filter(|(_, flags)| Some(*flags) == commonest).map(|it| it.0).collect();
+        let (directory, invocation) = alike.first().context("there is no source to time")?;
+        std::env::set_current_dir(directory)?;
+        let scratch = tempfile::tempdir()?;
+        let [header, pch, depfile, object] =
+            ["header.h", "pch", "listing", "timed.o"].map(|name| scratch.path().join(name));
+        std::fs::write(&header, text)?;
+        let built = invocation
+            .precompile_command(&invocation.macro_flags(), &header, &pch, &depfile)
+            .capture(Stderr::NoTerminal)?;
+        ensure!(built.status.success(), "the chosen headers do not compile together:\n{}", built.stderr.as_bstr());
+
+        let mut savings = Vec::new();
+        let count = TIMED_SOURCES.min(alike.len());
+        for (_, invocation) in (0..count).map(|n| alike[(2 * n + 1) * alike.len() / (2 * count)]) {
+            let loading = invocation.with_pch(&pch, scratch.path()).map_err(|declined| anyhow!("{declined}"))?;
+            let [bare, loaded] =
+                [invocation, &loading].map(|it| it.timing_command(&object).capture(Stderr::NoTerminal));
+            let (bare, loaded) = (bare?, loaded?);
+            ensure!(
+                loaded.status.success() || !bare.status.success(),
+                "{} does not compile after the chosen headers:\n{}",
+                invocation.source,
+                loaded.stderr.as_bstr()
+            );
+            savings.push(bare.cpu.as_secs_f64() - loaded.cpu.as_secs_f64());
+        }
+        Ok((savings.iter().sum::<f64>() / count as f64, built.cpu.as_secs_f64()))
+    }
 }

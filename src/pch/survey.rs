@@ -47,7 +47,8 @@ impl Survey {
             None => Driver::probe(&command).map_err(|declined| anyhow!("it {declined}"))?,
         };
         self.drivers.insert(command.program.clone(), driver);
-        let Some(invocation) = Invocation::parse(driver, command).ok().filter(|it| it.pch_obstacle().is_none()) else {
+        let gets_pch = |it: &Invocation| it.pch_obstacle().is_none() && it.forced_includes().next().is_none();
+        let Some(invocation) = Invocation::parse(driver, command).ok().filter(gets_pch) else {
             return Ok(());
         };
         let finished = invocation.show_includes_command().capture(Stderr::NoTerminal)?;

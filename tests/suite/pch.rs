@@ -1,5 +1,10 @@
 //! Automatic precompiled headers, `pch_header`, and the commands about them.
 
+mod broad;
+mod entering;
+mod flags;
+mod state;
+
 use crate::inputs::for_each_compiler;
 use crate::need;
 use crate::outputs::strip_debug_info;
@@ -17,6 +22,29 @@ fn with_eager(story: impl Fn(Sandbox, &str)) {
         t.set("SDFG_LAUNCH_PCH", "eager");
         story(t, cc);
     });
+}
+
+/// Also runs the story on the newest gcc and clang.
+fn with_eager_everywhere(story: impl Fn(Sandbox, &str)) {
+    with_eager(&story);
+    for name in ["gcc/bin/g++", "clang/bin/clang++"] {
+        let (mut t, compiler) = (Sandbox::new(), need!(name));
+        t.set("SDFG_LAUNCH_PCH", "eager");
+        story(t, &compiler);
+    }
+}
+
+fn why_not(step: &crate::sandbox::Step) -> &str {
+    let Some(PchUse::Unused(why)) = &step.0.pch else { panic!("expected no PCH: {step:?}") };
+    why
+}
+
+/// The directives of the PCH that a compile used.
+#[track_caller]
+fn held(t: &Sandbox, step: &crate::sandbox::Step) -> String {
+    let Some(PchUse::Used(name)) = &step.0.pch else { panic!("expected a PCH: {step:?}") };
+    let pch = pchs(t).into_iter().find(|pch| pch["name"] == **name).unwrap();
+    Vec::from_iter(pch["directives"].as_array().unwrap().iter().map(|text| text.as_str().unwrap())).join("; ")
 }
 
 /// The compile proper, as the compiler's own processes show it, must not open `header`.
@@ -131,7 +159,7 @@ fn the_prefix_ends_before_a_header_that_a_pch_would_change() {
             ("#pragma GCC visibility push(hidden)", "int f() { return 1; }"),
             ("#define M 1\n#pragma push_macro(\"M\")\n#undef M", "#pragma pop_macro(\"M\")\nint m = M;"),
             ("const char *base = __BASE_FILE__;", ""),
-            ("const char *file = __FILE__;", ""),
+            ("int level = __INCLUDE_LEVEL__;", ""),
             ("template <class T> const char *file() { return __builtin_FILE(); }", "auto name = file<int>();"),
             ("const char *day = __DATE__;", ""),
             ("namespace open {", "int x; }"),
@@ -301,6 +329,12 @@ fn verify_finds_a_difference_and_leaves_the_build_alone() {
     database(&t, &sly, &["a.cpp".into()]);
     let different = t.observe("sdfg-launch verify build");
     assert!(different.code == Some(1) && different.stdout.contains("the object differs"), "{different:?}");
+    let timed = t.script(
+        "timed",
+        "case \"$*\" in *a.cpp*) echo \"ptxas info    : Compile time = $$ ms\" >&2 ;; esac\nexec g++ -DV=1 \"$@\"",
+    );
+    database(&t, &timed, &["a.cpp".into()]);
+    assert!(t.run("sdfg-launch verify build").contains("1 the same"));
     assert!(t.fails("sdfg-launch verify nowhere").contains("CMAKE_EXPORT_COMPILE_COMMANDS"));
 }
 
@@ -314,6 +348,8 @@ fn piece(n: usize) -> impl Strategy<Value = String> {
         "#ifdef M%\n#include \"h@.h\"\n#endif",
         "#undef M%\n#define M% $",
         "#undef M%",
+        "#ifdef GUARD_%\nextern int inside_#_%;\n#endif",
+        "#ifndef M%\n#include <h@.h>\nextern int unless_#_%;\n#endif",
         "#if M% > 1\nextern int over_#_%;\n#endif",
         "#ifdef X\nX(item_#)\n#endif",
         "#ifdef SEEN_#\nint __attribute__((weak)) again_#();\n#define AGAIN 1\n#endif\n#define SEEN_#",
@@ -352,6 +388,8 @@ fn generated_header_trees_and_edits_compile_as_they_do_bare() {
         "#include <h3.h>",
         "#define M0 2",
         "#undef M1",
+        "#ifdef GUARD_1\n#include <h2.h>\n#endif",
+        "#if M0 < 2\n#include \"h1.h\"\n#else\n#include <h3.h>\n#endif",
     ]);
     let edit = (0..HEADERS)
         .prop_flat_map(|n| (Just(n), header(n), prop::sample::select(vec!["", "-DM0=1", "-DM1=2 -DUNREAD"])));

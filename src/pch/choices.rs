@@ -1,0 +1,272 @@
+//! The prefixes that could stand for the start of a source, from the shortest to the longest.
+//!
+//! A prefix ends between two of the source's leading directives, or enters the header that one of them
+//! includes and ends between two of that header's.
+
+use super::Compile;
+use super::outline::{Names, completed_names, open_names};
+use super::prefix::{Directive, Entered, Prefix, keyword};
+use crate::bytes::{as_path, concat, join, split_path};
+use crate::digest::Digest;
+use crate::inputs::directives::{Operand, leading_directives, operand};
+use crate::inputs::text::{identifier, normalize, words};
+use crate::inputs::{SearchPath, Searcher, Start};
+use bstr::{BString, ByteSlice};
+
+const MAX_DIRECTIVES: usize = 200;
+/// Headers are entered this deep, and only while there are fewer choices than this.
+const MAX_DEPTH: usize = 3;
+const MAX_CHOICES: usize = 100;
+/// A file's leading directives are looked for in this many bytes.
+const HEAD_BYTES: usize = 32 << 10;
+
+/// One of a file's leading directives.
+#[derive(Debug, PartialEq)]
+struct Leading {
+    line: usize,
+    text: BString,
+    /// It stands in an `#if` or a `diagnostic push` that a later leading directive closes.
+    is_enclosed: bool,
+}
+
+struct Collector<'a> {
+    compile: &'a Compile<'a>,
+    search: &'a SearchPath,
+    searcher: Searcher<'a>,
+    /// What the source defines, if a PCH must not hold the classes that it belongs to.
+    completed: Option<Names>,
+    seen: Vec<BString>,
+    choices: Vec<Prefix>,
+}
+
+impl Compile<'_> {
+    /// The prefixes that an automatic PCH could hold, or why there are none.
+    pub fn choices(&self) -> Result<Vec<Prefix>, String> {
+        let path = &self.invocation.source;
+        let source = std::fs::read(as_path(path)).map_err(|error| error.to_string())?;
+        let search = self.invocation.reading(self.toolchain).search;
+        let mut collector = Collector {
+            compile: self,
+            search: &search,
+            searcher: Searcher::new(&search),
+            completed: self.invocation.warns_of_private_fields().then(|| completed_names(&normalize(source.clone()))),
+            seen: Vec::new(),
+            choices: Vec::new(),
+        };
+        let as_directive =
+            |name: &BString| Leading { line: 0, text: concat(&[b"#include \"", name, b"\""]), is_enclosed: false };
+        let forced: Vec<_> = self.invocation.forced_includes().map(as_directive).collect();
+        let (own, stop) = leading(read_head(&source));
+        let mut prefix = Prefix::default();
+        let is_complete =
+            collector.collect(&forced, b".", &mut prefix) && collector.collect(&own, split_path(path).0, &mut prefix);
+        match stop {
+            _ if !collector.choices.is_empty() => Ok(collector.choices),
+            _ if !is_complete && collector.completed.is_some() => {
+                Err("its first header has a class of its own, whose unused private fields clang would miss in a PCH"
+                    .into())
+            }
+            Some((line, text)) => {
+                Err(format!("line {line}, `{text}`, comes before any #include that can be precompiled"))
+            }
+            None => Err("it does not start with an #include that can be precompiled".into()),
+        }
+    }
+}
+
+impl Collector<'_> {
+    /// Adds the directives of a file in `folder` to `prefix`, and notes each place where it can end.
+    /// Returns whether it got through them all.
+    fn collect(&mut self, directives: &[Leading], folder: &[u8], prefix: &mut Prefix) -> bool {
+        let mut has_new_include = false;
+        for Leading { line, text, is_enclosed } in directives {
+            let line = (prefix.entered.is_empty() && *line > 0).then_some(*line);
+            let mut directive = Directive { text: text.clone(), line, name: None };
+            if let (b"include", rest) = keyword(text) {
+                let Some((included, path)) = operand(rest).and_then(|operand| self.resolve(operand, folder)) else {
+                    return false;
+                };
+                if path.filter(|_| !is_enclosed).is_some_and(|path| !self.enter(path, prefix)) {
+                    return false;
+                }
+                (directive, has_new_include) = (Directive { line, ..included }, true);
+            }
+            prefix.push(directive);
+            if prefix.directives.len() > MAX_DIRECTIVES {
+                return false;
+            }
+            if !is_enclosed && std::mem::take(&mut has_new_include) {
+                self.choices.push(prefix.clone());
+            }
+        }
+        true
+    }
+
+    /// Notes the prefixes that end inside a header. Returns whether a PCH may also hold all of it.
+    fn enter(&mut self, path: BString, outer: &Prefix) -> bool {
+        if self.seen.contains(&path) {
+            return true;
+        }
+        self.seen.push(path.clone());
+        let Ok(text) = std::fs::read(as_path(&path)) else { return true };
+        let may_hold_all =
+            self.completed.as_ref().is_none_or(|completed| open_names(&normalize(text.clone())).is_disjoint(completed));
+        let mut head = read_head(&text);
+        let guard = take_guard(&mut head);
+        let is_defined = |guard: &BString| {
+            outer.guards().any(|other| other == guard.as_slice())
+                || self.compile.invocation.macro_flags().iter().any(|flag| flag.name() == guard.as_slice())
+        };
+        if outer.entered.len() == MAX_DEPTH
+            || self.choices.len() >= MAX_CHOICES
+            || guard.as_ref().is_some_and(is_defined)
+        {
+            return may_hold_all;
+        }
+        let mut prefix = outer.clone();
+        let position = outer.directives.len();
+        prefix.entered.push(Entered { path: path.clone(), digest: Digest::of(&text), guard, position });
+        // If classes matter, what stopped the prefix inside this header may have been one of them.
+        let is_complete = self.collect(&leading(head).0, split_path(&path).0, &mut prefix);
+        may_hold_all && (is_complete || self.completed.is_none())
+    }
+
+    /// The directive that finds the same header from the cache folder, and the header's path if it is
+    /// the project's own.
+    fn resolve(&mut self, operand: Operand, folder: &[u8]) -> Option<(Directive, Option<BString>)> {
+        let (name, is_quoted) = match operand {
+            Operand::Quoted(name) => (name, true),
+            Operand::Angled(name) => (name, false),
+            _ => return None,
+        };
+        let folder =
+            if folder.is_empty() { self.compile.invocation.pch_quirks().current_folder.as_bytes() } else { folder };
+        let quote_folders = self.search.folders[..self.search.angled_start].iter().map(|folder| folder.as_slice());
+        let mut near =
+            [folder].into_iter().chain(quote_folders).filter(|_| is_quoted).map(|folder| join(folder, &name));
+        if let Some(path) = near.find(|path| as_path(path).is_file()) {
+            let absolute = join(&self.compile.respelled_folder(), &path);
+            let text = concat(&[b"#include \"", &absolute, b"\""]);
+            let can_be_quoted = absolute.find_byteset("\"\n\\").is_none();
+            return can_be_quoted.then_some((Directive { text, line: None, name: Some(path.clone()) }, Some(path)));
+        }
+        if name.find_byteset(">\\'").is_some() {
+            return None;
+        }
+        // A folder that stands twice gives several results, and may be a system folder after all.
+        let found = self.searcher.look_up(&name, &Start::Angled).found;
+        let own_folders = self.search.angled_start + self.compile.invocation.include_folders().count();
+        let is_own = found.iter().all(|it| it.path == found[0].path && it.position.is_some_and(|n| n < own_folders));
+        Some((Directive::angled(name), found.into_iter().next().filter(|_| is_own).map(|found| found.path)))
+    }
+}
+
+/// The directives before a file's first token, with their lines. Continued lines are joined.
+fn read_head(text: &[u8]) -> Vec<(usize, BString)> {
+    let whole_lines =
+        if text.len() > HEAD_BYTES { text[..HEAD_BYTES].rfind_byte(b'\n').unwrap_or(0) } else { text.len() };
+    let (mut joined, mut owed_breaks) = (Vec::new(), 0);
+    for line in text[..whole_lines].lines() {
+        // Compilers disagree on the line of an #include that is continued.
+        match line.strip_suffix(b"\\").filter(|_| keyword(line.trim_ascii_start()).0 != b"include") {
+            Some(start) => {
+                joined.extend(start);
+                owed_breaks += 1;
+            }
+            None => {
+                joined.extend(line);
+                joined.extend(std::iter::repeat_n(b'\n', 1 + std::mem::take(&mut owed_breaks)));
+            }
+        }
+    }
+    joined.truncate(joined.rfind_byte(b'\n').unwrap_or(0));
+    leading_directives(&joined).into_iter().map(|(line, text)| (line, text.into())).collect()
+}
+
+/// Removes a header's opening `#ifndef NAME` and `#define NAME`, and returns the name.
+fn take_guard(head: &mut Vec<(usize, BString)>) -> Option<BString> {
+    head.retain(|(_, text)| keyword(text) != (b"pragma", b"once"));
+    let [(_, test), (_, definition), ..] = &head[..] else { return None };
+    let (b"define", definition) = keyword(definition) else { return None };
+    let name = BString::from(identifier(definition).0);
+    let tests_it = match keyword(test) {
+        (b"ifndef", rest) => rest == name.as_slice(),
+        (b"if", rest) => rest.replace(" ", "").replace("(", "").replace(")", "") == *concat(&[b"!defined", &name]),
+        _ => false,
+    };
+    tests_it.then(|| head.drain(..2)).map(|_| name)
+}
+
+/// The directives that can be run ahead of time, and the first that cannot.
+fn leading(head: Vec<(usize, BString)>) -> (Vec<Leading>, Option<(usize, BString)>) {
+    let mut directives: Vec<Leading> = Vec::new();
+    let (mut conditionals, mut pushes) = (Vec::new(), Vec::new());
+    for (line, text) in head {
+        let (word, rest) = keyword(&text);
+        let pragma: Vec<_> = words(rest).take(3).collect();
+        // These have another value in another file.
+        let is_about_place =
+            rest.contains(&b'"') || ["_next", "__LINE__", "__FILE"].iter().any(|it| rest.contains_str(it));
+        let mut opened_at = None;
+        match (word, &pragma[..]) {
+            (b"include", _) if rest.ends_with(b">") && rest.starts_with(b"<") => {}
+            (b"include", _) if rest.ends_with(b"\"") && rest.starts_with(b"\"") => {}
+            (b"define" | b"undef" | b"error", _) => {}
+            (b"if" | b"ifdef" | b"ifndef", _) if !is_about_place => conditionals.push(directives.len()),
+            (b"elif" | b"elifdef" | b"elifndef" | b"else", _) if !is_about_place && !conditionals.is_empty() => {}
+            (b"endif", _) if !conditionals.is_empty() => opened_at = conditionals.pop(),
+            (b"pragma", [b"GCC" | b"clang", b"diagnostic", b"push"]) => pushes.push(directives.len()),
+            (b"pragma", [b"GCC" | b"clang", b"diagnostic", b"pop"]) => opened_at = pushes.pop(),
+            // The preprocessor passes these on, so they are judged later if their branch is taken.
+            (b"pragma", [b"GCC" | b"clang", b"diagnostic", _] | [b"warning" | b"comment", ..]) => {}
+            _ => return (directives, Some((line, text))),
+        }
+        let enclosed = opened_at.map_or(&mut [][..], |start| &mut directives[start..]);
+        enclosed.iter_mut().for_each(|directive| directive.is_enclosed = true);
+        directives.push(Leading { line, text, is_enclosed: false });
+    }
+    (directives, None)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn guard(text: &str) -> Option<BString> {
+        take_guard(&mut read_head(text.as_bytes()))
+    }
+
+    #[test]
+    fn a_guard_is_a_test_and_a_definition_of_one_name() {
+        assert_eq!(guard("// c\r\n#pragma once\r\n#ifndef A\r\n#define A 1\r\n").unwrap(), "A");
+        assert_eq!(guard("#if !defined(A)\n#define A\n").unwrap(), "A");
+        for text in ["#ifndef A\n#define B\n", "#if !defined(A) && B\n#define A\n", "#ifdef A\n#define A\n", ""] {
+            assert_eq!(guard(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_prefix_cannot_end_in_a_block_that_is_closed_soon_after() {
+        let text = "#if A || \\\n  B\n#include <a>\n#endif\n#ifdef WHOLE_FILE\n#include <b>\nint x;\n#endif\n";
+        let (directives, stop) = leading(read_head(text.as_bytes()));
+        let ends = Vec::from_iter(directives.iter().filter(|it| !it.is_enclosed).map(|it| it.line));
+        assert_eq!((ends, stop), (vec![4, 5, 6], None));
+        assert_eq!(directives[0].text, "#if A ||   B");
+    }
+
+    #[test]
+    fn it_stops_at_what_would_mean_something_else_in_the_cache_folder() {
+        for line in [
+            "#if __has_include(\"a.h\")",
+            "#include_next <a>",
+            "#include NAME",
+            "#line 5",
+            "#pragma GCC system_header",
+            "#endif",
+            "#else",
+        ] {
+            let (directives, stop) = leading(read_head(format!("#include <a>\n{line}\n#include <b>\n").as_bytes()));
+            assert_eq!((directives.len(), stop), (1, Some((2, line.into()))));
+        }
+    }
+}

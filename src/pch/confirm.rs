@@ -1,0 +1,137 @@
+//! The checks that need the code after the PCH, and so come after the compile.
+
+use super::outline::{Names, completed_names, open_names};
+use super::{Compile, Loaded, directive_lines};
+use crate::bytes::{as_path, join};
+use crate::compiler::{covers_private_fields, enabled_warning, is_safe_warning};
+use crate::inputs::text::{identifier, is_word};
+use crate::inputs::{Fact, Inputs};
+use bstr::{BString, ByteSlice};
+use object::{Object, ObjectSection};
+
+impl Compile<'_> {
+    /// Why the bare compiler might have given something else, if it might.
+    pub(super) fn doubt(&self, loaded: &Loaded, inputs: &Inputs) -> Option<String> {
+        // A bare gcc skips a copy of a `#pragma once` header only if their times agree too. Under a PCH it always does.
+        let twins = inputs.facts.iter().find_map(|fact| match fact {
+            Fact::Twins { paths: [one, other], same_time: false, .. } => {
+                Some(format!("a PCH could take {one} and {other} for one file"))
+            }
+            _ => None,
+        });
+        // An older clang finds a header's neighbours through the absolute folder that the PCH holds.
+        let became_absolute =
+            inputs.respelled.iter().find(|(listed, bare)| listed.starts_with(b"/") && !bare.starts_with(b"/"));
+        twins
+            .or_else(|| self.lost_state(inputs, |file| loaded.holds(&inputs.files[file])))
+            .or_else(|| {
+                became_absolute
+                    .filter(|_| loaded.respells_paths)
+                    .map(|(_, path)| format!("after the PCH the compiler spelled {path} as an absolute path"))
+            })
+            .or_else(|| {
+                (loaded.respells_paths && self.object_names_working_directory())
+                    .then(|| "the object may name a header by the PCH's absolute path".into())
+            })
+    }
+
+    /// What the files outside a PCH would ask of the compiler that it no longer knows.
+    pub(super) fn lost_state(&self, inputs: &Inputs, is_in_pch: impl Fn(usize) -> bool) -> Option<String> {
+        let files = |inside: bool| {
+            let is_in_pch = &is_in_pch;
+            inputs.files.iter().enumerate().filter(move |(file, _)| is_in_pch(*file) == inside).map(|(_, file)| file)
+        };
+        let own_files = |inside| files(inside).filter(|file| !self.is_built_in(&file.path));
+        let mut warns_of_fields = self.invocation.warns_of_private_fields();
+        for file in files(false) {
+            if let Some(name) = declarable_builtin(&file.text).filter(|_| self.invocation.pch_quirks().lexes_ahead) {
+                return Some(format!("{} asks whether {name} is built in, and a PCH can change the answer", file.path));
+            }
+        }
+        for (file, name) in own_files(false).flat_map(|file| warnings_enabled(&file.text).map(move |name| (file, name)))
+        {
+            warns_of_fields |= self.invocation.pch_quirks().forgets_private_fields && covers_private_fields(name);
+            if !is_safe_warning(name) {
+                return Some(format!(
+                    "{} switches on -W{}, which is not known to be safe with a PCH",
+                    file.path,
+                    name.as_bstr()
+                ));
+            }
+        }
+        if !warns_of_fields {
+            return None;
+        }
+        let completed: Names = own_files(false).flat_map(|file| completed_names(&file.text)).collect();
+        let name = own_files(true)
+            .find_map(|file| open_names(&file.text).into_iter().find(|name| completed.contains(name)))?;
+        let name = identifier(&name).0.as_bstr();
+        Some(format!("it defines a part of `{name}`, and with that in a PCH clang would miss an unused private field"))
+    }
+
+    /// Debug information does not count, as it may differ.
+    fn object_names_working_directory(&self) -> bool {
+        let Ok(bytes) = std::fs::read(as_path(&self.invocation.output)) else { return false };
+        let folder = join(self.cwd, b"");
+        let Ok(object) = object::File::parse(bytes.as_slice()) else { return bytes.contains_str(&folder) };
+        let mut sections =
+            object.sections().filter(|section| !section.name().is_ok_and(|name| name.starts_with(".debug")));
+        sections.any(|section| section.data().is_ok_and(|data| data.contains_str(&folder)))
+    }
+}
+
+/// A name that a conditional passes to `__has_builtin` or a wrapper of it, and that a header can declare
+/// or a `target` pragma can add. gcc preprocesses a whole file before it parses any, but a PCH is parsed.
+fn declarable_builtin(text: &[u8]) -> Option<BString> {
+    let ends =
+        ["_builtin", "_BUILTIN"].into_iter().flat_map(|ending| text.find_iter(ending).map(move |at| at + ending.len()));
+    let asked = |end: usize| {
+        let start = text[..end].iter().rposition(|&byte| !is_word(byte)).map_or(0, |at| at + 1);
+        let asker = text[start..end].to_ascii_lowercase();
+        let line = &text[text[..start].rfind_byte(b'\n').map_or(0, |at| at + 1)..start];
+        let (directive, head) = directive_lines(line).next()?;
+        let name = identifier(text[end..].trim_ascii_start().strip_prefix(b"(")?.trim_ascii_start()).0;
+        let is_parameter = directive == b"define" && (head.is_empty() || identifier(head).1.starts_with(b"("));
+        let is_fixed =
+            name.starts_with(b"__") && !["_ia32_", "_aarch64_", "_arm_"].iter().any(|part| name.contains_str(part));
+        let is_question = asker.ends_with(b"has_builtin") || asker.ends_with(b"have_builtin");
+        (is_question && !is_parameter && !is_fixed).then(|| name.into())
+    };
+    ends.into_iter().find_map(asked)
+}
+
+/// The warnings that the pragmas in `text` switch on.
+fn warnings_enabled(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let lines = text.find_iter("diagnostic ").filter_map(|at| text[at..].lines().next());
+    let enabling = lines
+        .filter(|line| line.contains_str("warning") || line.contains_str("error"))
+        .filter(|line| !line.contains_str("ignored"));
+    enabling.filter_map(|line| {
+        enabled_warning(line.split(|byte| b"\"\\".contains(byte)).find(|part| part.starts_with(b"-W"))?)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_builtin_that_a_header_can_change_counts() {
+        for (text, name) in [
+            ("#if __has_builtin(memcpy)", "memcpy"),
+            ("# elif MY_HAVE_BUILTIN ( __builtin_ia32_x )", "__builtin_ia32_x"),
+            ("#define FAST __has_builtin(abs)", "abs"),
+        ] {
+            assert_eq!(declarable_builtin(text.as_bytes()).unwrap(), name);
+        }
+        let harmless = "#ifdef __has_builtin\n#define HAS_BUILTIN(x) __has_builtin(x)\n#if HAS_BUILTIN(__builtin_trap)\n// __has_builtin(abs)";
+        assert_eq!(declarable_builtin(harmless.as_bytes()), None);
+    }
+
+    #[test]
+    fn pragmas_switch_warnings_on_in_either_spelling() {
+        let text = b"#pragma GCC diagnostic error \"-Wall\"\n_Pragma(\"GCC diagnostic warning \\\"-Wvla\\\"\")\n\
+                     #pragma GCC diagnostic ignored \"-Wunknown-warning-option\"";
+        assert_eq!(Vec::from_iter(warnings_enabled(text)), [b"all", b"vla"]);
+    }
+}

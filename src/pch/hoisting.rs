@@ -1,0 +1,85 @@
+//! Whether a broad PCH may go before a source: not if the source configures one of its headers by a macro.
+
+use super::examine::word_hash;
+use super::find::Match;
+use super::preprocessed::{self, Item};
+use super::{Compile, directive_lines};
+use crate::bytes::{as_path, split_path};
+use crate::depfile::without_leading_dots;
+use crate::inputs::directives::{self, Operand};
+use crate::inputs::text::{identifier, normalize};
+use crate::inputs::{Searcher, Stamp, Start};
+use crate::process::Stderr;
+use bstr::{BString, ByteSlice};
+use foldhash::HashSet;
+
+impl Compile<'_> {
+    /// Fails with the macro that stands in the way.
+    pub fn check_hoisting(&self, Match { details, .. }: &Match) -> Result<(), String> {
+        let paths = || details.listed.iter().filter_map(|file| file.path.as_ref());
+        let is_read = |name: &[u8]| details.words.binary_search(&word_hash(name)).is_ok();
+        if !self.may_define(paths(), is_read) {
+            return Ok(());
+        }
+        // Only the preprocessor knows whether the definition is in a branch that is taken, and comes first.
+        let finished =
+            self.invocation.show_macros_command().capture(Stderr::NoTerminal).map_err(|error| error.to_string())?;
+        let hoisted: HashSet<&[u8]> = paths().map(|path| path.as_slice()).collect();
+        let (mut opened, mut defined) = (HashSet::default(), None);
+        for line in preprocessed::read(&finished.stdout).iter().flat_map(|pass| &pass.lines) {
+            let is_hoisted = || hoisted.contains(without_leading_dots(line.file));
+            match (line.item, defined) {
+                (Item::Macro(name, _), None)
+                    if is_read(name)
+                        && !line.file.starts_with(b"<")
+                        && !self.is_built_in(line.file)
+                        && !is_hoisted() =>
+                {
+                    defined = Some((line.file.as_bstr(), name.as_bstr()));
+                }
+                (Item::Opened, Some((file, name))) if is_hoisted() && !opened.contains(line.file) => {
+                    return Err(format!("{file} sets the macro {name}, which a header in the broad PCH reads"));
+                }
+                (Item::Opened, _) => drop(opened.insert(line.file)),
+                _ => {}
+            }
+        }
+        if finished.status.success() { Ok(()) } else { Err("it does not preprocess".into()) }
+    }
+
+    /// Whether the source or a header that it may include sets a macro that `is_read`. It leaves out the
+    /// compiler's own headers, which work in any order, and those in `skipped`.
+    fn may_define<'p>(&self, skipped: impl Iterator<Item = &'p BString>, is_read: impl Fn(&[u8]) -> bool) -> bool {
+        let mut skipped: HashSet<_> =
+            skipped.filter(|path| !self.is_built_in(path)).filter_map(|path| Stamp::identity_of(path)).collect();
+        let reading = self.invocation.reading(self.toolchain);
+        let mut searcher = Searcher::new(&reading.search);
+        let forced = reading.forced.iter().map(|name| (name.clone(), Start::Quoted(BString::default())));
+        let mut pending: Vec<_> = forced.chain([(reading.source.clone(), Start::Quoted(BString::default()))]).collect();
+        while let Some((name, start)) = pending.pop() {
+            for found in searcher.look_up(&name, &start).found {
+                if self.is_built_in(&found.path) || !skipped.insert(found.stamp.identity()) {
+                    continue;
+                }
+                let Ok(text) = std::fs::read(as_path(&found.path)).map(normalize) else { return true };
+                if directive_lines(&text)
+                    .any(|(word, rest)| matches!(word, b"define" | b"undef") && is_read(identifier(rest).0))
+                {
+                    return true;
+                }
+                let folder = || BString::from(split_path(&found.path).0);
+                for include in directives::scan(&text).includes {
+                    pending.push(match include.operand {
+                        Operand::Quoted(name) | Operand::Angled(name) if include.next => {
+                            (name, Start::Everywhere(folder()))
+                        }
+                        Operand::Quoted(name) => (name, Start::Quoted(folder())),
+                        Operand::Angled(name) => (name, Start::Angled),
+                        _ => return true,
+                    });
+                }
+            }
+        }
+        false
+    }
+}

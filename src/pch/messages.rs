@@ -1,0 +1,65 @@
+//! Turns what a compile printed with a PCH into what the bare compiler prints.
+
+use super::find::Match;
+use super::{Compile, Purpose};
+use crate::bytes::{concat, join, split_path};
+use bstr::{BString, ByteSlice};
+
+impl Compile<'_> {
+    /// The PCH's own warnings and then `printed`, with include chains that start in the source instead of
+    /// in `header`, which was precompiled. `None` if the bare compiler might print something else.
+    pub(super) fn bare_messages(
+        &self,
+        found: &Match,
+        printed: &[u8],
+        header: &[u8],
+        scratch: &[u8],
+    ) -> Option<Vec<u8>> {
+        let Match { details, prefix, .. } = found;
+        let names: Vec<BString> = match printed {
+            [] => Vec::new(),
+            _ => details
+                .listed
+                .iter()
+                .filter_map(|file| Some(concat(&[b"/", split_path(file.path.as_ref()?).1, b":"])))
+                .collect(),
+        };
+        let is_in_pch = |line: &[u8]| line.contains_str(header) || names.iter().any(|name| line.contains_str(name));
+        // gcc may have forgotten a pragma that silences a warning there, but a note only explains another message.
+        let is_safe = |line: &[u8]| {
+            details.warnings.is_empty() && (is_chain(line) || is_note(line) && !line.contains_str(header))
+        };
+        let is_doubtful = printed.lines().any(|line| is_in_pch(line) && !is_safe(line))
+            // gcc suggests a line for a missing include, from the includes that it has seen.
+            || [scratch, b"#include", b"<built-in>", b"<command"].iter().any(|sign| printed.contains_str(sign))
+            || details.respells_paths && printed.contains_str(join(self.cwd, b""))
+            || !self.invocation.warnings_join(&details.warnings, printed);
+        if is_doubtful {
+            return None;
+        }
+        let mut text = [&details.warnings[..], printed].concat();
+        if !text.contains_str(header) {
+            return Some(text);
+        }
+        // From the last, so that line 1 is not taken for the start of line 12.
+        for (number, directive) in prefix.directives.iter().enumerate().rev() {
+            let place = match (prefix.purpose, directive.line) {
+                (Purpose::Forced, _) => self.invocation.pch_quirks().forced_include_place.into(),
+                (_, Some(line)) => concat(&[&self.invocation.source, format!(":{line}").as_bytes()]),
+                // A chain through an entered header has more lines, some of which gcc prints only once.
+                (_, None) => concat(&[header, b"?"]),
+            };
+            text = text.replace(concat(&[header, format!(":{}", number + 1).as_bytes()]), place);
+        }
+        (!text.contains_str(header)).then_some(text)
+    }
+}
+
+fn is_chain(line: &[u8]) -> bool {
+    line.starts_with(b"In file included from ") || line.starts_with(b"                 from ")
+}
+
+/// Newer gcc indents its notes, and gives their places on lines of their own.
+fn is_note(line: &[u8]) -> bool {
+    line.contains_str("note: ") || line.starts_with(b"  ") && !line.trim_ascii().contains(&b' ')
+}

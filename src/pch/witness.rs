@@ -1,0 +1,176 @@
+//! The last check of a new PCH: a short text is compiled after it and without it, and must come out the same.
+//!
+//! State that a PCH loses shows only in the code that follows, so compiling the prefix alone cannot find it.
+
+use super::examine::Flaw;
+use super::{Compile, Prefix, Purpose};
+use crate::bytes::{as_bytes, concat};
+use crate::compiler::MacroFlag;
+use crate::process::{Finished, Stderr};
+use anyhow::Result;
+use bstr::{BString, ByteSlice};
+use std::path::{Path, PathBuf};
+
+/// The macros that pragmas can define or take away.
+const MACROS: [&str; 16] = [
+    "__OPTIMIZE__",
+    "__OPTIMIZE_SIZE__",
+    "__NO_INLINE__",
+    "__FAST_MATH__",
+    "__NO_MATH_ERRNO__",
+    "__EXCEPTIONS",
+    "__SSE3__",
+    "__SSE4_1__",
+    "__SSE4_2__",
+    "__POPCNT__",
+    "__AVX__",
+    "__AVX2__",
+    "__FMA__",
+    "__AVX512F__",
+    "__BMI2__",
+    "__ARM_FEATURE_SVE",
+];
+
+/// The name of `sdfg_state<…>::sdfg_value` spells out the packing and the macros, and its symbol has the visibility.
+const STATE: &str = "
+struct sdfg_layout { char sdfg_small; long double sdfg_large; };
+template <int, int, long> struct sdfg_state { static int sdfg_value; };
+template <int sdfg_a, int sdfg_b, long sdfg_c> int sdfg_state<sdfg_a, sdfg_b, sdfg_c>::sdfg_value = 1;
+#ifdef __cpp_modules
+template struct sdfg_state<sizeof(sdfg_layout), sdfg_macros, __cpp_modules>;
+#else
+template struct sdfg_state<sizeof(sdfg_layout), sdfg_macros, 0>;
+#endif
+double sdfg_code(double sdfg_a, double sdfg_b);
+double sdfg_code(double sdfg_a, double sdfg_b) { int sdfg_unused; return sdfg_a * sdfg_b + sdfg_a / 3; }
+";
+
+/// It must run after the prefix's own initialisers.
+const INITIALISER: &str = "int sdfg_next();\nextern int sdfg_last;\nint sdfg_last = sdfg_next();\n";
+
+pub struct Witness<'a> {
+    compile: &'a Compile<'a>,
+    prefix: &'a Prefix,
+    macros: &'a [MacroFlag],
+    source: PathBuf,
+    bare: Run,
+}
+
+pub struct Run {
+    pub finished: Finished,
+    code: BString,
+}
+
+impl<'a> Witness<'a> {
+    /// Compiles the witness without a PCH. Only an automatic prefix goes before it, as the others are
+    /// not in the source and must leave the state as it is at the start of a file.
+    pub fn new(compile: &'a Compile, prefix: &'a Prefix, macros: &'a [MacroFlag], scratch: &Path) -> Result<Self> {
+        let bits: String =
+            MACROS.iter().zip(0..).map(|(name, bit)| format!("#ifdef {name}\n+ {}\n#endif\n", 1 << bit)).collect();
+        let state = format!("enum {{ sdfg_macros = 0\n{bits}}};{STATE}");
+        let source = scratch.join("witness.cpp");
+        match prefix.purpose {
+            Purpose::Automatic => {
+                std::fs::write(&source, concat(&[&prefix.text(), state.as_bytes(), INITIALISER.as_bytes()]))?
+            }
+            _ => std::fs::write(&source, state)?,
+        }
+        let bare = Run::new(compile, macros, &source, None)?;
+        Ok(Self { compile, prefix, macros, source, bare })
+    }
+
+    /// What is wrong even before there is a PCH.
+    pub fn early_flaw(&self) -> Option<Flaw> {
+        let Run { finished, code } = &self.bare;
+        // clang puts off an initialiser that has no side effects, and keeps its place only without a PCH.
+        let needed = finished.stderr.lines().filter(|line| is_about_initialiser(line)).count();
+        let emitted = code
+            .lines()
+            .filter(|line| line.starts_with(b"define") && line.contains_str("__cxx_global_var_init"))
+            .count();
+        if !finished.status.success() {
+            Some(self.blame(&finished.stderr, "does not compile without what follows it"))
+        } else if needed + usize::from(code.contains_str("__ioinit")) > emitted && needed > 0 {
+            Some(self.blame(&finished.stderr, "has an initialiser that a PCH would run in another order"))
+        } else {
+            None
+        }
+    }
+
+    /// Whether gcc's depfile names the module mapper, as later versions' do.
+    pub fn lists_mapper(&self) -> bool {
+        let invocation = self.compile.invocation;
+        let listed = invocation.read_depfile(as_bytes(&self.source.with_extension("bare.d"))).unwrap_or_default();
+        invocation.module_mapper().is_some_and(|mapper| listed.contains(&mapper))
+    }
+
+    /// Compiles the witness after `pch`, whose build printed `warnings`. Returns the CPU milliseconds saved.
+    pub fn check(&self, pch: &Path, warnings: &[u8]) -> Result<Result<u64, Flaw>> {
+        let (bare, loaded) = (&self.bare, Run::new(self.compile, self.macros, &self.source, Some(pch))?);
+        let last = |reason| Ok(Err(Flaw::new(self.prefix.last(), reason)));
+        let is_automatic = self.prefix.purpose == Purpose::Automatic;
+        let expected_warnings = count_warnings(&loaded.finished.stderr) + count_warnings(warnings);
+        if !loaded.finished.status.success() {
+            last("gives a PCH that the compiler does not load")
+        } else if bare.lines_with(&["sdfg_state"]) != loaded.lines_with(&["sdfg_state"]) {
+            last("follows a header that leaves the compiler in another state after a PCH")
+        } else if is_automatic && bare.code != loaded.code {
+            last("follows a header whose code a PCH would change, or emit in another order")
+        } else if self.prefix.purpose == Purpose::Broad && loaded.initialisers() > bare.initialisers() {
+            last(HAS_INITIALISER)
+        } else if is_automatic
+            && !self.compile.invocation.is_silenced()
+            && count_warnings(&bare.finished.stderr) != expected_warnings
+        {
+            Ok(Err(self.blame(&bare.finished.stderr, "draws a warning that a PCH would lose")))
+        } else {
+            Ok(Ok(bare.finished.cpu.saturating_sub(loaded.finished.cpu).as_millis() as u64))
+        }
+    }
+
+    fn blame(&self, messages: &[u8], reason: &str) -> Flaw {
+        Flaw::new(blamed_directive(messages, as_bytes(&self.source), self.prefix), reason)
+    }
+}
+
+pub const HAS_INITIALISER: &str = "follows a header that has an initialiser";
+
+impl Run {
+    fn new(compile: &Compile, macros: &[MacroFlag], source: &Path, pch: Option<&Path>) -> Result<Self> {
+        let output = source.with_extension("s");
+        let command = compile.invocation.witness_command(macros, source, &output, pch)?.args(compile.spelling_flag());
+        let finished = command.capture(Stderr::NoTerminal)?;
+        let code = std::fs::read(&output).unwrap_or_default();
+        let _ = std::fs::remove_file(&output);
+        // LLVM's metadata holds offsets into the text that was parsed.
+        let code = bstr::join("\n", code.lines().filter(|line| !line.starts_with(b"!"))).into();
+        Ok(Self { finished, code })
+    }
+
+    fn lines_with(&self, names: &[&str]) -> Vec<&[u8]> {
+        let lines = self.code.lines().filter(|line| names.iter().any(|name| line.contains_str(name)));
+        // What follows a comma may be the number of a label.
+        lines.filter_map(|line| line.split_str(",").next()).filter(|line| !line.contains_str(".L")).collect()
+    }
+
+    fn initialisers(&self) -> usize {
+        self.lines_with(&["_GLOBAL__sub_I_", "__cxx_global_var_init"]).len()
+    }
+}
+
+fn is_about_initialiser(line: &[u8]) -> bool {
+    line.contains_str("requires a global constructor") || line.contains_str("requires a global destructor")
+}
+
+fn count_warnings(messages: &[u8]) -> usize {
+    messages.lines().filter(|line| line.contains_str("warning: ") && !is_about_initialiser(line)).count()
+}
+
+/// The directive that the first include chain in `messages` starts from. `header` has directive N on line N.
+pub fn blamed_directive(messages: &[u8], header: &[u8], prefix: &Prefix) -> usize {
+    let line_number =
+        |rest: &[u8]| rest.split(|byte| !byte.is_ascii_digit()).next()?.to_str().ok()?.parse::<usize>().ok();
+    let separator = concat(&[header, b":"]);
+    let mut lines = messages.split_str(&separator).skip(1).filter_map(line_number);
+    lines.find(|line| (1..=prefix.directives.len()).contains(line)).map_or(prefix.last(), |line| line - 1)
+}

@@ -1,0 +1,57 @@
+//! The flags under which a PCH is used.
+
+use super::{why_not, with_eager, with_eager_everywhere};
+use crate::need;
+use crate::outputs::strip_debug_info;
+use crate::sandbox::Sandbox;
+
+fn write_source(t: &Sandbox) {
+    t.write("v.h", "#pragma once\nint table[4];\ninline int at(int n) { return table[n] + n; }\n");
+    t.write("a.cpp", "#include \"v.h\"\nint f(int n) { return at(n); }\n");
+}
+
+#[test]
+fn sanitizers_coverage_and_split_debug_information_get_one() {
+    with_eager_everywhere(|t, cc| {
+        write_source(&t);
+        let lto = if cc.contains("clang") { "-flto=thin" } else { "-fno-lto" };
+        for flags in ["-fsanitize=address,undefined", "--coverage -frandom-seed=a.o", lto] {
+            assert!(t.compile(&format!("{cc} {flags} -MD -c $W/a.cpp")).used_pch(), "{:?}", t.last_step());
+        }
+        let step = t.compile_with(&format!("{cc} -g -gsplit-dwarf -c $W/a.cpp"), |observed| {
+            observed.files.iter_mut().filter(|(path, _)| path.ends_with("a.dwo")).for_each(|(_, bytes)| bytes.clear());
+            strip_debug_info(observed);
+        });
+        assert!(step.used_pch(), "{step:?}");
+    });
+}
+
+#[test]
+fn the_flag_that_stands_in_the_way_is_named() {
+    with_eager(|t, cc| {
+        write_source(&t);
+        for flag in ["-Wmismatched-tags", "-Wunused-macros", "-finstrument-functions"] {
+            assert!(why_not(&t.compile(&format!("{cc} -Wall {flag} -c $W/a.cpp"))).starts_with(flag));
+        }
+        // A sanitizer would show the absolute path by which the PCH names this header.
+        assert!(why_not(&t.compile(&format!("{cc} -fsanitize=undefined -c a.cpp"))).contains("-fsanitize=undefined"));
+    });
+}
+
+#[test]
+fn gcc_gets_one_under_the_flags_of_module_scanning() {
+    let (mut t, cc) = (Sandbox::new(), need!("gcc/bin/g++"));
+    t.set("SDFG_LAUNCH_PCH", "eager");
+    t.write("v.h", "#pragma once\nlong modules = __cpp_modules;\n");
+    for name in ["a", "b"] {
+        t.write(format!("{name}.cpp"), "#include \"v.h\"\nlong later = __cpp_modules;\n");
+        t.write(format!("{name}.modmap"), "$root .\n");
+        let scanning = format!("-fmodules-ts -fmodule-mapper={name}.modmap -MD -fdeps-format=p1689r5 -x c++");
+        assert!(
+            t.compile(&format!("{cc} -std=c++20 {scanning} -o {name}.o -c {name}.cpp")).used_pch(),
+            "{:?}",
+            t.last_step()
+        );
+    }
+    assert_eq!(super::pchs(&t).len(), 1);
+}
