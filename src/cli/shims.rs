@@ -1,6 +1,6 @@
 //! `shims`: links to this program under the names of the tools that it stands in for.
 
-use super::run::names::is_c_compiler;
+use super::run::names::gets_link;
 use crate::bytes::{as_bytes, as_path, paths_in, shell_line, split_path};
 use crate::process::{find_program, is_launcher, path_folders};
 use anyhow::{Context, Result, bail};
@@ -10,7 +10,7 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-/// Create links in DIR for every compiler on PATH and for cmake; then put DIR first on PATH
+/// Create links in DIR for every compiler on PATH, and for ar and cmake; then put DIR first on PATH
 #[derive(clap::Args)]
 pub struct Args {
     /// A folder for the links alone
@@ -32,7 +32,7 @@ impl Args {
 pub fn installed_tools() -> BTreeSet<BString> {
     let files = path_folders().into_iter().flat_map(|folder| paths_in(&folder));
     let names: BTreeSet<BString> = files.map(|file| split_path(&file).1.into()).collect();
-    names.into_iter().filter(|name| (name == "cmake" || is_c_compiler(name)) && find_program(name).is_some()).collect()
+    names.into_iter().filter(|name| gets_link(name) && find_program(name).is_some()).collect()
 }
 
 pub fn create(dir: &Path, names: &BTreeSet<BString>) -> Result<()> {

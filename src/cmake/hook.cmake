@@ -1,7 +1,7 @@
 
-# Written by sdfg-launch. When the project's own code has run, it puts the launcher before the compiler in each
-# target that has no launcher or launch rule. It then adds itself to CMakeSystem.cmake in the build tree, which
-# every later configure reads, so that nothing of it stays in CMakeCache.txt.
+# Written by sdfg-launch. When the project's own code has run, it puts the launcher before the compiler and
+# the linker in each target that has no launcher or launch rule. It then adds itself to CMakeSystem.cmake in the
+# build tree, which every later configure reads, so that nothing of it stays in CMakeCache.txt.
 
 if(CMAKE_PROJECT_INCLUDE_BEFORE MATCHES "/CMakeTmp/sdfg-launch-")
   unset(CMAKE_PROJECT_INCLUDE_BEFORE CACHE)
@@ -12,23 +12,27 @@ endif()
 cmake_policy(PUSH)
 cmake_policy(VERSION 3.19...4.2)
 
-# A rule is looked up in the target, then in its folder and those above, then globally.
-function(_sdfg_launch_visit folder inherited_rule)
-  get_property(rule DIRECTORY "${folder}" PROPERTY RULE_LAUNCH_COMPILE)
-  string(APPEND rule "${inherited_rule}")
+# `step` is COMPILE or LINK, and `tool` is COMPILER or LINKER. CMake looks for a rule in the target, then in its
+# folder and those above, then globally.
+function(_sdfg_launch_visit folder step tool)
+  get_property(is_ruled DIRECTORY "${folder}" PROPERTY RULE_LAUNCH_${step})
+  get_property(is_all_ruled GLOBAL PROPERTY RULE_LAUNCH_${step})
+  if(is_ruled OR is_all_ruled)
+    return()
+  endif()
   get_property(targets DIRECTORY "${folder}" PROPERTY BUILDSYSTEM_TARGETS)
   foreach(target IN LISTS targets)
-    get_property(own_rule TARGET "${target}" PROPERTY RULE_LAUNCH_COMPILE)
+    get_property(is_ruled TARGET "${target}" PROPERTY RULE_LAUNCH_${step})
     foreach(language IN LISTS languages)
-      get_property(has_launcher TARGET "${target}" PROPERTY ${language}_COMPILER_LAUNCHER SET)
-      if(NOT has_launcher AND "${rule}${own_rule}" STREQUAL "")
-        set_property(TARGET "${target}" PROPERTY ${language}_COMPILER_LAUNCHER "${launcher}")
+      get_property(has_launcher TARGET "${target}" PROPERTY ${language}_${tool}_LAUNCHER SET)
+      if(NOT has_launcher AND NOT is_ruled)
+        set_property(TARGET "${target}" PROPERTY ${language}_${tool}_LAUNCHER "${launcher}")
       endif()
     endforeach()
   endforeach()
   get_property(folders DIRECTORY "${folder}" PROPERTY SUBDIRECTORIES)
   foreach(below IN LISTS folders)
-    _sdfg_launch_visit("${below}" "${rule}")
+    _sdfg_launch_visit("${below}" ${step} ${tool})
   endforeach()
 endfunction()
 
@@ -39,14 +43,14 @@ function(_sdfg_launch_finish)
     return()
   endif()
   set(languages "")
-  foreach(language IN ITEMS C CXX CUDA HIP)
+  foreach(language IN ITEMS C CXX CUDA HIP Fortran)
     get_filename_component(compiler "${CMAKE_${language}_COMPILER}" REALPATH)
     if(NOT compiler STREQUAL launcher)
       list(APPEND languages ${language})
     endif()
   endforeach()
-  get_property(rule GLOBAL PROPERTY RULE_LAUNCH_COMPILE)
-  _sdfg_launch_visit("${CMAKE_SOURCE_DIR}" "${rule}")
+  _sdfg_launch_visit("${CMAKE_SOURCE_DIR}" COMPILE COMPILER)
+  _sdfg_launch_visit("${CMAKE_SOURCE_DIR}" LINK LINKER)
 
   set(system "${CMAKE_BINARY_DIR}/CMakeFiles/${CMAKE_VERSION}/CMakeSystem.cmake")
   if(EXISTS "${system}")

@@ -70,11 +70,6 @@ fn wait_for(pid: libc::pid_t) -> io::Result<(Tracee, i32)> {
     }
 }
 
-/// The next stop among the tracees of this thread alone, so that two tracers can work side by side.
-pub fn next_stop() -> io::Result<(Tracee, Stop)> {
-    wait_for(-1).map(|(tracee, status)| (tracee, Stop::from_status(status)))
-}
-
 impl Stop {
     pub fn from_status(status: i32) -> Self {
         match (libc::WIFSTOPPED(status), status >> 16, libc::WSTOPSIG(status)) {

@@ -6,8 +6,7 @@ use super::names;
 use crate::bytes::{as_bytes, as_path, concat, split_path};
 use crate::cmake::arguments::{self, Request};
 use crate::cmake::is_python_wrapper;
-use crate::compiler::{may_compile, may_need_repair};
-use crate::reason::Reason;
+use crate::compiler::may_compile;
 use crate::trace::tracee::{Exec, Next};
 use bstr::{BString, ByteSlice};
 use std::collections::{HashMap, HashSet};
@@ -29,7 +28,7 @@ pub enum Verdict {
     Launcher,
     BuildTool,
     Followed,
-    /// It is let go, and compiles nothing that `run` should report or count.
+    /// It is let go, and is no compile: a query, a link, a configure or a background job.
     Idle,
     /// It is let go, and whatever it compiles is missed.
     Unknown,
@@ -125,12 +124,13 @@ impl Catcher {
 
     fn catch_driver(&self, exec: &Exec) -> io::Result<Verdict> {
         let args = &exec.args[1..];
-        let only_asks = may_compile(args).is_err_and(|why| matches!(why.reason, Reason::Query | Reason::Preprocess));
-        if (only_asks || args.iter().any(|arg| names::is_feature_test(arg))) && !may_need_repair(args) {
+        let compiles = may_compile(args).is_ok();
+        // A call with no file to work on, such as `--version`, is cheapest left alone.
+        if !compiles && args.iter().all(|arg| arg.starts_with(b"-")) {
             return Ok(Verdict::Idle);
         }
         exec.exec_instead(as_bytes(&self.launcher), &[CAUGHT, &path_of(exec), &exec.args[0]])?;
-        Ok(if may_compile(args).is_ok() { Verdict::Launcher } else { Verdict::Idle })
+        Ok(if compiles { Verdict::Launcher } else { Verdict::Idle })
     }
 
     fn traits_of(&mut self, exec: &Exec) -> io::Result<Traits> {

@@ -1,11 +1,12 @@
 //! The programs that `run` knows by name.
 
-use crate::bytes::split_path;
 use bstr::ByteSlice;
 
-const C_COMPILERS: &[&str] =
-    &["cc", "c++", "gcc", "g++", "clang", "clang++", "nvcc", "nvc", "nvc++", "hipcc", "icx", "icpx"];
-const OTHER_DRIVERS: &[&str] = &["CC", "gfortran", "flang", "ifx", "nvfortran", "ftn", "ar"];
+#[rustfmt::skip]
+const DRIVERS: &[&str] = &[
+    "cc", "c++", "CC", "gcc", "g++", "clang", "clang++", "nvcc", "nvc", "nvc++", "hipcc", "icx", "icpx",
+    "gfortran", "flang", "ifx", "nvfortran", "ftn", "ar",
+];
 
 #[rustfmt::skip]
 const BUILD_TOOLS: &[&str] = &[
@@ -32,14 +33,15 @@ const STARTERS: &[&str] = &[
 /// Cargo's subcommands and build scripts.
 const STARTER_PREFIXES: &[&str] = &["cargo-", "build-script-", "build_script_"];
 
-/// `g++`, `g++-12`, `aarch64-linux-gnu-g++-12`, but not `gcc-ar` or `clang-format`.
-pub fn is_c_compiler(name: &[u8]) -> bool {
-    is_among(C_COMPILERS, tool_of(name))
+/// Whether the launcher takes this program's calls: compiles in any language, links and archives. That holds
+/// for `g++`, `g++-12` and `aarch64-linux-gnu-g++-12`, but not for `clang-format`.
+pub fn is_driver(name: &[u8]) -> bool {
+    is_among(DRIVERS, tool_of(name))
 }
 
-/// Whether the launcher takes this program's calls: compiles in any language, links and archives.
-pub fn is_driver(name: &[u8]) -> bool {
-    is_c_compiler(name) || is_among(OTHER_DRIVERS, tool_of(name))
+/// Build systems expect `gcc-ar` and `llvm-ar` beside the real compiler, so those get no link on PATH.
+pub fn gets_link(name: &[u8]) -> bool {
+    name == b"cmake" || is_driver(name) && !name.contains_str("gcc-ar") && !name.contains_str("llvm-ar")
 }
 
 pub fn is_build_tool(name: &[u8]) -> bool {
@@ -50,13 +52,6 @@ pub fn is_followed(name: &[u8]) -> bool {
     is_build_tool(name)
         || is_among(STARTERS, without_version(name))
         || STARTER_PREFIXES.iter().any(|prefix| name.starts_with_str(prefix))
-}
-
-/// Whether an argument names the source of one of autoconf's, Meson's or CMake's tests. These are too small for a
-/// hit to gain much, and many fail, are linked, or lie in a folder with a random name.
-pub fn is_feature_test(arg: &[u8]) -> bool {
-    split_path(arg).1.starts_with(b"conftest.")
-        || ["/meson-private/", "/CMakeFiles/CMakeScratch/"].iter().any(|folder| arg.contains_str(folder))
 }
 
 fn is_among(names: &[&str], name: &[u8]) -> bool {

@@ -1,31 +1,22 @@
 //! Answering a probe: from a recording that still holds, or by running and recording it.
 
 use super::probe::{Probe, Purpose};
-use super::recording::{Files, Recording};
+use super::recording::{Conditions, Differences, record};
 use super::tally::Tally;
-use crate::cache::Cache;
+use crate::action::{Action, Manifest, Results};
 use crate::cmake::Shim;
 use crate::digest::Hasher;
+use crate::process::Finished;
 use crate::store::{Entry, Kind};
-use crate::trace::run as trace;
-use bstr::BString;
 use std::io;
 use std::time::{Duration, Instant};
 
-/// Recordings kept per key, for toolchains, libraries and environments that come and go.
-const VARIANTS: usize = 8;
 /// With this many recordings for other folders or variables, the next one is probably of no use either.
 const MAX_ONE_OFFS: usize = 2;
 /// Tracing is slower than running, so it stops where nothing comes of it.
 const MAX_REFUSALS_IN_A_ROW: u32 = 4;
 /// How long to wait for another process that is recording the same probe.
 const PATIENCE: Duration = Duration::from_secs(20);
-
-/// What the probe's process prints and exits with. Its files are in place.
-pub struct Answer {
-    pub code: u8,
-    pub printed: [BString; 2],
-}
 
 pub struct Answerer<'a> {
     shim: &'a Shim,
@@ -38,8 +29,9 @@ impl<'a> Answerer<'a> {
         Self { shim, refusals_in_a_row: 0, tally: Tally::default() }
     }
 
-    /// `None` if the probe has to run by itself.
-    pub fn answer(&mut self, probe: &Probe) -> Option<Answer> {
+    /// What the probe's process prints and exits with, once its files are in place. `None` if it has to run
+    /// by itself.
+    pub fn answer(&mut self, probe: &Probe) -> Option<Finished> {
         let counts = matches!(probe.purpose, Purpose::Identify | Purpose::Build);
         let before = (self.tally.served, self.tally.change.clone(), self.tally.refusal.clone());
         let answer = self.serve_or_record(probe).unwrap_or_else(|error| {
@@ -54,84 +46,67 @@ impl<'a> Answerer<'a> {
         answer
     }
 
-    fn serve_or_record(&mut self, probe: &Probe) -> io::Result<Option<Answer>> {
-        let Shim { config, cache: Cache { store, stamps } } = self.shim;
-        let files = probe.files(|_| false)?;
-        let entry = Entry { kind: Kind::Note, key: probe.key(&files) };
-        if let Some(answer) = self.serve(probe, &files, entry)? {
+    fn serve_or_record(&mut self, probe: &Probe) -> io::Result<Option<Finished>> {
+        let Shim { config, cache } = self.shim;
+        let results = Results { action: probe, cache, config };
+        if let Some(answer) = self.serve(probe, results) {
             return Ok(Some(answer));
         }
-        if config.read_only
-            || self.refusals_in_a_row >= MAX_REFUSALS_IN_A_ROW
-            || !self.could_be_used_again(probe, &files, entry)?
+        if config.read_only || self.refusals_in_a_row >= MAX_REFUSALS_IN_A_ROW || !could_be_used_again(probe, results)?
         {
             return Ok(None);
         }
-        let _lock = store.folder.lock(&format!("probe-{:.2}", entry.key), PATIENCE);
-        if let Some(answer) = self.serve(probe, &files, entry)? {
+        let _lock = cache.store.folder.lock(&format!("probe-{:.2}", probe.key()), PATIENCE);
+        if let Some(answer) = self.serve(probe, results) {
             return Ok(Some(answer));
         }
-        let (started, cpu_before) = (Instant::now(), children_cpu());
-        let trace = trace::run(&probe.launch, stamps)?;
+        let holds = |(manifest, conditions): &(Manifest, Conditions)| {
+            conditions.objection(manifest, probe, &cache.stamps).is_none() && results.check_facts(manifest).is_ok()
+        };
+        let mut failures = recordings(probe, results).into_iter().filter(|(manifest, _)| manifest.code != 0);
+        let failed_before = failures.find(holds).map(|(manifest, _)| manifest.code);
+        let started = Instant::now();
+        // Only the run that may confirm a failure pays for a look at the result of each call.
+        let run = probe.launch.run_traced(failed_before.is_some())?;
         // Tracing makes a probe about half as slow again, and time spent waiting for a core is no saving.
-        let wall_ms = (started.elapsed() * 2 / 3).min(children_cpu() - cpu_before).as_millis() as u64;
-        let stored = Recording::new(probe, &files, &trace, stamps).and_then(|mut recording| {
-            recording.wall_ms = wall_ms;
-            let mut recordings: Vec<Recording> = store.read(entry).filter(|_| !config.recache).unwrap_or_default();
-            let holds = |old: &mut Recording| old.objection(probe, &files, stamps).is_none();
-            let replaced: Vec<_> = recordings.extract_if(.., holds).collect();
-            recording.is_confirmed |= replaced.iter().any(|old| old.code == recording.code);
-            recordings.insert(0, recording);
-            recordings.truncate(VARIANTS);
-            Ok(store.write(entry, &recordings)?)
+        let bare_ms = (started.elapsed() * 2 / 3).min(run.finished.cpu).as_millis() as u64;
+        let stored = record(probe, &run, failed_before, &cache.stamps).and_then(|(manifest, printed)| {
+            results.store(Manifest { bare_ms, ..manifest }, &printed).map_err(|declined| anyhow::anyhow!("{declined}"))
         });
         match stored {
-            Ok(()) => self.refusals_in_a_row = 0,
+            Ok(_) => self.refusals_in_a_row = 0,
             Err(error) => self.refuse(&error),
         }
-        Ok(Some(Answer { code: trace.code, printed: trace.printed.map(Into::into) }))
+        Ok(Some(run.finished))
     }
 
-    fn serve(&mut self, probe: &Probe, files: &Files, entry: Entry) -> io::Result<Option<Answer>> {
-        let recordings: Option<Vec<Recording>> =
-            self.shim.cache.store.read(entry).filter(|_| !self.shim.config.recache);
+    fn serve(&mut self, probe: &Probe, results: Results) -> Option<Finished> {
         let mut first_objection = None;
-        for recording in recordings.into_iter().flatten() {
-            let unconfirmed =
-                || (!recording.is_confirmed).then(|| "a probe that fails is run twice before it is served".into());
-            if let Some(objection) = recording.objection(probe, files, &self.shim.cache.stamps).or_else(unconfirmed) {
-                first_objection.get_or_insert(objection);
-                continue;
+        for (manifest, conditions) in recordings(probe, results) {
+            let served = match conditions.objection(&manifest, probe, &results.cache.stamps) {
+                Some(objection) => Err(objection),
+                None if conditions.is_confirmed => results.serve(manifest, |_| {}).map_err(|cause| cause.to_string()),
+                None => Err(results.check_facts(&manifest).map_or_else(
+                    |cause| cause.to_string(),
+                    |()| "a probe that fails is run twice before it is served".into(),
+                )),
+            };
+            match served {
+                Ok(hit) => {
+                    self.tally.served += 1;
+                    self.tally.saved_ms += hit.manifest.bare_ms;
+                    let [stdout, stderr] =
+                        [&hit.finished.stdout, &hit.finished.stderr].map(|text| probe.particularise(text).into());
+                    return Some(Finished { stdout, stderr, ..hit.finished });
+                }
+                Err(objection) => {
+                    log::debug!("a recording of {:?} is not served: {objection}", probe.launch.args);
+                    first_objection.get_or_insert(objection);
+                }
             }
-            recording.restore_outputs(probe)?;
-            self.tally.served += 1;
-            self.tally.saved_ms += recording.wall_ms;
-            let printed = recording.printed.each_ref().map(|text| probe.particularise(text));
-            return Ok(Some(Answer { code: recording.code, printed }));
         }
-        log::debug!("no recording of {:?} holds: {first_objection:?}", probe.launch.args);
         self.tally.change = self.tally.change.take().or(first_objection);
-        Ok(None)
-    }
-
-    /// A probe that has had a new folder or a new value of a variable every time is recorded only when
-    /// those come back. Until then it runs untraced, and so at full speed.
-    fn could_be_used_again(&self, probe: &Probe, files: &Files, entry: Entry) -> io::Result<bool> {
-        let Cache { store, stamps } = &self.shim.cache;
-        let recordings: Vec<Recording> = store.read(entry).unwrap_or_default();
-        let difference = |recording: &Recording| {
-            let folder = recording.is_for_another_folder(probe).then(|| probe.homes()[1]);
-            let variables = recording.changed_variables(probe, files, stamps);
-            (folder.is_some() || !variables.is_empty()).then(|| postcard::to_stdvec(&(folder, variables)).ok())?
-        };
-        let differences: Vec<_> = recordings.iter().filter_map(difference).collect();
-        if differences.len() < MAX_ONE_OFFS.max(recordings.len()) {
-            return Ok(true);
-        }
-        let key = Hasher::new("cmake probe seen").add(entry.key).add(&differences[0]).finish();
-        let visit = Entry { kind: Kind::Note, key };
-        let was_here = store.read::<()>(visit).is_some();
-        store.write(visit, &()).map(|()| was_here)
+        None
     }
 
     fn refuse(&mut self, reason: &dyn std::fmt::Display) {
@@ -141,15 +116,27 @@ impl<'a> Answerer<'a> {
     }
 }
 
-fn children_cpu() -> Duration {
-    // SAFETY: rusage is plain data, for which zeroes are valid, and the pointer is to a live local.
-    let usage = unsafe {
-        let mut usage: libc::rusage = std::mem::zeroed();
-        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
-        usage
-    };
-    [usage.ru_utime, usage.ru_stime]
-        .map(|time| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000))
-        .iter()
-        .sum()
+/// Newest first.
+fn recordings(probe: &Probe, results: Results) -> Vec<(Manifest, Conditions)> {
+    let manifests = if results.config.recache { Default::default() } else { results.manifests() };
+    manifests
+        .iter(probe.place())
+        .filter_map(|manifest| Conditions::of(&manifest).map(|conditions| (manifest, conditions)))
+        .collect()
+}
+
+/// A probe that has had a new folder or a new value of a variable every time is recorded only when those come
+/// back. Until then it runs untraced, and so at full speed.
+fn could_be_used_again(probe: &Probe, results: Results) -> io::Result<bool> {
+    let (store, stamps) = (&results.cache.store, &results.cache.stamps);
+    let recordings = recordings(probe, results);
+    let differences: Vec<_> =
+        recordings.iter().map(|(manifest, conditions)| conditions.differences(manifest, probe, stamps)).collect();
+    if differences.len() < MAX_ONE_OFFS || differences.contains(&Differences::default()) {
+        return Ok(true);
+    }
+    let newest = postcard::to_stdvec(&differences[0]).map_err(io::Error::other)?;
+    let visit = Entry { kind: Kind::Note, key: Hasher::new("cmake probe seen").add(probe.key()).add(newest).finish() };
+    let was_here = store.read::<()>(visit).is_some();
+    store.write(visit, &()).map(|()| was_here)
 }

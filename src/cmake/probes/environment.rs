@@ -7,7 +7,7 @@
 use crate::bytes::{as_path, split_path};
 use crate::digest::Digest;
 use crate::inputs::{Stamp, Stamps};
-use bstr::{BStr, BString, ByteSlice};
+use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -26,11 +26,12 @@ const IF_MENTIONED: &[&str] = &[
     "JOB_ID", "JOB_URL", "NODE_NAME", "EXECUTOR_NUMBER", "BRANCH_NAME", "GIT_COMMIT", "GIT_BRANCH", "GIT_PREVIOUS_*",
     "*_TOKEN", "*_SECRET", "*PASSWORD", "*_ACCESS_KEY", "*_API_KEY",
 ];
-/// A tool may put such a name together as it runs, so not finding the name in it proves nothing.
+/// A tool may put such a name together as it runs, or leave it to the C library. So not finding it proves nothing.
 #[rustfmt::skip]
 const ALWAYS: &[&str] = &[
     "LD_*", "LC_*", "GLIBC_*", "MALLOC_*", "BASH_*", "CMAKE_*", "MAKE*", "NINJA_*", "GCC_*", "CC_*", "CCC_*", "CLANG_*",
-    "LLVM_*", "NVCC_*", "CUDA*", "HIP*", "ROCM_*", "*PATH", "*FLAGS", "*ROOT", "*DIR", "*HOME",
+    "LLVM_*", "NVCC_*", "CUDA*", "HIP*", "ROCM_*", "*PATH", "*FLAGS", "*ROOT", "*DIR", "*HOME", "LANG*",
+    "TZ", "POSIXLY_CORRECT", "OUTPUT_CHARSET",
 ];
 /// Tools that ask for variables by name, and do not search their environment.
 #[rustfmt::skip]
@@ -82,7 +83,7 @@ impl Variables {
     pub fn changes<'a>(
         &self,
         environment: &[BString],
-        files: impl Iterator<Item = &'a BStr>,
+        files: impl Iterator<Item = &'a BString>,
         own_texts: &BTreeMap<BString, Vec<u8>>,
         stamps: &Stamps,
     ) -> BTreeMap<BString, Option<Digest>> {

@@ -8,6 +8,7 @@
 
 mod answer;
 mod environment;
+mod launch;
 mod probe;
 mod python;
 mod recording;
@@ -16,10 +17,10 @@ mod tally;
 
 use super::{Catcher, Shim};
 use crate::bytes::split_path;
-use crate::process::Command;
-use crate::trace::run::Launch;
+use crate::process::{Command, Finished, die_if_interrupted};
 use crate::trace::tracee::{Exec, Next, await_tracer, follow_execs};
-use answer::{Answer, Answerer};
+use answer::Answerer;
+use launch::Launch;
 use probe::Probe;
 use python::PythonQuestions;
 use rustix::process::{Signal, set_parent_process_death_signal};
@@ -29,6 +30,8 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::ExitStatus;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 use tally::Tally;
 
 /// Runs CMake to its end. After an error, it has not run at all.
@@ -41,7 +44,9 @@ pub fn supervise(cmake: &Command, shim: &mut Shim, mut catcher: Catcher) -> io::
     }
     let (tracers_end, commands_end) = UnixStream::pair()?;
     await_tracer(&mut command, commands_end, std::process::id());
+    let (is_tracing, tracer_ended) = mpsc::channel::<()>();
     let trace = move || {
+        let _is_tracing = is_tracing;
         let (mut answerer, python) = (Answerer::new(shim), PythonQuestions::default());
         let mut running_cmake = None;
         let status = follow_execs(tracers_end, |exec| {
@@ -54,7 +59,7 @@ pub fn supervise(cmake: &Command, shim: &mut Shim, mut catcher: Catcher) -> io::
                 return Ok(Next::Follow);
             }
             if python.include(&exec.args, || running_cmake.clone()) {
-                return serve(exec, |launch| Some(Probe::of_python(launch)), &mut answerer);
+                return serve(exec, Probe::of_python, &mut answerer);
             }
             catcher(exec)
         });
@@ -65,6 +70,10 @@ pub fn supervise(cmake: &Command, shim: &mut Shim, mut catcher: Catcher) -> io::
         let tracer = std::thread::Builder::new().spawn_scoped(scope, trace)?;
         let child = command.spawn();
         drop(command);
+        // Restoring a result defers the signals that end us. CMake ends when we do.
+        while tracer_ended.recv_timeout(Duration::from_millis(50)) == Err(RecvTimeoutError::Timeout) {
+            die_if_interrupted();
+        }
         let (status, mut tally) = tracer.join().unwrap_or_default();
         let mut child = child?;
         tally.lost_sight = status.is_none();
@@ -92,9 +101,9 @@ fn serve(exec: &Exec, recognise: fn(Launch) -> Option<Probe>, answerer: &mut Ans
     let Some(probe) = recognise(launch) else { return Ok(Next::Release) };
     let open = |path| File::options().write(true).open(path);
     let pipes = [open(&outputs[0])?, open(&outputs[1])?];
-    if let Some(Answer { code, printed }) = answerer.answer(&probe) {
-        exec.exit_instead(code)?;
-        for (mut pipe, text) in pipes.into_iter().zip(printed) {
+    if let Some(Finished { status, stdout, stderr, .. }) = answerer.answer(&probe) {
+        exec.exit_instead(status.code().unwrap_or(1) as u8)?;
+        for (mut pipe, text) in pipes.into_iter().zip([stdout, stderr]) {
             if text.len() <= libc::PIPE_BUF {
                 let _ = pipe.write_all(&text);
             } else {

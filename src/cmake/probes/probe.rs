@@ -1,9 +1,10 @@
 //! Which of CMake's children are probes, and the key that names one in any build folder.
 
+use super::launch::Launch;
+use crate::action::Action;
 use crate::bytes::{as_bytes, as_path, join, split_path};
 use crate::digest::{Digest, Hasher};
 use crate::host;
-use crate::trace::run::Launch;
 use bstr::{BString, ByteSlice};
 use std::collections::BTreeMap;
 use std::io;
@@ -36,9 +37,15 @@ pub enum Purpose {
     Python,
 }
 
+/// The contents of a folder, by relative name.
+pub type Files = BTreeMap<BString, Vec<u8>>;
+
 pub struct Probe {
     pub launch: Launch,
     pub purpose: Purpose,
+    /// What its folder holds before it runs.
+    pub files: Files,
+    key: Digest,
     /// The probe's folder with links resolved, and as CMake spells it.
     folders: [BString; 2],
     /// What differs from one run to the next, and the mark that stands for it.
@@ -96,15 +103,28 @@ impl Probe {
         let lists = read("CMakeLists.txt");
         let target = lists.find("(cmTC_").and_then(|start| lists.get(start + 1..start + 1 + "cmTC_12345".len()));
         names.extend(target.map(|target| (target.into(), "\0target\0")));
-        Some(Self { launch, purpose, folders, names })
+        Self::new(launch, purpose, folders, names)
     }
 
-    pub fn of_python(launch: Launch) -> Self {
+    pub fn of_python(launch: Launch) -> Option<Self> {
         let spelled = launch.environment.iter().find_map(|variable| variable.strip_prefix(b"PWD="));
         let spelled =
             spelled.filter(|path| as_path(path).canonicalize().is_ok_and(|path| as_bytes(&path) == launch.folder));
         let folders = [launch.folder.clone(), spelled.map_or(launch.folder.clone(), Into::into)];
-        Self { launch, purpose: Purpose::Python, folders, names: Vec::new() }
+        Self::new(launch, Purpose::Python, folders, Vec::new())
+    }
+
+    fn new(
+        launch: Launch,
+        purpose: Purpose,
+        folders: [BString; 2],
+        names: Vec<(BString, &'static str)>,
+    ) -> Option<Self> {
+        let mut probe = Self { launch, purpose, folders, names, files: Files::new(), key: Digest::default() };
+        probe.files =
+            probe.read_folder(|_| false).inspect_err(|error| log::debug!("a probe runs bare: {error}")).ok()?;
+        probe.key = probe.make_key();
+        Some(probe)
     }
 
     /// The spellings of the folder that CMake made for this probe alone, if there is one.
@@ -141,7 +161,7 @@ impl Probe {
     }
 
     /// Whether a run of this probe could have made a file of this name, relative to its folder.
-    pub fn may_make(&self, name: &[u8]) -> bool {
+    fn may_make(&self, name: &[u8]) -> bool {
         let is_plain = |step: &[u8]| !matches!(step, b"" | b"." | b".." | b"CMakeFiles") && !step.contains(&0);
         self.has_files() && name.split_str("/").all(is_plain) && !self.is_left_out_of_key(name)
     }
@@ -155,7 +175,7 @@ impl Probe {
     }
 
     /// The contents of the probe's folder, by relative name, but for those that `skip` picks.
-    pub fn files(&self, skip: impl Fn(&[u8]) -> bool) -> io::Result<BTreeMap<BString, Vec<u8>>> {
+    pub fn read_folder(&self, skip: impl Fn(&[u8]) -> bool) -> io::Result<Files> {
         let (mut files, mut size) = (BTreeMap::new(), 0);
         let mut pending = Vec::from_iter(self.has_files().then(BString::default));
         while let Some(folder) = pending.pop() {
@@ -180,12 +200,12 @@ impl Probe {
         Ok(files)
     }
 
-    pub fn key(&self, files: &BTreeMap<BString, Vec<u8>>) -> Digest {
+    fn make_key(&self) -> Digest {
         let Launch { program, args, merged, .. } = &self.launch;
         let mut files: Vec<_> =
-            files.iter().map(|(name, text)| [self.generalise(name), self.generalise(text)]).collect();
+            self.files.iter().map(|(name, text)| [self.generalise(name), self.generalise(text)]).collect();
         files.sort();
-        Hasher::new(concat!("cmake probe 2 ", env!("CARGO_PKG_VERSION")))
+        Hasher::new(concat!("cmake probe 3 ", env!("CARGO_PKG_VERSION")))
             .add(*MACHINE)
             .add(program)
             .add([u8::from(*merged)])
@@ -193,6 +213,21 @@ impl Probe {
             .add_all(args.iter().map(|arg| self.generalise(arg)))
             .add_all(files.iter().flatten())
             .finish()
+    }
+}
+
+impl Action for Probe {
+    fn key(&self) -> Digest {
+        self.key
+    }
+
+    fn path_of(&self, output: &[u8]) -> Option<BString> {
+        let name = self.particularise(output);
+        self.may_make(&name).then(|| join(&self.launch.folder, &name))
+    }
+
+    fn makes_folder_for(&self, _output: &[u8]) -> bool {
+        true
     }
 }
 
@@ -234,7 +269,7 @@ mod tests {
 
     #[test]
     fn text_moves_from_one_build_folder_to_another() {
-        let probe = |folder| Probe::recognise(launch(folder, "make cmTC_c7fd2/fast")).unwrap();
+        let probe = |folder| Probe::recognise(launch(folder, "ld --help")).unwrap();
         let one = probe("/a/CMakeFiles/CMakeScratch/TryCompile-aaaaaa");
         let other = probe("/long/b/CMakeFiles/CMakeScratch/TryCompile-bbbbbb");
         let text = one.generalise(b"/a/CMakeFiles/CMakeScratch/TryCompile-aaaaaa/x.c:1: /a/x.h");

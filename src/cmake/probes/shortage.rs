@@ -1,8 +1,9 @@
 //! Whether a probe may have failed for lack of resources, and not because of what it tests.
 
+use super::launch::Launch;
 use crate::bytes::as_path;
 use crate::digest::{Digest, Hasher};
-use crate::trace::run::{Launch, Trace};
+use crate::process::Finished;
 use anyhow::{Result, bail, ensure};
 use bstr::ByteSlice;
 use rustix::process::{Resource, getrlimit};
@@ -23,7 +24,7 @@ pub fn limits() -> Digest {
 }
 
 /// For a run that failed. The error names what was short.
-pub fn rule_out(launch: &Launch, trace: &Trace) -> Result<()> {
+pub fn rule_out(launch: &Launch, finished: &Finished) -> Result<()> {
     let temporary = launch.environment.iter().find_map(|variable| variable.strip_prefix(b"TMPDIR="));
     for folder in [launch.folder.as_slice(), temporary.unwrap_or(b"/tmp")] {
         let Ok(disk) = rustix::fs::statvfs(as_path(folder)) else { continue };
@@ -33,7 +34,10 @@ pub fn rule_out(launch: &Launch, trace: &Trace) -> Result<()> {
         ensure!(has_blocks && has_files, "it failed while the disk of {} was nearly full", folder.as_bstr());
     }
     ensure!(crate::host::free_memory().is_none_or(|free| free >= MIN_FREE_BYTES), "it failed while memory was short");
-    match COMPLAINTS.iter().find(|words| trace.printed.iter().any(|text| text.contains_str(words))) {
+    match COMPLAINTS
+        .iter()
+        .find(|words| [&finished.stdout, &finished.stderr].iter().any(|text| text.contains_str(words)))
+    {
         Some(words) => bail!("it failed with \"{words}\""),
         None => Ok(()),
     }

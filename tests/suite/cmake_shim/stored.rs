@@ -5,9 +5,9 @@ use crate::sandbox::{Sandbox, files_below};
 use bstr::ByteSlice;
 use sdfg_launch::store::Kind;
 
-/// Replaces text of the same length in every note, which stays well-formed. Returns how many had it.
-fn edit_notes(sandbox: &Sandbox, old: &str, new: &str) -> usize {
-    /// A note's bytes, whatever its type.
+/// Replaces text of the same length in every note and manifest, which stays well-formed. Returns how many had it.
+fn edit_records(sandbox: &Sandbox, old: &str, new: &str) -> usize {
+    /// A record's bytes, whatever its type.
     struct Raw(Vec<u8>);
     impl serde::Serialize for Raw {
         fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -19,13 +19,13 @@ fn edit_notes(sandbox: &Sandbox, old: &str, new: &str) -> usize {
     }
     assert_eq!(old.len(), new.len());
     let store = sandbox.store();
-    let notes = Vec::from_iter(store.entries().filter(|entry| entry.kind == Kind::Note));
+    let records = Vec::from_iter(store.entries().filter(|entry| matches!(entry.kind, Kind::Note | Kind::Manifests)));
     let edit = |entry| {
         let file = std::fs::read(store.path(entry)).unwrap();
         let bytes = zstd::decode_all(&file[file.find(b"\x28\xb5\x2f\xfd")?..]).ok()?;
         bytes.contains_str(old).then(|| store.write(entry, &Raw(bytes.replace(old, new))).unwrap())
     };
-    notes.into_iter().filter_map(edit).count()
+    records.into_iter().filter_map(edit).count()
 }
 
 #[test]
@@ -34,9 +34,9 @@ fn a_recording_cannot_write_outside_its_folder() {
     if super::can_record() {
         let sandbox = Sandbox::with_lists("project(p C)");
         sandbox.run("sdfg-launch cmake -S src -B first");
-        assert!(edit_notes(&sandbox, "\x05a.out", "\x05../zz") > 0);
+        assert!(edit_records(&sandbox, "\x05a.out", "\x05../zz") > 0);
         sandbox.configure("");
-        sandbox.expect_sentence("names a file outside its folder");
+        sandbox.expect_sentence("damaged");
         assert!(!files_below(&sandbox.root).keys().any(|path| path.ends_with("zz")));
     }
 }
@@ -52,7 +52,7 @@ fn a_stored_command_runs_only_if_this_user_stored_it() {
         sandbox.run(&format!("sdfg-launch cmake --build {name}/build"));
     };
     ["first", "second"].into_iter().for_each(build);
-    assert!(edit_notes(&sandbox, "FLAG_AAAA", "FLAG_BBBB") > 0);
+    assert!(edit_records(&sandbox, "FLAG_AAAA", "FLAG_BBBB") > 0);
     build("third");
     assert_eq!(sandbox.events().iter().filter(|event| event.source.ends_with("third.c")).count(), 1);
 }

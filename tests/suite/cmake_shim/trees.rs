@@ -48,6 +48,7 @@ fn a_tree_keeps_its_compiler_in_another_shell_with_or_without_ptrace() {
         sandbox.run(&format!("env PATH={path} {tracer} {LAUNCHER} run -- cmake -S src -B build"));
         assert!(!sandbox.read("build/CMakeCache.txt").contains("/shims/"));
         sandbox.run("make -C build");
+        assert!(sandbox.read("build/CMakeFiles/main.dir/link.txt").starts_with(LAUNCHER));
         assert!(sandbox.launches("build", "main"));
         assert!(sandbox.run(&format!("{newest} -dumpversion")).starts_with(sandbox.run("$W/build/main").trim()));
     }

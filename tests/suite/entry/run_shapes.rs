@@ -171,14 +171,15 @@ fn with_ccache_in_the_way_a_compile_is_cached_once() {
 }
 
 #[test]
-fn links_archives_and_fortran_reach_the_launcher_and_a_configure_scripts_calls_do_not() {
+fn links_archives_probes_and_fortran_reach_the_launcher_and_queries_do_not() {
     need!("gfortran");
     let sandbox = with_sources();
     sandbox.write("f.f90", "subroutine f\nend\n");
-    sandbox.run("sdfg-launch run -- sh -ec 'cc --version; cc -print-search-dirs; cc -E a.c; cp a.c conftest.c; cc -c conftest.c'");
+    sandbox.run("sdfg-launch run -- sh -ec 'cc --version; cc -print-search-dirs; cp a.c conftest.c'");
     assert!(sandbox.events().is_empty());
     sandbox.run("sdfg-launch run -- sh -ec 'gfortran -c f.f90; ar rc libf.a f.o; cc -shared f.o -o libf.so'");
-    assert_eq!(sandbox.events().len(), 3);
+    sandbox.run("sdfg-launch run -- sh -ec 'cc -E conftest.c; cc -fsyntax-only a.c; cc -S -xc /dev/null -o /dev/null'");
+    assert_eq!(sandbox.events().len(), 6);
 }
 
 #[test]
