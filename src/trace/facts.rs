@@ -2,7 +2,7 @@
 
 use super::harmless::{is_runtime_library, library_name};
 use super::log::{Sight, Trace};
-use crate::bytes::{as_path, split_path};
+use crate::bytes::{as_path, join, split_path};
 use crate::inputs::{AbsentNames, Access, Fact, Moment, Stamp, Stamps, Unwanted, swapped_step};
 use crate::reason::{Declined, Reason};
 use bstr::{BString, ByteSlice};
@@ -57,6 +57,7 @@ impl Trace {
             .filter(|path| !as_path(path).exists())
             .filter_map(|path| Stamp::identity_of(split_path(path).0))
             .collect();
+        let is_temporary = self.temporaries();
         let found = || self.looks.iter().filter_map(|((path, access), sight)| Some((path, *access, sight.stamp()?)));
         let read: HashSet<_> =
             found().filter(|(_, access, _)| *access == Access::Read).map(|(.., stamp)| stamp.identity()).collect();
@@ -91,7 +92,8 @@ impl Trace {
                 None => false,
             };
             let is_own = made.contains(name.strip_suffix(b".gch").unwrap_or(name)) && access != Access::Read
-                || folders_above(path).any(|folder| new.contains(folder));
+                || folders_above(path).any(|folder| new.contains(folder))
+                || is_temporary(name);
             let is_loaders = is_runtime(path) || access == Access::Look && library_folders.contains(name);
             if !is_implied && !is_own && !is_loaders && !path.is_empty() {
                 inputs.insert((name, access), Look { path, access, sight });
@@ -104,11 +106,12 @@ impl Trace {
 
     /// The paths that are not as the programs found them, sorted: new, changed or removed.
     pub fn changed_paths(&self) -> Vec<&BString> {
+        let is_temporary = self.temporaries();
         let is_changed = |(path, before): &(&BString, &Sight)| {
             let was_folder = before.stamp().is_some_and(|stamp| stamp.is_folder());
             let now = Sight::of(path, Access::LookAtLink);
             // `mkdir -p` tries to make folders that exist.
-            now != **before && !(was_folder && now != Sight::Nothing)
+            now != **before && !is_temporary(path) && !(was_folder && now != Sight::Nothing)
         };
         let mut paths: Vec<_> = self.written.iter().filter(is_changed).map(|(path, _)| path).collect();
         paths.sort();
@@ -120,6 +123,18 @@ impl Trace {
         let is_new = |path: &[u8]| self.written.get(path.as_bstr()) == Some(&Sight::Nothing);
         let is_in_temp = |path: &[u8]| as_path(split_path(path).0) == std::env::temp_dir();
         [path].into_iter().chain(folders_above(path)).any(|path| is_new(path) && is_in_temp(path))
+    }
+
+    /// Tells the files that were made and removed again. One program may write such a file by its full path,
+    /// and the next read or remove it by a relative one.
+    pub(super) fn temporaries(&self) -> impl Fn(&[u8]) -> bool {
+        let folder_of = |path: &[u8]| Stamp::identity_of(&join(split_path(path).0, b"."));
+        let gone = self.written.iter().filter(|(path, then)| **then == Sight::Nothing && !as_path(path).exists());
+        let mut folders: HashMap<&[u8], Vec<_>> = HashMap::default();
+        gone.for_each(|(path, _)| folders.entry(split_path(path).1).or_default().extend(folder_of(path)));
+        move |path| {
+            folders.get(split_path(path).1).is_some_and(|all| folder_of(path).is_some_and(|it| all.contains(&it)))
+        }
     }
 
     /// The facts for these inputs, unless one has changed since it was first seen.

@@ -246,6 +246,8 @@ impl<'a> Scanner<'a> {
     /// No depfile lists what generated code includes, so every header that can be reached from it counts.
     pub fn follow_generated_code(&mut self) -> Result<(), Declined> {
         self.complete = false;
+        // A name that the source's passes left unread may be read now.
+        self.searched.clear();
         let known = self.inputs.files.len();
         for name in self.reading.in_generated_code {
             self.include(name.as_bytes(), Start::Angled)?;
