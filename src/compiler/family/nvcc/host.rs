@@ -12,7 +12,7 @@ use crate::process::Command;
 use crate::reason::{Declined, Reason};
 use bstr::BString;
 
-const FLAG_VARIABLES: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
+pub const FLAG_VARIABLES: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
 
 /// What else reaches nvcc or its host compiler: flags from variables, the items of lists, and host flags.
 pub fn unpack(invocation: &Invocation) -> Result<Vec<Arg>, Declined> {
@@ -62,7 +62,6 @@ pub fn probe(invocation: &Invocation, plan: &DryRun) -> Result<Toolchain, Declin
     let (source, language) = if invocation.language == Language::C { ("probe.c", "c") } else { ("probe.cpp", "c++") };
     let command = Command { program, name: None, args: Vec::new(), ..invocation.command.clone() };
     if !repairs.is_empty() {
-        gnu_flags::split(&[], &repairs).iter().try_for_each(|repaired| check_refused(invocation, repaired))?;
         // Compiled, as gcc judges some flags only then. With side files it would leave some behind.
         let harmless = gnu_flags::split(&[], &repairs).into_iter().filter(|arg| !matches!(arg.role, Role::Side(_)));
         let check = ["-fsyntax-only", "-w", "-x", language, "/dev/null"];
@@ -78,13 +77,4 @@ pub fn probe(invocation: &Invocation, plan: &DryRun) -> Result<Toolchain, Declin
     toolchain.host = Some(driver.family);
     toolchain.clock = driver.rules().quirks().clock_behind_wrapper;
     Ok(toolchain)
-}
-
-/// A flag that our table lacks may be one of this release's own, and is then not ours to repair.
-fn check_refused(invocation: &Invocation, repaired: &Arg) -> Result<(), Declined> {
-    let nvcc = invocation.command_with(|arg| arg.role == Role::TargetPath);
-    match DryRun::of(nvcc.args(DryRun::PROBE).args(&repaired.words)) {
-        Ok(_) => Err(Reason::Flag.with(repaired.text())),
-        Err(_) => Ok(()),
-    }
 }

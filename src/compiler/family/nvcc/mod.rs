@@ -56,12 +56,12 @@ impl Rules for Nvcc {
         Language::named(&args.iter().rfind(|arg| arg.role == Role::Language)?.value)
     }
 
-    fn adjust(&self, invocation: &mut Invocation, config: &Config, _fails: Fails) -> Result<(), Declined> {
+    fn adjust(&self, invocation: &mut Invocation, config: &Config, fails: Fails) -> Result<(), Declined> {
         // Behind a project's script the command is not ours to change.
         let is_ours = invocation.wrapper_script.is_none();
         let original = invocation.args.clone();
         if config.repair && is_ours {
-            repairs::forward_foreign_flags(invocation);
+            repairs::forward_foreign_flags(invocation, fails);
             repairs::take_over_host_depfile(invocation);
         }
         if invocation.args != original {

@@ -14,9 +14,6 @@ pub struct DryRun {
 }
 
 impl DryRun {
-    /// What stands in for the source and the output.
-    pub const PROBE: [&str; 6] = ["-x", "cu", "-c", "/dev/null", "-o", "probe.o"];
-
     pub fn of(nvcc: Command) -> Result<Self, Declined> {
         // It goes first, where no flag can take it for its value.
         let report = answer(Command { args: [vec!["--dryrun".into()], nvcc.args].concat(), ..nvcc })?.stderr;
@@ -33,7 +30,7 @@ impl DryRun {
 
     /// For an empty CUDA source. `nvcc` has only the target flags, of which `code=lto_80` needs one more.
     pub fn of_probe(nvcc: Command) -> Result<Self, Declined> {
-        let probe = nvcc.args(Self::PROBE);
+        let probe = nvcc.args(["-x", "cu", "-c", "/dev/null", "-o", "probe.o"]);
         Self::of(probe.clone()).or_else(|declined| Self::of(probe.args(["-rdc=true"])).map_err(|_| declined))
     }
 

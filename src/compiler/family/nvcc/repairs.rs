@@ -1,15 +1,23 @@
 //! Repairs of a command line on which nvcc would fail, or write a broken depfile.
 
 use super::flags::{self as nvcc_flags, FOREIGN, HOST_OPTIONS, forward};
+use super::host::FLAG_VARIABLES;
 use super::quoting::host_words;
 use crate::bytes::concat;
+use crate::compiler::family::Fails;
 use crate::compiler::flags::{Dep, Role};
 use crate::compiler::{Arg, Invocation, gnu_flags};
+use crate::process::Command;
+use crate::reason::Reason;
 use bstr::ByteSlice;
 
 /// Wraps in `-Xcompiler` the host flags on which nvcc would fail. They count as target flags, so
 /// the probe shows whether the host compiler takes them; if not, the user's own command runs.
-pub fn forward_foreign_flags(invocation: &mut Invocation) {
+pub fn forward_foreign_flags(invocation: &mut Invocation, fails: Fails) {
+    // This question checks the flags, and needs no host compiler.
+    let question =
+        Command { removed: FLAG_VARIABLES.map(Into::into).into(), ..Command::new(invocation.command.program.clone()) };
+    let question = question.args(["--list-gpu-arch"]);
     let forwards_itself =
         invocation.args.iter().any(|arg| arg.name.contains("forward-unknown") && !arg.name.ends_with("linker"));
     let repair = |arg: Arg| {
@@ -22,6 +30,10 @@ pub fn forward_foreign_flags(invocation: &mut Invocation) {
         let host = gnu_flags::split(&[], &arg.words).remove(0);
         if matches!(host.role, Role::Decline(_)) || forwards_itself && !fatal_anyway {
             return vec![arg];
+        }
+        if !fails(&question.clone().args(&arg.words)) {
+            // It is a flag of this release's own, which our table lacks.
+            return vec![Arg { role: Role::Decline(Reason::Flag), name: "", ..arg }];
         }
         // The device's front end needs the standard too.
         let for_nvcc = nvcc_flags::without_gnu(&host.value).map(|standard| concat(&[b"-std=", &standard]));
