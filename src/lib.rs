@@ -9,6 +9,7 @@ pub mod cli;
 mod cmake;
 mod compiler;
 pub mod config;
+mod cuda;
 mod depfile;
 pub mod digest;
 mod explain;

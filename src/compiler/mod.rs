@@ -36,7 +36,7 @@ pub use comments::{pragmas_are_spelled_out, pragmas_hide_comments};
 pub use database::{DatabaseEntry, read_database, sample};
 pub use dep_request::DepRequest;
 pub use exposure::Exposure;
-pub use family::nvcc::{without_temporary_names, wrapper as nvcc_wrapper};
+pub use family::nvcc::{shell_words as nvcc_shell_words, without_temporary_names, wrapper as nvcc_wrapper};
 pub use family::{Driver, Family, may_need_repair, refuses};
 pub use flags::{Arg, Role};
 pub use invocation::{Invocation, may_compile};

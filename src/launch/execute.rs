@@ -5,6 +5,7 @@ use super::compile::Compile;
 use super::farm::with_prefix;
 use super::plan::Plan;
 use super::record;
+use super::with_cuda;
 use super::with_pch::{PchCompile, PchKind, PchMiss};
 use crate::bytes::{as_bytes, as_path};
 use crate::compiler::{Clock, ClockWatch, EPOCH, Steps};
@@ -48,7 +49,10 @@ pub fn execute(compile: &Compile, audit: &Audit, pch: &mut PchMiss) -> Result<Co
     };
     before.remove_written();
     let started = Instant::now();
-    let run = |command: &Command| plan.invocation.run_step(command, Stderr::LikeOurs);
+    let run = |command: &Command| match with_cuda::run(compile, audit.known_residue(), scratch.path(), command)? {
+        Some(finished) => Ok(finished),
+        None => plan.invocation.run_step(command, Stderr::LikeOurs),
+    };
     let ran = run_watching_clock(plan, &steps, &run).and_then(|ran| {
         let complains_of = |sign: &[u8]| ran.finished.stderr.contains_str(sign);
         // The listing goes to a folder of ours, which can fill up or be deleted.

@@ -28,10 +28,12 @@ mod same_tokens;
 mod served;
 mod traced;
 mod upgrade;
+mod with_cuda;
 mod with_pch;
 
 pub use remote::Upload;
 pub use same_tokens::LearnTokens;
+pub use with_cuda::PrepareCuda;
 pub use with_pch::BuildPch;
 
 use crate::cache::Cache;

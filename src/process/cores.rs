@@ -1,89 +1,134 @@
 //! Borrowing the cores that a build leaves idle.
 
-use crate::bytes::{as_path, variable};
+use crate::bytes::variable;
 use bstr::ByteSlice;
-use std::fs::File;
-use std::io::{Read, Write};
-use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::path::Path;
+use std::time::{Duration, Instant};
 
-/// A core also looks idle while the build tool is between two jobs.
-const SECOND_LOOK: std::time::Duration = std::time::Duration::from_millis(25);
+/// A core also looks idle while the build tool is between two jobs, so it must be idle at two looks this far apart.
+const FIRST_PAUSE: Duration = Duration::from_millis(8);
+/// The pause between looks doubles up to this.
+const LONGEST_PAUSE: Duration = Duration::from_millis(400);
+/// With less free memory, another compiler beside ours could make both fail.
+const MIN_FREE_MEMORY: u64 = 1 << 30;
 
-/// Cores beyond the one that is ours anyway. Job tokens go back when this is dropped.
-#[derive(Default)]
-pub struct SpareCores {
-    pub count: usize,
-    /// Nothing else runs, and no build tool has set a limit.
-    pub is_unopposed: bool,
-    tokens: Option<(File, Vec<u8>)>,
+/// The cores that this process may use. Job tokens go back when it is dropped.
+pub struct Cores {
+    limit: usize,
+    /// `None` where the user has chosen `limit`, whatever else runs.
+    load: Option<Load>,
+    jobserver: Option<jobserver::Client>,
+    tokens: Vec<jobserver::Acquired>,
 }
 
-impl SpareCores {
-    /// At most `wanted`, and never waits for one to come free.
-    pub fn borrow(wanted: usize) -> Self {
+impl Cores {
+    pub fn exactly(count: usize) -> Self {
+        Self { limit: count.max(1), load: None, jobserver: None, tokens: Vec::new() }
+    }
+
+    /// Those that are idle, within the limits of the Make or Ninja above us. Takes a first look at the load.
+    pub fn of_build() -> Self {
         let cores = crate::host::cores();
-        if wanted == 0 || cores == 1 {
-            return Self::default();
+        if cores == 1 || crate::host::free_memory().is_some_and(|free| free < MIN_FREE_MEMORY) {
+            return Self::exactly(1);
         }
-        let flags = variable("MAKEFLAGS").unwrap_or_default();
-        let option = |start: &str| {
-            flags.fields_with(char::is_whitespace).filter_map(|word| word.strip_prefix(start.as_bytes())).last()
-        };
-        let jobs = option("-j").and_then(|jobs| jobs.to_str().ok()?.parse::<usize>().ok());
-        let mut busy = busy_threads().unwrap_or(cores);
-        if busy < cores {
-            std::thread::sleep(SECOND_LOOK);
-            busy = busy.max(busy_threads().unwrap_or(cores));
+        // SAFETY: inherited descriptors are checked to be pipes, and are opened anew.
+        let jobserver = unsafe { jobserver::Client::from_env_ext(true) }.client.ok();
+        // Make before 4.4 hides its jobserver from ordinary recipes. Then its `-j` is all that we have.
+        let make_flags = variable("MAKEFLAGS").filter(|_| jobserver.is_none()).unwrap_or_default();
+        let limits = [Some(cores), jobs_flag(make_flags.split_str(" ")), ninja_jobs()];
+        let limit = limits.into_iter().flatten().min().unwrap_or(1);
+        Self { limit, load: (limit > 1).then(Load::new), jobserver, tokens: Vec::new() }
+    }
+
+    /// How many programs may run now: at least one and those `running`, and at most `wanted`. It never waits.
+    pub fn take(&mut self, running: usize, wanted: usize) -> usize {
+        let least = running.max(1);
+        let busy = self.load.as_mut().filter(|_| wanted > least).map_or(0, Load::others);
+        let mut count = self.limit.saturating_sub(busy).min(wanted).max(least);
+        if let Some(jobserver) = &self.jobserver {
+            // The first core is the one that the build tool gave us.
+            self.tokens.truncate(count - 1);
+            let missing = count - 1 - self.tokens.len();
+            self.tokens.extend(std::iter::from_fn(|| jobserver.try_acquire().ok()?).take(missing));
+            count = self.tokens.len() + 1;
         }
-        let jobserver = option("--jobserver-auth=").or_else(|| option("--jobserver-fds=")).and_then(open_jobserver);
-        // Make closes the jobserver's pipe for ordinary recipes. Then its limit is all that we have.
-        let Some(mut jobserver) = jobserver else {
-            let count = wanted.min(cores.min(jobs.unwrap_or(cores)).saturating_sub(busy));
-            return Self { count, is_unopposed: busy == 1 && jobs.is_none(), tokens: None };
-        };
-        let mut tokens = vec![0; wanted.min(cores.saturating_sub(busy))];
-        // A signal must not end us while we hold tokens.
-        let count = super::defer_signals().and_then(|()| jobserver.read(&mut tokens)).unwrap_or(0);
-        tokens.truncate(count);
-        Self { count, is_unopposed: false, tokens: Some((jobserver, tokens)) }
+        if count > least {
+            log::debug!("{count} programs run side by side");
+        }
+        count
     }
 }
 
-impl Drop for SpareCores {
-    fn drop(&mut self) {
-        if let Some((jobserver, tokens)) = &mut self.tokens {
-            let _ = jobserver.write_all(tokens);
+/// The last `-j N` or `-jN`, where that is a limit.
+fn jobs_flag<'a>(words: impl Iterator<Item = &'a [u8]>) -> Option<usize> {
+    let words: Vec<_> = words.take_while(|word| *word != b"--").collect();
+    let value = words.iter().enumerate().rev().find_map(|(at, word)| {
+        let switches = word.strip_prefix(b"-")?.trim_start_with(|switch| switch == 'v');
+        let joined = switches.strip_prefix(b"j")?;
+        Some(if joined.is_empty() { words.get(at + 1).copied().unwrap_or_default() } else { joined })
+    });
+    value?.to_str().ok()?.parse().ok().filter(|&jobs| jobs > 0)
+}
+
+/// Ninja tells its children nothing, so its limit is read from its command line.
+fn ninja_jobs() -> Option<usize> {
+    let status = |process: u32| ThreadStatus::read(format!("/proc/{process}").as_ref());
+    let parent = |&process: &u32| status(process).map(|status| status.parent).filter(|&parent| parent > 0);
+    let is_ninja = |&process: &u32| status(process).is_some_and(|status| status.is_ninja);
+    let ninja = std::iter::successors(Some(std::process::id()), parent).find(is_ninja)?;
+    jobs_flag(std::fs::read(format!("/proc/{ninja}/cmdline")).ok()?.split_str("\0"))
+}
+
+/// How many threads of other programs want one of our cores.
+struct Load {
+    last_two: [usize; 2],
+    next_look: Instant,
+    pause: Duration,
+}
+
+impl Load {
+    fn new() -> Self {
+        let mut load = Self { last_two: [usize::MAX; 2], next_look: Instant::now(), pause: FIRST_PAUSE };
+        load.others();
+        load
+    }
+
+    fn others(&mut self) -> usize {
+        let now = Instant::now();
+        if now >= self.next_look {
+            self.last_two = [self.last_two[1], busy_threads().unwrap_or(usize::MAX)];
+            // A look costs more on a machine with many threads.
+            let cost = if self.pause == FIRST_PAUSE { Duration::ZERO } else { 20 * now.elapsed() };
+            self.next_look = now + self.pause.max(cost);
+            self.pause = LONGEST_PAUSE.min(2 * self.pause);
         }
+        self.last_two[0].max(self.last_two[1])
     }
 }
 
-/// `auth` is `fifo:PATH`, or the two ends of a pipe as `READ,WRITE`. It is opened anew, so that it
-/// does not block for us and still does for Make.
-fn open_jobserver(auth: &[u8]) -> Option<File> {
-    let path = match auth.strip_prefix(b"fifo:") {
-        Some(path) => as_path(path).to_owned(),
-        None => {
-            let (read, write) = auth.to_str().ok()?.split_once(',')?;
-            let [read, write] = [read, write].map(|end| std::path::PathBuf::from(format!("/proc/self/fd/{end}")));
-            (read.read_link().ok()? == write.read_link().ok()?).then_some(read)?
-        }
-    };
-    path.metadata().ok().filter(|status| status.file_type().is_fifo())?;
-    File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK).open(path).ok()
-}
-
-/// The threads that want one of our cores, this one included. Those nicer than us give way, and do
-/// not count. `None` where the system does not say.
+/// Those of this process and below it do not count, nor do those nicer than us, which give way.
+/// `None` where the system does not say.
 fn busy_threads() -> Option<usize> {
     let ours = ThreadStatus::read("/proc/thread-self".as_ref())?;
-    let allowed = allowed_cpus();
-    let numbered = |folder: &std::path::Path| {
+    // The fourth field counts the threads that can run, on the whole machine.
+    if std::fs::read("/proc/loadavg").is_ok_and(|load| load.contains_str(" 1/")) {
+        return Some(0);
+    }
+    let numbered = |folder: &Path| {
         let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-        entries.filter(|entry| entry.file_name().as_encoded_bytes()[0].is_ascii_digit()).map(|entry| entry.path())
+        entries.filter_map(|entry| Some((entry.file_name().to_str()?.parse::<u32>().ok()?, entry.path())))
     };
-    let threads = numbered("/proc".as_ref()).flat_map(|process| numbered(&process.join("task")));
-    let competes = |other: &ThreadStatus| other.is_busy && other.nice <= ours.nice && allowed(other.cpu);
-    Some(threads.filter_map(|thread| ThreadStatus::read(&thread)).filter(competes).count().max(1))
+    let allowed = allowed_cpus();
+    let (mut parents, mut busy) = (foldhash::HashMap::default(), Vec::new());
+    for (process, folder) in numbered("/proc".as_ref()) {
+        for thread in numbered(&folder.join("task")).filter_map(|(_, folder)| ThreadStatus::read(&folder)) {
+            parents.insert(process, thread.parent);
+            busy.extend((thread.is_busy && thread.nice <= ours.nice && allowed(thread.cpu)).then_some(process));
+        }
+    }
+    let lineage = |process| std::iter::successors(Some(process), |child| parents.get(child).copied()).take(64);
+    Some(busy.into_iter().filter(|&process| lineage(process).all(|above| above != std::process::id())).count())
 }
 
 #[cfg(target_os = "linux")]
@@ -103,21 +148,44 @@ fn allowed_cpus() -> impl Fn(usize) -> bool {
 }
 
 struct ThreadStatus {
+    is_ninja: bool,
     /// Running, ready to run, or waiting for a disk.
     is_busy: bool,
+    parent: u32,
     nice: i32,
     cpu: usize,
 }
 
 impl ThreadStatus {
-    fn read(folder: &std::path::Path) -> Option<Self> {
+    fn read(folder: &Path) -> Option<Self> {
         let text = std::fs::read(folder.join("stat")).ok()?;
         // The fields of proc_pid_stat(5) from the third on; the second is a name in brackets.
-        let fields: Vec<&str> = text.rsplit_once_str(") ")?.1.to_str().ok()?.split(' ').collect();
+        let (name, fields) = text.split_once_str("(")?.1.rsplit_once_str(") ")?;
+        let fields: Vec<&str> = fields.to_str().ok()?.split(' ').collect();
         Some(Self {
+            is_ninja: name.starts_with(b"ninja") || name == b"samu",
             is_busy: matches!(*fields.first()?, "R" | "D"),
+            parent: fields.get(1)?.parse().ok()?,
             nice: fields.get(16)?.parse().ok()?,
             cpu: fields.get(36)?.parse().ok()?,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_jobs_flag_is_the_limit() {
+        for (line, limit) in [
+            ("ninja -j1", Some(1)),
+            ("ninja -j8 -C build -vj 2 all", Some(2)),
+            ("ninja -j0", None),
+            ("ks -j --no-print-directory", None),
+            (" -j3 --jobserver-auth=3,4 -- FLAGS=a -j9", Some(3)),
+        ] {
+            assert_eq!(jobs_flag(line.as_bytes().split_str(" ")), limit, "{line}");
+        }
     }
 }

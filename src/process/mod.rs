@@ -10,8 +10,7 @@ mod signals;
 mod terminal;
 
 pub use capture::{Finished, Stderr, Streams, anonymous_file, cpu_time, path_for_others};
-#[allow(unused_imports)]
-pub use cores::SpareCores;
+pub use cores::Cores;
 pub use job::{Job, detach, run_job, start_beside};
 pub use limits::{may_fail_for_our_limits, tight_limit};
 pub use locate::{

@@ -1,7 +1,9 @@
-//! nvcc 12 and 13. Where no device code matters, sources are `.cpp`, which nvcc compiles 30 times faster.
+//! nvcc 12.6, 13.2 and 13.5. Where no device code matters, sources are `.cpp`, which nvcc compiles 30 times faster.
 
 mod depfiles;
 mod flags;
+mod reuse;
+mod steps;
 
 use crate::need;
 use crate::sandbox::{Observed, Sandbox, Step};
@@ -23,6 +25,12 @@ pub fn with_three_passes() -> Sandbox {
     for header in ["host.h", "old.h", "new.h"] {
         sandbox.write(header, "#define V 1\n");
     }
+    sandbox
+}
+
+/// The launcher's log is `../log`, where no comparison of outputs sees it.
+pub fn with_log(mut sandbox: Sandbox) -> Sandbox {
+    sandbox.set("SDFG_LAUNCH_LOG", sandbox.home().join("log"));
     sandbox
 }
 

@@ -11,6 +11,7 @@ mod tool_flags;
 pub mod wrapper;
 
 pub(super) use kokkos_script::KokkosScript;
+pub use quoting::shell_words;
 
 use crate::bytes::{as_path, concat, lines_after};
 use crate::compiler::ask::ask;

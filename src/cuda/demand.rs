@@ -1,0 +1,47 @@
+//! Decides when something that several compiles could have reused is worth preparing.
+
+use super::Compile;
+use crate::config::PchMode;
+use crate::digest::{Digest, Hasher};
+use crate::store::{Entry, Kind};
+use bstr::BString;
+use serde::{Deserialize, Serialize};
+
+/// What a background job should prepare.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+pub struct Due {
+    /// The preprocessed start, with the `-D` values that all of its compiles had.
+    pub(super) start: Option<Vec<BString>>,
+    pub(super) host_pch: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Demand {
+    compiles: u32,
+    common_macros: Vec<BString>,
+}
+
+/// Counts a compile that had no stored result for `wanted`. If that is now due, returns the `-D` values that
+/// all such compiles had. It is due at the second, fourth, eighth, …, so that failed attempts become rare.
+pub fn count(compile: &Compile, wanted: Digest, macros: &[BString]) -> Option<Vec<BString>> {
+    let store = &compile.cache.store;
+    let mut demand =
+        store.read(entry(wanted)).unwrap_or_else(|| Demand { compiles: 0, common_macros: macros.to_vec() });
+    demand.compiles = demand.compiles.saturating_add(1);
+    demand.common_macros.retain(|definition| macros.contains(definition));
+    store.write(entry(wanted), &demand).ok()?;
+    let is_due = demand.compiles.is_power_of_two() && (demand.compiles > 1 || compile.config.pch == PchMode::Eager);
+    is_due.then_some(demand.common_macros)
+}
+
+/// Starts the count anew, for the day that the result is evicted or out of date.
+pub fn restart(compile: &Compile, wanted: Digest) {
+    let store = &compile.cache.store;
+    if let Some(demand) = store.read::<Demand>(entry(wanted)) {
+        let _ = store.write(entry(wanted), &Demand { compiles: 0, ..demand });
+    }
+}
+
+fn entry(wanted: Digest) -> Entry {
+    Entry { kind: Kind::Note, key: Hasher::new("cuda demand").add(wanted).finish() }
+}

@@ -1,0 +1,199 @@
+//! A miss of nvcc, made faster: its own steps run side by side, and reuse what earlier compiles left.
+//!
+//! ```text
+//! host -E ───▶ cudafe++ ──────────────────────────┐
+//! device -E ─▶ cicc ─▶ ptxas ─▶ fatbinary ────────┴─▶ host compile
+//! ```
+//!
+//! Each shortcut falls back to the step as nvcc would run it, and the whole falls back to nvcc.
+
+mod demand;
+mod early_host;
+mod graph;
+mod host;
+mod host_pch;
+mod listing;
+mod macros;
+mod names;
+mod plan;
+mod ptxas;
+mod source;
+mod start;
+mod steps;
+
+pub use demand::Due;
+
+use crate::action::{Action, Results};
+use crate::bytes::{as_path, paths_in, split_path};
+use crate::cache::Cache;
+use crate::compiler::{Arg, Family, Invocation, Language, Role, Toolchain};
+use crate::config::{Config, PchMode};
+use crate::digest::{Digest, Hasher};
+use crate::inputs::Moment;
+use crate::process::{Command, Cores, Finished, Stderr};
+use anyhow::Context;
+use bstr::{BString, ByteSlice};
+use plan::{Plan, Tool};
+use source::Source;
+use std::io;
+use std::path::Path;
+
+pub struct Compile<'a> {
+    pub invocation: &'a Invocation,
+    pub toolchain: &'a Toolchain,
+    /// Covers all that the steps read besides sources and headers. Without it, nothing is reused.
+    pub tools: Option<Digest>,
+    pub config: &'a Config,
+    pub cache: &'a Cache,
+    pub cwd: &'a [u8],
+    pub scratch: &'a Path,
+}
+
+impl Compile<'_> {
+    /// Does what `command`, a call of nvcc, would do, and says what is worth preparing for later compiles.
+    /// On `None`, nvcc has to run.
+    pub fn run(&self, command: &Command) -> io::Result<Option<(Finished, Due)>> {
+        if !self.is_for_us() {
+            return Ok(None);
+        }
+        match self.run_steps(command) {
+            Err(error) if error.kind() != io::ErrorKind::Interrupted => {
+                log::debug!("the compile is left to nvcc: {error}");
+                Ok(None)
+            }
+            result => result.map(Some),
+        }
+    }
+
+    fn is_for_us(&self) -> bool {
+        let Self { invocation, config, .. } = self;
+        config.nvcc_steps
+            && config.prefix.is_empty()
+            && invocation.driver.family == Family::Nvcc
+            && invocation.language == Language::Cuda
+            && !invocation.driver.is_wrapper
+            && invocation.wrapper_script.is_none()
+    }
+
+    fn run_steps(&self, command: &Command) -> io::Result<(Finished, Due)> {
+        let threads = self.invocation.all_args().filter(|arg| is_threads(arg)).last();
+        let mut cores = match threads.and_then(|arg| arg.value.to_str().ok()?.parse().ok()) {
+            Some(0) => Cores::exactly(crate::host::cores()),
+            Some(count) => Cores::exactly(count),
+            None => Cores::of_build(),
+        };
+        let (plan, _temporaries) = self.plan(command)?;
+        let source = self.reusable_source();
+        let steps = steps::Steps::new(self, &plan, source.as_ref());
+        let mut finished = graph::run(&steps.tasks(), &mut cores)?;
+        // nvcc and its shell have their own words for a program that is killed or cannot start.
+        if finished.status.code().is_none_or(|code| (126..255).contains(&code)) {
+            return Err(io::Error::other(format!("a step ended with {}", finished.status)));
+        }
+        finished.stderr.splice(..0, plan.warnings.iter().copied());
+        let due = if self.config.read_only { Due::default() } else { steps.learn() };
+        Ok((finished, due))
+    }
+
+    /// Builds what is due. This takes about as long as a compile.
+    pub fn prepare(&self, due: &Due, started: Moment) -> anyhow::Result<()> {
+        let (plan, _temporaries) = self.plan(&self.invocation.command_with(|arg| !matches!(arg.role, Role::Dep(_))))?;
+        let source = self.reusable_source().context("the source has no start that can be reused")?;
+        let cudafe = plan.with_tool(Tool::Cudafe).next().map(|(_, step)| step).filter(|_| due.host_pch);
+        for (index, step) in plan.with_tool(Tool::Preprocessor) {
+            if due.start.is_some() || cudafe.is_some_and(|cudafe| cudafe.needs.contains(&index)) {
+                let pass = start::Pass::new(self, index, step, &source)?;
+                if let Err(error) = pass.prepare(due.start.as_deref(), started) {
+                    log::debug!("the start of {} cannot be reused: {error:#}", self.invocation.source);
+                }
+            }
+        }
+        let Some(cudafe) = cudafe else { return Ok(()) };
+        anyhow::ensure!(self.run_step(&cudafe.command)?.status.success(), "cudafe++ fails");
+        let text = std::fs::read(as_path(&cudafe.writes[0]))?;
+        let host = plan.steps.last().context("the plan is empty")?;
+        host_pch::Split::new(self, host, &source, &text).context("the host's code has no start")?.build(started)
+    }
+
+    fn plan(&self, command: &Command) -> io::Result<(Plan, Temporaries)> {
+        // With threads, even a dry run prints in any order.
+        let mut dry_run = command.clone().args(["--dryrun"]);
+        for Arg { words, .. } in self.invocation.args.iter().filter(|arg| is_threads(arg)) {
+            if let Some(at) = dry_run.args.windows(words.len()).position(|window| window == words) {
+                dry_run.args.drain(at..at + words.len());
+            }
+        }
+        let report = self.invocation.run_step(&dry_run, Stderr::NoTerminal)?;
+        let plan = Plan::parse(&report.stderr, command).filter(|_| report.status.success() && report.stdout.is_empty());
+        let plan = plan.ok_or_else(|| io::Error::other("its plan has an unknown shape"))?;
+        let temporaries = Temporaries::claim(&plan)?;
+        Ok((plan, temporaries))
+    }
+
+    /// `None` unless the host compiler is gcc, and every flag is known to leave nothing behind but text.
+    fn reusable_source(&self) -> Option<Source> {
+        let is_safe = |arg: &Arg| match arg.role {
+            Role::Source | Role::Action(_) | Role::Output | Role::Language | Role::Dep(_) | Role::Forwards => true,
+            Role::Define | Role::Undefine | Role::Search(_) | Role::Force | Role::Target | Role::PrefixMap(_) => true,
+            Role::TargetPath => matches!(arg.name, "-ccbin" | "--compiler-bindir"),
+            // The third level describes macros.
+            Role::Debug => !arg.value.ends_with(b"3"),
+            // These warnings remember what came earlier in the file.
+            Role::Plain => !["unused-macros", "-tags"].iter().any(|name| arg.value.contains_str(name)),
+            _ => false,
+        };
+        let is_reusable = self.toolchain.host == Some(Family::Gcc) && self.invocation.all_args().all(is_safe);
+        Source::read(&self.invocation.source).filter(|_| self.may_reuse() && is_reusable)
+    }
+
+    fn may_reuse(&self) -> bool {
+        self.config.pch != PchMode::Off && !self.config.recache && self.tools.is_some() && !self.toolchain.volatile
+    }
+
+    fn run_step(&self, command: &Command) -> io::Result<Finished> {
+        self.invocation.run_step(command, Stderr::LikeOurs)
+    }
+
+    /// The start of a key for something that one of this toolchain's programs makes.
+    fn hasher(&self, kind: &str) -> Hasher {
+        let variables = self.invocation.variables();
+        let mut hasher = Hasher::new(kind);
+        hasher
+            .add(self.tools.unwrap_or_default())
+            .add_all(variables.iter().flat_map(|(name, value)| [name.as_bytes(), value]));
+        hasher
+    }
+
+    fn results<'a>(&'a self, action: &'a dyn Action) -> Results<'a> {
+        Results { action, cache: self.cache, config: self.config }
+    }
+}
+
+fn is_threads(arg: &Arg) -> bool {
+    matches!(arg.name, "-t" | "--threads")
+}
+
+fn is_clean(finished: &Finished) -> bool {
+    finished.status.success() && finished.is_silent()
+}
+
+/// The plan's temporary files, which are removed with this. They keep nvcc's names and folder, since
+/// debug information shows both.
+struct Temporaries(BString);
+
+impl Temporaries {
+    fn claim(plan: &Plan) -> io::Result<Self> {
+        // While this file exists, an nvcc with the dry run's process id picks other names.
+        std::fs::File::create_new(as_path(&plan.stem))?;
+        Ok(Self(plan.stem.clone()))
+    }
+}
+
+impl Drop for Temporaries {
+    fn drop(&mut self) {
+        // A step that is stopped leaves files that the plan does not name.
+        for file in paths_in(split_path(&self.0).0).iter().rev().filter(|path| path.starts_with(&self.0)) {
+            let _ = std::fs::remove_file(as_path(file));
+        }
+    }
+}

@@ -1,0 +1,251 @@
+//! Preprocesses only the tail of a source, and puts the stored text of its start before that.
+//!
+//! The result is byte for byte what one run over the whole source gives. That matters, since cicc names
+//! variables by their line in this file.
+
+use super::listing::{self, markers};
+use super::plan::Step;
+use super::source::Source;
+use super::{Compile, demand, is_clean, macros, names};
+use crate::action::{Action, Manifest, Output};
+use crate::bytes::{as_bytes, as_path, concat, join, split_path};
+use crate::digest::{Digest, Hasher};
+use crate::inputs::{self, LineMarker, Listing, Moment};
+use crate::journal::Cause;
+use crate::process::{Command, Finished};
+use anyhow::{Context, ensure};
+use bstr::{BString, ByteSlice};
+use serde::{Deserialize, Serialize};
+use std::io;
+use std::path::PathBuf;
+
+const TEXT: &str = "start.ii";
+const MACROS: &str = "macros.h";
+
+/// One run of the preprocessor: the host's, or an architecture's.
+pub struct Pass<'a> {
+    compile: &'a Compile<'a>,
+    step: &'a Step,
+    source: &'a Source,
+    folder: PathBuf,
+    /// The command without the source, the output and `macros`.
+    flags: Command,
+    /// The values of the user's `-D`. They stay out of the key, since many never reach the start.
+    macros: Vec<BString>,
+}
+
+/// What is stored beside the text and the macros.
+#[derive(Serialize, Deserialize)]
+struct Details {
+    /// The `-D` values that it was made with.
+    macros: Vec<BString>,
+    /// Where the source's name goes into the text.
+    name_offsets: Vec<usize>,
+    /// The source's line after the last header that the preprocessor entered.
+    next_line: usize,
+    /// gcc writes a marker wherever it goes from a system header's tokens to others, or back.
+    ends_in_system_token: bool,
+}
+
+impl Action for Pass<'_> {
+    fn key(&self) -> Digest {
+        let name = if self.source.start_is_shareable() { b"" } else { self.name() };
+        self.compile.hasher("cuda start 1").add_all(&self.flags.args).add(self.source.start()).add(name).finish()
+    }
+
+    fn path_of(&self, output: &[u8]) -> Option<BString> {
+        [TEXT, MACROS].into_iter().find(|name| name.as_bytes() == output).map(|name| self.path(name))
+    }
+
+    fn accepts(&self, manifest: &Manifest) -> Result<(), Cause> {
+        let details: Details = postcard::from_bytes(&manifest.data).map_err(|_| Cause::Damaged)?;
+        let (shared, further): (Vec<_>, Vec<_>) = self.macros.iter().partition(|flag| details.macros.contains(flag));
+        let go_unseen =
+            || manifest.plain_entries.first().is_some_and(|&list| names::lack(self.compile, list, &further));
+        let fits = shared.into_iter().eq(&details.macros) && (further.is_empty() || go_unseen());
+        fits.then_some(()).ok_or(Cause::FirstSeen)
+    }
+}
+
+impl<'a> Pass<'a> {
+    pub fn new(compile: &'a Compile<'a>, index: usize, step: &'a Step, source: &'a Source) -> io::Result<Self> {
+        let [flags @ .., name, _, _] = &step.command.args[..] else { return Err(io::Error::other("too few words")) };
+        if *name != compile.invocation.source {
+            return Err(io::Error::other("the preprocessor reads another source"));
+        }
+        // Only the user's macros have their value in a word of its own.
+        let (args, macros) = take_values(flags, "-D");
+        let folder = compile.scratch.join(format!("pass-{index}"));
+        std::fs::create_dir_all(&folder)?;
+        Ok(Self { compile, step, source, folder, flags: Command { args, ..step.command.clone() }, macros })
+    }
+
+    fn name(&self) -> &[u8] {
+        &self.compile.invocation.source
+    }
+
+    fn path(&self, name: &str) -> BString {
+        as_bytes(&self.folder.join(name)).into()
+    }
+
+    fn output(&self) -> &std::path::Path {
+        as_path(&self.step.writes[0])
+    }
+
+    /// The flags in nvcc's order, with only these of the user's macros.
+    fn command_with(&self, macros: &[BString]) -> Command {
+        let mut args = self.step.command.args[..self.step.command.args.len() - 3].to_vec();
+        while let Some(at) = args.windows(2).position(|pair| pair[0] == "-D" && !macros.contains(&pair[1])) {
+            args.drain(at..at + 2);
+        }
+        Command { args, ..self.step.command.clone() }
+    }
+
+    pub fn run_whole(&self) -> io::Result<Finished> {
+        self.compile.run_step(&self.step.command)
+    }
+
+    /// `None` if there is no stored start, or the tail needs more than it holds.
+    pub fn run_on_tail(&self) -> Option<Finished> {
+        let details = postcard::from_bytes(&self.compile.results(self).find().ok()?.manifest.data).ok()?;
+        let (finished, text) = self.splice(&details)?;
+        std::fs::write(self.output(), text).ok()?;
+        log::debug!("only the tail is preprocessed");
+        Some(finished)
+    }
+
+    fn splice(&self, details: &Details) -> Option<(Finished, Vec<u8>)> {
+        let (finished, tail) = self.preprocess_tail(details)?;
+        let marker_for =
+            |file: &[u8]| markers(&tail).find(|(_, line)| LineMarker::parse(line).is_some_and(|it| it.file == file));
+        let (resumes, line) = marker_for(self.name())?;
+        let body = &tail[resumes + line.len()..];
+        let enters_file = markers(body).filter_map(|(_, line)| LineMarker::parse(line)).any(|it| it.enters_file());
+        if enters_file || macros::needs_lost_state(body) {
+            return None;
+        }
+        let start = std::fs::read(self.folder.join(TEXT)).ok()?;
+        // The first lines name the source and, with `-g`, the working directory.
+        let mut text = tail[..marker_for(b"<built-in>")?.0].replace(self.path("tail.cu"), self.name());
+        let mut copied = 0;
+        for &offset in &details.name_offsets {
+            text.extend(start.get(copied..offset)?);
+            text.extend(self.name());
+            copied = offset;
+        }
+        text.extend(&start[copied..]);
+        text.extend(body);
+        Some((finished, text))
+    }
+
+    fn preprocess_tail(&self, details: &Details) -> Option<(Finished, Vec<u8>)> {
+        let (args, _) = take_values(&self.command_with(&self.macros).args, "-include");
+        let forces = |word: &BString| {
+            ["-include", "--include", "-imacros", "--imacros"].iter().any(|it| word.starts_with_str(it))
+        };
+        if args.iter().any(forces) || macros::needs_lost_state(self.source.tail()) {
+            return None;
+        }
+        let last_token = if details.ends_in_system_token { "#pragma GCC system_header\n;\n" } else { ";\n" };
+        let blank_lines = b"\n".repeat((self.source.start_lines + 1).checked_sub(details.next_line)?);
+        let opening = format!("#include \"last-token.h\"\n#line {} \"", details.next_line);
+        let text = concat(&[opening.as_bytes(), self.name(), b"\"\n", &blank_lines, self.source.tail()]);
+        std::fs::write(self.folder.join("last-token.h"), last_token).ok()?;
+        std::fs::write(self.folder.join("tail.cu"), text).ok()?;
+        // `__has_include` must still look beside the source.
+        let command =
+            Command { args: vec!["-iquote".into(), join(split_path(self.name()).0, b".")], ..self.flags.clone() };
+        let command = command.args(args).args(["-imacros".into(), self.path(MACROS), self.path("tail.cu")]);
+        let mut finished =
+            self.compile.run_step(&command).ok().filter(|it| it.status.success() && it.stderr.is_empty())?;
+        let text = std::mem::take(&mut finished.stdout);
+        Some((finished, text))
+    }
+
+    /// After `run_whole`. Returns the macros to prepare the start with, if that is due.
+    pub fn count_demand(&self) -> Option<Vec<BString>> {
+        let whole = std::fs::read(self.output()).ok()?;
+        demand::count(self.compile, self.demand_key(&self.cut(&whole)?.0), &self.macros)
+    }
+
+    /// While a header is being edited, each compile has another text, and nothing gets due.
+    fn demand_key(&self, start: &[u8]) -> Digest {
+        Hasher::new("start").add(self.key()).add(start).finish()
+    }
+
+    /// The start's text without the source's name, and what else can be read from the whole text.
+    fn cut(&self, whole: &[u8]) -> Option<(Vec<u8>, Details)> {
+        let all: Vec<_> = markers(whole).filter_map(|(at, line)| Some((at, line, LineMarker::parse(line)?))).collect();
+        let first = all.iter().position(|(.., marker)| marker.file == b"<built-in>")?;
+        let returns = all.iter().rposition(|(.., marker)| marker.returns_to_file())?;
+        let last = returns + all[returns..].iter().position(|(.., marker)| marker.file == self.name())?;
+        let (mut text, mut name_offsets, mut copied) = (Vec::new(), Vec::new(), all[first].0);
+        for (at, line, _) in all.get(first..=last)?.iter().filter(|(.., marker)| marker.file == self.name()) {
+            let name_starts = at + line.find_byte(b'"')? + 1;
+            text.extend(&whole[copied..name_starts]);
+            name_offsets.push(text.len());
+            copied = name_starts + self.name().len();
+        }
+        let (at, line, marker) = &all[last];
+        text.extend(&whole[copied..at + line.len()]);
+        let next_line = marker.number as usize;
+        Some((text, Details { macros: self.macros.clone(), name_offsets, next_line, ends_in_system_token: false }))
+    }
+
+    /// Preprocesses the source. With `common_macros`, it also stores the start, unless that is stored already.
+    pub fn prepare(&self, common_macros: Option<&[BString]>, started: Moment) -> anyhow::Result<()> {
+        if self.run_on_tail().is_some() {
+            return Ok(());
+        }
+        ensure!(is_clean(&self.run_whole()?), "the preprocessor prints or fails");
+        let Some(common_macros) = common_macros else { return Ok(()) };
+        let whole = std::fs::read(self.output())?;
+        let (text, mut details) = self.cut(&whole).context("it has no marker where its start ends")?;
+        ensure!(self.source.has_no_code_from(details.next_line), "there is code between its last header and its tail");
+        let Compile { invocation, toolchain, cache, .. } = self.compile;
+        let mut list = None;
+        if common_macros != self.macros {
+            let further: Vec<_> = self.macros.iter().filter(|flag| !common_macros.contains(flag)).collect();
+            list = names::store(self.compile, self.command_with(common_macros), &self.folder).ok();
+            list.take_if(|list| !names::lack(self.compile, *list, &further));
+            details.macros.retain(|flag| list.is_none() || common_macros.contains(flag));
+        }
+        let traces = macros::Traces::take(self.compile, self.command_with(&details.macros))?;
+        let files = listing::files(self.name(), std::slice::from_ref(&whole), true)?;
+        let listing = Listing { files: &files, complete: true };
+        let inputs = inputs::scan(&invocation.reading(toolchain), listing, &cache.stamps, started).ok();
+        let mut inputs = inputs.context("its headers cannot be followed, or have changed")?;
+        let texts = inputs.files.iter().skip(1).map(|file| file.text.as_slice()).chain([self.source.start()]);
+        std::fs::write(self.folder.join(MACROS), traces.header(self.name(), self.source.start_lines, texts)?)?;
+        std::fs::write(self.folder.join(TEXT), &text)?;
+        let mut gives_whole = |ends_in_system_token| {
+            details.ends_in_system_token = ends_in_system_token;
+            self.splice(&details).is_some_and(|(_, text)| text == whole)
+        };
+        let tried = [gives_whole(false), gives_whole(true)];
+        ensure!(tried[0] != tried[1], "the start and the tail do not give the whole text");
+        details.ends_in_system_token = tried[1];
+        inputs.facts.retain(|fact| fact.file_read().is_none_or(|path| path != self.name()));
+        let manifest = Manifest {
+            outputs: [TEXT, MACROS].map(Output::named).into(),
+            plain_entries: list.into_iter().collect(),
+            condition: Some(Hasher::new("macros").add_all(&details.macros).finish()),
+            facts: inputs.facts,
+            data: postcard::to_stdvec(&details)?.into(),
+            ..Manifest::default()
+        };
+        self.compile.results(self).store(manifest, &Finished::default()).ok().context("it cannot be stored")?;
+        demand::restart(self.compile, self.demand_key(&text));
+        log::debug!("a preprocessed start is stored");
+        Ok(())
+    }
+}
+
+/// The words without each `flag VALUE`, and those values.
+fn take_values(words: &[BString], flag: &str) -> (Vec<BString>, Vec<BString>) {
+    let (mut others, mut values, mut words) = (Vec::new(), Vec::new(), words.iter().cloned());
+    while let Some(word) = words.next() {
+        if word == flag { values.extend(words.next()) } else { others.push(word) }
+    }
+    (others, values)
+}

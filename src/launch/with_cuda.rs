@@ -1,0 +1,64 @@
+//! Joins a plan to the `cuda` module: in the foreground for a miss, and in the background to prepare the next.
+
+use super::plan::Plan;
+use crate::cache::Cache;
+use crate::config::PchMode;
+use crate::cuda::{Compile, Due};
+use crate::digest::{Digest, Hasher};
+use crate::inputs::Fact;
+use crate::process::{Command, Finished, Job, survive};
+use std::io;
+use std::path::Path;
+
+/// Does what `command` would do, if it is a call of nvcc whose steps we can run. On `None` it has to run.
+/// `residue` is what an audit has found that such a compile reads besides headers. Without one it is being traced.
+pub fn run(
+    miss: &super::compile::Compile,
+    residue: Option<&[Fact]>,
+    scratch: &Path,
+    command: &Command,
+) -> io::Result<Option<Finished>> {
+    let super::compile::Compile { plan, cache, .. } = *miss;
+    let tools = residue.and_then(|facts| postcard::to_stdvec(facts).ok());
+    let tools = tools.map(|facts| Hasher::new("tools").add(plan.identity.digest).add(facts).finish());
+    let Some((finished, due)) = compile(plan, cache, scratch, tools).run(command)? else { return Ok(None) };
+    let is_due = due != Due::default();
+    let job = PrepareCuda { called: plan.called.clone(), tools, due };
+    if is_due && plan.config.pch == PchMode::Eager {
+        survive(|| job.prepare(plan, cache).inspect_err(|error| log::debug!("nothing is prepared: {error:#}")));
+    } else if is_due {
+        cache.detach(&job);
+    }
+    Ok(Some(finished))
+}
+
+fn compile<'a>(plan: &'a Plan, cache: &'a Cache, scratch: &'a Path, tools: Option<Digest>) -> Compile<'a> {
+    let Plan { invocation, identity, config, place, .. } = plan;
+    Compile { invocation, toolchain: &identity.toolchain, tools, config, cache, cwd: &place.cwd, scratch }
+}
+
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct PrepareCuda {
+    called: Command,
+    tools: Option<Digest>,
+    due: Due,
+}
+
+impl PrepareCuda {
+    fn prepare(&self, plan: &Plan, cache: &Cache) -> anyhow::Result<()> {
+        compile(plan, cache, cache.store.folder.scratch()?.path(), self.tools).prepare(&self.due, plan.started)
+    }
+}
+
+impl Job for PrepareCuda {
+    const NAME: &str = "cuda";
+    const TIME_LIMIT_SECONDS: u32 = 600;
+
+    fn run(self) -> anyhow::Result<()> {
+        let (plan, cache) = Plan::again(&self.called)?;
+        plan.started.wait_until_past();
+        let prepared = self.prepare(&plan, &cache);
+        cache.settle();
+        prepared
+    }
+}

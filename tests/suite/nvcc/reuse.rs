@@ -1,0 +1,125 @@
+//! What a CUDA compile takes from earlier ones: the preprocessed start, a PCH of the host's code, and cubins.
+
+use super::{NEWEST, blur, launch, with_log};
+use crate::need;
+use crate::sandbox::{Sandbox, wait_until};
+
+const TAIL: &str = "only the tail is preprocessed";
+const PCH: &str = "with a PCH";
+const NAMESPACE: &str = "unshare --map-root-user --pid --fork --mount-proc";
+
+fn program(start: &str, device: &str, host: &str) -> String {
+    format!(
+        "{start}\n__global__ void k(int *p) {{ *p = {device}; }}\nint f(int *p) {{ k<<<1, 1>>>(p); return {host}; }}\n"
+    )
+}
+
+/// What is due is then ready when the compile ends. The first miss is audited, and prepares nothing.
+fn eager() -> Sandbox {
+    let mut sandbox = with_log(Sandbox::new());
+    sandbox.set("SDFG_LAUNCH_PCH", "eager");
+    sandbox
+}
+
+/// Compares a compile of `text` with the bare one, and returns the launcher's log.
+#[track_caller]
+fn compare(sandbox: &Sandbox, line: &str, text: &str) -> String {
+    sandbox.write(line.rsplit(' ').next().unwrap(), text);
+    sandbox.write("../log", "");
+    sandbox.compile_with(line, blur);
+    sandbox.read("../log")
+}
+
+#[test]
+fn edits_reuse_the_start_while_it_holds() {
+    let nvcc = need!("cuda13/bin/nvcc");
+    let mut sandbox = eager();
+    let line = format!("{nvcc} -O2 -MD -c a.cu");
+    let start = "#include <cstdio>\n#include \"v.h\"\n";
+    sandbox.write("v.h", "#define V 1\n#pragma GCC poison banned\nconst int used = __COUNTER__;\n");
+    for edit in 0..2 {
+        sandbox.write("a.cu", program(start, "V", &format!("EOF + {edit}")));
+        launch(&sandbox, &line).miss();
+    }
+    let log = compare(&sandbox, &line, &program(start, "V", "__LINE__"));
+    assert!(log.matches(TAIL).count() == 2 && log.contains(PCH) && log.contains("ptxas is skipped"), "{log}");
+    let log = compare(&sandbox, &line, &program(start, "\n\nV + p[1]", "__COUNTER__"));
+    assert!(!log.contains(TAIL) && log.contains(PCH), "{log}");
+    compare(&sandbox, &line, &program(start, "V", "sizeof(int banned)"));
+
+    sandbox.set("SDFG_LAUNCH_PCH", "off");
+    sandbox.write("a.cu", program(start, "V", "10"));
+    sandbox.write("../log", "");
+    launch(&sandbox, &line).miss();
+    assert!([TAIL, PCH, "skipped"].iter().all(|reuse| !sandbox.read("../log").contains(reuse)));
+
+    sandbox.set("SDFG_LAUNCH_PCH", "auto");
+    sandbox.write("v.h", "#define V 2\n");
+    assert!(!compare(&sandbox, &line, &program(start, "V", "V")).contains(TAIL));
+}
+
+#[test]
+fn programs_that_start_alike_share_it_unless_a_macro_reaches_it() {
+    let nvcc = need!(NEWEST);
+    let sandbox = eager();
+    let line = |name: &str| {
+        format!("{nvcc} --threads 2 -Iinclude -D{name}_EXPORTS -DPROGRAM_FOLDER={name} -rdc=true -c {name}/{name}.cu")
+    };
+    let start = "#include <runtime.h>\n";
+    sandbox.write(
+        "include/runtime.h",
+        "#define CAT(a, b) a##b\n#if CAT(odd_, EXPORTS)\n#define V 2\n#else\n#define V 1\n#endif\n",
+    );
+    for name in ["one", "two", "three"] {
+        sandbox.write(format!("{name}/{name}.cu"), program(start, "V", "V"));
+        launch(&sandbox, &line(name)).miss();
+    }
+    let log = compare(&sandbox, &line("four"), &program(start, "V + four_EXPORTS", "sizeof __FILE__"));
+    assert!(log.matches(TAIL).count() == 2 && log.contains(PCH), "{log}");
+    assert!(!compare(&sandbox, &line("odd"), &program(start, "V", "V")).contains(TAIL));
+}
+
+#[test]
+fn debug_information_and_warnings_are_as_without_reuse() {
+    let nvcc = need!("cuda12/bin/nvcc");
+    let sandbox = eager();
+    if !sandbox.output(&format!("{NAMESPACE} true")).status.success() {
+        let _ = std::io::Write::write_all(&mut std::io::stderr(), b"SKIPPED: needs a namespace for process ids\n");
+        return;
+    }
+    let line = format!("{nvcc} -g -MD -Xcompiler -Wall,-Wextra -c a.cu");
+    let start = "#include \"less.h\"\n";
+    sandbox.write("less.h", "template <class T> bool less(T a, int b) { return a < b; }\n");
+    for edit in 0..2 {
+        sandbox.write("a.cu", program(start, "1", &format!("less(1, {edit})")));
+        launch(&sandbox, &line).miss();
+    }
+    // The second warns about the header, where a PCH would show in the message.
+    for (host, uses_pch) in [("less(1, 3) + (*p < sizeof p)", true), ("less(1ul, 3)", false)] {
+        sandbox.write("a.cu", program(start, "2", host));
+        sandbox.write("../log", "");
+        let mut ours = sandbox.observe(&format!("sdfg-launch {line}"));
+        let log = sandbox.read("../log");
+        assert_eq!(log.contains(PCH), uses_pch, "{log}");
+        // Temporary names hold nvcc's process id, and decide the order of the debug information's strings.
+        let id = u32::from_str_radix(&log.split_once("tmpxft_").unwrap().1[..8], 16).unwrap();
+        let script = format!("echo {} >/proc/sys/kernel/ns_last_pid; {line}; exit", id - 1);
+        let mut bare = sandbox.observe(&format!("{NAMESPACE} sh -c '{script}'"));
+        blur(&mut ours);
+        blur(&mut bare);
+        assert!(bare.stderr.contains("-Wsign-compare") && ours == bare, "{}", ours.stderr);
+    }
+}
+
+#[test]
+fn a_start_that_keeps_coming_is_prepared_in_the_background() {
+    let nvcc = need!("cuda13/bin/nvcc");
+    let sandbox = with_log(Sandbox::new());
+    let line = format!("{nvcc} -ptx a.cu");
+    for edit in 0..3 {
+        sandbox.write("a.cu", program("", &edit.to_string(), "0"));
+        launch(&sandbox, &line).miss();
+    }
+    wait_until("the start", || sandbox.read("../log").contains("a preprocessed start is stored"));
+    assert!(compare(&sandbox, &line, &program("", "3", "0")).contains(TAIL));
+}
