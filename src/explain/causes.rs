@@ -4,10 +4,9 @@ use super::Build;
 use super::build::is_compile;
 use super::text::{Base, count, duration};
 use crate::journal::{Cause, Event, Outcome, PchUse, Via};
+use crate::pch::NO_PCH_YET;
 use foldhash::HashMap;
 use std::cmp::Reverse;
-
-const NO_PCH_YET: &str = "its first headers have no PCH yet";
 
 pub struct Group<'a> {
     pub text: String,
