@@ -93,9 +93,8 @@ impl Upload {
     pub fn finish(config: &Config, store: &Store) {
         const THREADS: usize = 8;
         let drain = |wait| {
-            let Ok(store) = Store::open(config) else { return };
             for mut remote in Remote::open_all(config, &store.folder) {
-                remote.upload_queued(&store, wait, || false, merge);
+                remote.upload_queued(store, wait, || false, merge);
             }
         };
         let mut queued = 0;
