@@ -146,6 +146,15 @@ mod tests {
         assert_eq!(parse(b"no rule"), None);
     }
 
+    #[test]
+    fn a_stored_name_cannot_add_a_rule_or_a_recipe() {
+        for name in ["a.h\nall:\n\ttouch x", "a.h\r", ";touch x", "all:", "a.h\\", "X=1", "|a", ""] {
+            assert!(!is_only_a_name(name.as_bytes()), "{name:?}");
+        }
+        let file = tempfile::NamedTempFile::with_prefix("v=1;").unwrap();
+        assert!(is_only_a_name(b"my src/$a#.h") && is_only_a_name(crate::bytes::as_bytes(file.path())));
+    }
+
     proptest! {
         #![proptest_config(crate::seeded(256))]
 

@@ -27,6 +27,8 @@ pub mod store;
 mod trace;
 mod verify;
 
+pub use compiler::is_known_variable;
+
 /// Property tests run the same cases every time.
 #[cfg(test)]
 pub(crate) fn seeded(cases: u32) -> proptest::test_runner::Config {

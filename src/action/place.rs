@@ -68,6 +68,17 @@ impl Place {
         anchored.unwrap_or_else(|| path.into())
     }
 
+    /// A path in the checkout, as seen from the working directory. `None` if a link would lead it elsewhere.
+    pub fn relative(&self, path: &[u8]) -> Option<BString> {
+        let shared = as_path(&self.cwd).ancestors().position(|folder| as_path(path).starts_with(folder))?;
+        let below = as_path(path).strip_prefix(as_path(&self.cwd).ancestors().nth(shared)?).ok()?;
+        let relative: PathBuf =
+            std::iter::repeat_n(Path::new(".."), shared).chain([below]).flat_map(Path::components).collect();
+        let relative = if relative.as_os_str().is_empty() { b".".into() } else { as_bytes(&relative).to_owned() };
+        let is_same = Stamp::identity_of(&relative) == Stamp::identity_of(path) && !relative.starts_with(b"-");
+        (self.is_anchored(path) && is_same).then_some(relative)
+    }
+
     pub fn localize(&self, path: &mut BString) {
         if let [MARK, number, rest @ ..] = path.as_slice() {
             *path = concat(&[self.anchors.get(usize::from(*number)).map_or(b"", |anchor| anchor), rest]);

@@ -2,7 +2,7 @@
 
 use super::family::Quirks;
 use super::response::ResponseFiles;
-use super::{Invocation, Language, Toolchain};
+use super::{Invocation, Language, Role, Toolchain};
 use crate::bytes::concat;
 use crate::reason::Declined;
 use bstr::BString;
@@ -21,6 +21,37 @@ impl Invocation {
             return Ok(());
         }
         self.add_for_host(&concat(&[b"-ffile-prefix-map=", folder, b"=", shown]))
+    }
+
+    /// Whether only flags that record paths as they are spelled keep the outputs from hiding the checkout.
+    /// No prefix map reaches a sanitizer's reports, split debug information or the code for LTO.
+    pub fn hides_relative_paths(&self) -> bool {
+        #[rustfmt::skip]
+        const FLAGS: [&str; 7] = [
+            "-fsanitize", "-gsplit-dwarf", "-flto", "-ffat-lto-objects", "-fwhole-program-vtables",
+            "-fprofile-instr-generate", "-fcoverage-mapping",
+        ];
+        let mut showing = self.all_args().filter(|arg| arg.shows_every_path()).peekable();
+        let is_object = self.replaces_output() && !self.quirks().shows_every_path && self.quirks().maps_prefixes;
+        is_object
+            && showing.peek().is_some()
+            && showing.all(|arg| FLAGS.iter().any(|flag| arg.text().starts_with(flag.as_bytes())))
+    }
+
+    /// Respells the paths of sources and headers, where `hides_relative_paths` says that it helps.
+    pub fn make_paths_relative(&mut self, relative: impl Fn(&[u8]) -> Option<BString>) {
+        if !self.hides_relative_paths() {
+            return;
+        }
+        for arg in self.args.iter_mut().filter(|arg| matches!(arg.role, Role::Source | Role::Search(_) | Role::Force)) {
+            let Some((path, word)) = relative(&arg.value).zip(arg.words.last_mut()) else { continue };
+            *word = concat(&[&word[..word.len() - arg.value.len()], &path]);
+            if arg.role == Role::Source {
+                self.source = path.clone();
+            }
+            arg.value = path;
+        }
+        self.command = self.command_with(|_| true);
     }
 
     /// Asks which loops were vectorised.

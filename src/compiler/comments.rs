@@ -37,6 +37,7 @@ impl Invocation {
             {
                 false
             }
+            _ if arg.is_for_module_scan() => true,
             _ if arg.role == Role::Debug => !arg.shows_every_path(),
             _ => {
                 is_safe(arg, true) && !matches!(arg.role, Role::Profile) && !arg.text().contains_str("coverage-mapping")

@@ -209,3 +209,51 @@ fn is_harmless_assembler_flag(flag: &[u8]) -> bool {
     ];
     harmless.iter().any(|start| flag.starts_with(start.as_bytes())) && !flag.contains(&b'/')
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn role(line: &str) -> Role {
+        let args = split(&[], &Vec::from_iter(line.split(' ').map(BString::from)));
+        assert_eq!(args.len(), 1, "{line}");
+        args[0].role
+    }
+
+    #[test]
+    fn every_item_of_a_list_is_judged() {
+        for (line, expected) in [
+            ("-Wa,--noexecstack,-mbig-obj", Plain),
+            ("-Wa,-gstabs,--noexecstack", Opaque),
+            ("-Wa,-gstabs,-ahlms=a.lst", UNKNOWN),
+            ("-Wa,-mfile=/a", UNKNOWN),
+            ("-Wp,-U_FORTIFY_SOURCE,-D_FORTIFY_SOURCE=3", Plain),
+            ("-Wp,-DA=1,-include,a.h", UNKNOWN),
+        ] {
+            assert_eq!(role(line), expected, "{line}");
+        }
+    }
+
+    #[test]
+    fn the_longest_spelling_wins_and_an_unknown_flag_is_never_plain() {
+        for (line, expected) in [
+            ("-isystem inc", Role::Search(Search::System)),
+            ("-fdiagnostics-color=always", Plain),
+            ("-fdiagnostics-absolute-paths", Opaque),
+            ("-fnext-year", Opaque),
+            ("-fnext-year=a.txt", MayRead),
+            ("-fnext-year=/a.txt", UNKNOWN),
+            ("--next-year", UNKNOWN),
+            ("-z now", Plain),
+            ("-ftime-report", TIMING),
+        ] {
+            assert_eq!(role(line), expected, "{line}");
+        }
+    }
+
+    #[test]
+    fn no_spelling_has_two_rows() {
+        let mut seen = std::collections::BTreeSet::new();
+        FLAGS.iter().for_each(|flag| assert!(seen.insert(flag.0), "{}", flag.0));
+    }
+}

@@ -1,12 +1,11 @@
 //! A command line that compiles one source to one output, parsed.
 
-use super::family::{Fails, Quirks};
+use super::family::Quirks;
 use super::flags::{self, Arg, Role};
 use super::language::language_of;
 use super::response::ResponseFiles;
 use super::{DepRequest, Driver, Language};
 use crate::bytes::{concat, split_path};
-use crate::config::Config;
 use crate::process::Command;
 use crate::reason::{Declined, Reason};
 use crate::trace::Tracer;
@@ -89,13 +88,8 @@ impl Invocation {
         Ok(invocation)
     }
 
-    /// Applies the family's repairs and settings. Afterwards `check` says whether to cache.
-    pub fn adjust(&mut self, config: &Config, fails: Fails) -> Result<(), Declined> {
-        self.driver.rules().adjust(self, config, fails)
-    }
-
     /// Refuses what the cache cannot follow, and works out the depfile.
-    pub fn check(&mut self) -> Result<(), Declined> {
+    pub(super) fn check(&mut self) -> Result<(), Declined> {
         // First, as a compile that is not cached may still need its depfile repaired.
         let found = self.find_depfile().map(|request| self.depfile = request);
         flags::refusal(self.all_args())?;

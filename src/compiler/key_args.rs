@@ -33,3 +33,42 @@ impl Invocation {
         args
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::compiler::{Driver, Family};
+    use crate::process::Command;
+
+    fn key(line: &str) -> Vec<(Role, BString)> {
+        let driver = Driver { family: Family::Gcc, is_wrapper: false };
+        let invocation = Invocation::parse(driver, Command::new("cc").args(line.split(' '))).unwrap();
+        invocation.key_args(invocation.exposure(), |path| path.into())
+    }
+
+    #[test]
+    fn what_cannot_reach_the_outputs_is_left_out() {
+        for (one, other) in [
+            ("-c a.c -o a.o", "-c a.c -o b.o -MD -MF b.d -MT b.o -MP"),
+            ("-c a.c -Iinc -DX", "-c a.c -I inc -D X"),
+            ("-g -frandom-seed=1 -c a.c -o a.o", "-g -frandom-seed=1 -c a.c -o b.o"),
+        ] {
+            assert_eq!(key(one), key(other));
+        }
+    }
+
+    #[test]
+    fn everything_else_counts() {
+        for (one, other) in [
+            ("-c a.c -Ia -Ib", "-c a.c -Ib -Ia"),
+            ("-c a.c -Ia", "-c a.c -isystem a"),
+            ("-c a.c -DX -UX", "-c a.c -UX -DX"),
+            ("-c a.c -MD", "-c a.c -MMD"),
+            ("-gsplit-dwarf -c a.c -o a.o", "-gsplit-dwarf -c a.c -o b.o"),
+            ("-gnext-year -c a.c -o a.o", "-gnext-year -c a.c -o b.o"),
+            ("-frecord-gcc-switches -c a.c -Iinc", "-frecord-gcc-switches -c a.c -I inc"),
+        ] {
+            assert_ne!(key(one), key(other));
+        }
+    }
+}

@@ -35,7 +35,7 @@ impl Invocation {
     }
 
     /// Takes in the flags that a wrapper adds, so that their files and effects count.
-    pub fn add_wrapper_flags(&mut self, toolchain: &Toolchain) -> Result<(), Declined> {
+    pub(super) fn add_wrapper_flags(&mut self, toolchain: &Toolchain) -> Result<(), Declined> {
         self.has_unknown_wrapper = self.driver.is_wrapper && !toolchain.is_known_wrapper;
         let added = toolchain.host.unwrap_or(self.driver.family).rules();
         let added = added.split(&toolchain.added_flags, &mut Default::default())?;

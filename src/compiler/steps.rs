@@ -163,11 +163,15 @@ pub(super) fn with_depfile_flags(invocation: &Invocation, spare_depfile: &[u8]) 
         copy_depfile_to: None,
     };
     let spare = Some(BString::from(spare_depfile));
-    // A script may work on the depfile afterwards, and its trace shows what was read.
+    // A script may record the flags or work on the depfile, and its trace shows what was read.
     let is_behind_script = invocation.has_unknown_wrapper || invocation.wrapper_script.is_some();
     match &invocation.depfile {
         None if invocation.language == Language::Unpreprocessed => Steps { complete: true, ..as_called },
-        None if invocation.has(Role::RecordsCommand) => as_called,
+        None if invocation.has(Role::RecordsCommand)
+            || invocation.has_unknown_wrapper && !invocation.language.has_device_passes() =>
+        {
+            as_called
+        }
         None => Steps {
             compile: as_called.compile.clone().args(["-MD", "-MF"]).args([spare_depfile]),
             depfile: spare,

@@ -235,7 +235,7 @@ impl Event {
 /// Make keeps its commands in its own process group. Ninja starts a group for each, and so does a person's shell,
 /// which leaves them on the terminal.
 fn driver() -> u32 {
-    let group = rustix::process::getpgrp().as_raw_nonzero().get() as u32;
+    let group = crate::process::process_group();
     match group == std::process::id() {
         false => group,
         true if std::io::stderr().is_terminal() => 0,

@@ -32,8 +32,10 @@ pub fn reach(plan: &Plan, inputs: &Inputs, printed: bool) -> Reach {
         return Reach::ThisCheckout;
     }
     let reads_by_relative_paths = !inputs.files.iter().any(|file| is_anchored(&file.path));
-    let output_hides_path =
-        || std::fs::read(as_path(&invocation.output)).is_ok_and(|output| !place.is_named_in(&output));
+    let hides_path = |path: &bstr::BString| {
+        std::fs::read(as_path(path)).map_or(*path != invocation.output, |bytes| !place.is_named_in(&bytes))
+    };
+    let output_hides_path = || invocation.outputs().iter().all(hides_path);
     match plan.config.relocate {
         _ if reads_by_relative_paths && invocation.exposure() == Exposure::OnRequest => Reach::AnyCheckout,
         Relocate::Off => Reach::Unproven,
@@ -84,7 +86,10 @@ fn flags_hide_path(plan: &Plan, facts: &[Fact]) -> bool {
         && match invocation.exposure() {
             Exposure::OnRequest => true,
             Exposure::DebugInfo => read().chain([&place.cwd]).all(is_mapped),
-            Exposure::Everything => false,
+            Exposure::Everything => {
+                let is_relative = !read().any(|path| place.is_anchored(path));
+                plan.config.relocate != Relocate::Off && invocation.hides_relative_paths() && is_relative
+            }
         }
 }
 

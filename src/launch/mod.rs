@@ -86,7 +86,8 @@ fn serve(call: &Call, started: SystemTime) -> u8 {
     let finish = |served: Served, source: String| {
         let status = served.status;
         survive(|| cache.iter().for_each(Cache::settle));
-        record(served.event(started, source));
+        // The diagnostics are printed, so a panic here must not lead to a second compile.
+        survive(|| record(served.event(started, source)));
         die_if_interrupted();
         exit_code(status)
     };

@@ -6,7 +6,7 @@ use super::refusal::{Refusal, Runs};
 use crate::action::{Place, absolute, working_directory};
 use crate::bytes::{as_bytes, as_path, split_path};
 use crate::cache::Cache;
-use crate::compiler::{Invocation, may_compile};
+use crate::compiler::{Invocation, Parsed, may_compile};
 use crate::config::{Config, Relocate};
 use crate::inputs::Moment;
 use crate::process::Command;
@@ -81,24 +81,26 @@ impl Plan {
         }
         let config = enabled(config.clone()?)?;
         let command = command.unwrap_or_else(|| called.clone());
-        let mut invocation = Invocation::parse(identity::driver(called, cache)?, command)?;
+        let parsed = Parsed::new(identity::driver(called, cache)?, command)?;
         let cwd = working_directory()?;
-        let source = absolute(&cwd, &invocation.source);
+        let source = absolute(&cwd, &parsed.source);
         fallback.source = source.display().to_string();
         let mut config = enabled(config.within(source.parent().unwrap_or(&source)).map_err(bad_setting)?)?;
         let place = Place::new(cwd, &source, &config.relocate);
 
-        invocation.adjust(&config, &|question| identity::fails(question, cache))?;
-        let identity = identity::identify(&invocation, &place.cwd, cache)?;
-        let revealed = invocation.add_wrapper_flags(&identity.toolchain);
+        let adjusted = parsed.adjust(&config, &|question| identity::fails(question, cache))?;
+        let identity = identity::identify(&adjusted, &place.cwd, cache)?;
+        let mut invocation = adjusted.with_toolchain(&identity.toolchain);
         if config.relocate != Relocate::Off {
+            invocation.make_paths_relative(|path| place.relative(path));
             place.anchors.iter().try_for_each(|anchor| invocation.map_prefix(&identity.toolchain, anchor, b"."))?;
         }
         if config.vector_report && !invocation.is_build_system_probe(as_bytes(&source)) {
             invocation.report_vectors(&identity.toolchain)?;
         }
         let forced_header = crate::pch::force_header(&mut invocation, &identity.toolchain, &config, &source);
-        if let Err(declined) = revealed.and(invocation.check()) {
+        let (invocation, can_be_followed) = invocation.finish();
+        if let Err(declined) = can_be_followed {
             config.prefix.clear();
             fallback.runs = Runs::uncached(invocation, &config, called);
             return Err(declined);

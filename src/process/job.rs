@@ -103,7 +103,7 @@ pub fn run_job<J: Job>() -> anyhow::Result<()> {
     unsafe { libc::alarm(J::TIME_LIMIT_SECONDS) };
     super::panics::watch();
     super::survive_file_size_limit();
-    let is_detached = process::getpgrp() == process::getpid();
+    let is_detached = super::process_group() == std::process::id();
     if is_detached {
         give_way();
     }

@@ -77,3 +77,9 @@ impl Command {
         if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 }
     }
 }
+
+/// It is 0 if the group's leader is outside our namespace of process ids.
+pub fn process_group() -> u32 {
+    // SAFETY: getpgrp has no memory effects.
+    unsafe { libc::getpgrp() as u32 }
+}

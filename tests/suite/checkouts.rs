@@ -79,3 +79,48 @@ fn relocate_shares_debug_builds_and_gdb_finds_the_sources() {
         assert!(t.run("gdb -batch -ex 'directory $W/deeper/two' -ex 'list main' program").contains("// the source"));
     });
 }
+
+#[test]
+fn relocate_covers_sanitizers_split_debug_information_and_lto() {
+    crate::inputs::for_each_new_compiler(|mut t, cc| {
+        t.set("SDFG_LAUNCH_RELOCATE", "auto");
+        let coverage = cc.contains("clang").then_some("-fprofile-instr-generate -fcoverage-mapping");
+        for flags in ["-g -fsanitize=address,undefined", "-g -gsplit-dwarf", "-O2 -flto"].into_iter().chain(coverage) {
+            for top in ["one", "elsewhere/second"] {
+                t.write(format!("{top}/.git/HEAD"), "");
+                t.write(format!("{top}/src/a.cpp"), "#include <v.h>\nint f(int *p) { return *p + V; }\n");
+                t.write(format!("{top}/inc/v.h"), "#define V 1\n");
+                t.cd(&format!("{top}/build"));
+                t.run(&format!("sdfg-launch {cc} {flags} -I$W/{top}/inc -MD -o a.o -c $W/{top}/src/a.cpp"));
+            }
+            t.last_step().hit();
+            assert!(!t.read("elsewhere/second/build/a.o").contains("/one/"), "{flags}");
+            assert!(t.read("elsewhere/second/build/a.d").contains(" ../inc/v.h"));
+        }
+    });
+}
+
+#[test]
+fn a_flag_that_puts_the_folder_into_warnings_is_not_shared() {
+    let clang = need!("clang-16");
+    let mut t = Sandbox::new();
+    t.write(".git/HEAD", "");
+    for folder in ["one", "two"] {
+        t.write(format!("{folder}/a.c"), "#warning here\n");
+        t.cd(folder);
+        t.compile(&format!("{clang} -fdiagnostics-absolute-paths -c a.c")).miss();
+    }
+}
+
+#[test]
+fn a_system_header_that_gcc_names_by_its_real_path_is_not_shared() {
+    let mut t = Sandbox::new();
+    let depth = t.root.as_os_str().len() / 3 + 4;
+    let up = "../".repeat(depth);
+    for top in ["one", "two"] {
+        t.write(format!("{top}/ext/x.h"), "const char *where = __FILE__;\n");
+        t.write(format!("{top}/a.c"), "#include <x.h>\n");
+        t.cd(&format!("{top}{}", "/d".repeat(depth)));
+        t.compile(&format!("gcc -MMD -isystem {up}ext -c {up}a.c")).miss();
+    }
+}

@@ -1,16 +1,15 @@
-//! Damage, signals, other users and old stored formats. scripts/bench/stress.py does this at random.
+//! Damage, clocks that jump, and other users. scripts/bench/stress.py does this at random.
 
 use crate::need;
-use crate::sandbox::{LAUNCHER, Sandbox, files_below, wait_until};
-use rustix::process::{Pid, Signal, kill_process};
+use crate::sandbox::{LAUNCHER, Sandbox, files_below};
 use sdfg_launch::journal::{Cause, Outcome};
 use sdfg_launch::reason::Reason;
 use std::os::unix::fs::{MetadataExt, chown};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::CommandExt;
 
 const LINE: &str = "gcc -Wall -MD -c a.c";
 
-fn with_source() -> Sandbox {
+pub fn with_source() -> Sandbox {
     let t = Sandbox::new();
     t.write("a.c", "#include <stddef.h>\nvoid f(void) { int unused; }\n");
     t
@@ -73,24 +72,6 @@ fn a_panic_gives_the_bare_compile() {
     t.run(&format!("sh -c '{LAUNCHER} gcc -c a.c 2>/dev/full'"));
     assert!(t.root.join("a.o").exists() && t.read("../log").contains("panicked"));
     std::fs::remove_file(t.home().join("panics")).unwrap();
-}
-
-#[test]
-fn a_signal_reaches_the_compiler_s_stages_and_leaves_nothing_behind() {
-    for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
-        let mut t = with_source();
-        t.script("bin/as", "[ \"$1\" = --version ] && exit\necho partial >a.o\necho $$ >../pid.new\nmv ../pid.new ../pid\nexec sleep 60");
-        t.prepend_path("bin");
-        // A shell's background job inherits SIGINT as ignored.
-        let mut launcher = t.command(&format!("env --default-signal {LAUNCHER} gcc -c a.c")).spawn().unwrap();
-        wait_until("the assembler", || t.home().join("pid").exists());
-        kill_process(Pid::from_child(&launcher), signal).unwrap();
-        assert_eq!(launcher.wait().unwrap().signal(), Some(signal.as_raw()));
-        let status = format!("/proc/{}/status", t.read("../pid").trim());
-        wait_until("its end", || std::fs::read_to_string(&status).map_or(true, |status| status.contains("zombie")));
-        assert!(!t.root.join("a.o").exists());
-        assert_eq!(std::fs::read_dir(t.cache().join("v1/local/scratch")).unwrap().count(), 0);
-    }
 }
 
 #[test]
@@ -184,27 +165,4 @@ fn response_files_past_the_limits_run_bare() {
     t.warm("gcc @10.rsp -c a.c");
     t.write("large.rsp", " ".repeat(17 << 20));
     t.compile("gcc @large.rsp -c a.c").uncached(Reason::ResponseFile);
-}
-
-/// testdata/format-v1 has a cache, a journal and settings as they were first released. Its compiler is
-/// a script, so that its identity is the same on every machine. `WRITE_FIXTURE=1` makes a new one.
-#[test]
-fn the_stored_format_still_opens_and_hits() {
-    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/testdata/format-v1");
-    let mut t = Sandbox::new();
-    t.run(&format!("cp -r {fixture}/. ."));
-    t.set("SDFG_LAUNCH_CONFIG", t.root.join("config.toml"));
-    let line = "./cc -Iearly -Ilate -MD -c a.c -o a.o";
-    if std::env::var_os("WRITE_FIXTURE").is_some() {
-        t.warm(line);
-        t.run("sh -c 'cd ../cache/v1/local && rm -rf memos locks stamps index.db-journal'");
-        t.run(&format!("cp -r ../cache {fixture}"));
-    } else {
-        t.run("mv cache ..");
-    }
-    assert_eq!((&t.stats()["hits"], &t.stats()["misses"]), (&1.into(), &1.into()));
-    assert_eq!(t.stats()["max_size_bytes"], 5u64 << 30);
-    t.compile(line).hit();
-    t.write("early/v.h", "shadow\n");
-    t.compile(line).miss();
 }

@@ -6,11 +6,24 @@ use sdfg_launch::journal::Cause;
 use sdfg_launch::reason::Reason;
 use std::os::unix::fs::symlink;
 
+/// Debian's gcc and clang.
 pub fn for_each_compiler(story: impl Fn(Sandbox, &str)) {
     for name in ["g++", "clang++"] {
         need!(name);
         story(Sandbox::new(), name);
     }
+}
+
+/// The newest gcc and clang.
+pub fn for_each_new_compiler(story: impl Fn(Sandbox, &str)) {
+    for name in ["gcc/bin/g++", "clang/bin/clang++"] {
+        story(Sandbox::new(), &need!(name));
+    }
+}
+
+pub fn for_all_compilers(story: impl Fn(Sandbox, &str)) {
+    for_each_compiler(&story);
+    for_each_new_compiler(&story);
 }
 
 /// Each source reads `late/dir/v.h` in its own way, and must notice `early/dir/v.h`.
@@ -45,7 +58,7 @@ fn a_new_header_shadows_an_old_one_however_it_was_named() {
 
 #[test]
 fn has_include_changes_its_answer_directly_or_through_a_macro() {
-    for_each_compiler(|t, cc| {
+    for_all_compilers(|t, cc| {
         for (n, test) in ["__has_include(<x.h>)", "HAS(\"x.h\")", "HAS(NAME)", "ANSWER"].iter().enumerate() {
             t.write("has.h", "#define HAS(x) __has_include(x)\n#define NAME <x.h>\n#define ANSWER HAS(<x.h>)\n");
             t.write(format!("a{n}.cpp"), format!("#include \"has.h\"\n#if {test}\nint with;\n#endif\n"));
@@ -193,7 +206,7 @@ fn a_header_edited_during_the_compile_stores_nothing() {
 #[test]
 fn every_failed_look_up_is_a_fact() {
     need!("strace");
-    for_each_compiler(|t, cc| {
+    for_all_compilers(|t, cc| {
         t.write("src/a.cpp", "#include <cstdlib>\n#include \"stdint.h\"\n#include <climits>\n");
         for folder in ["quote", "user/bits", "system", "after"] {
             t.write(format!("{folder}/.keep"), "");
@@ -239,5 +252,87 @@ fn an_include_after_a_trigraph_is_not_overlooked() {
     for value in 1..3 {
         t.write("system/v.h", format!("int v = {value};\n"));
         t.compile("gcc -isystem system -MMD -c a.c").miss();
+    }
+}
+
+#[test]
+fn a_gch_is_an_input_when_a_macro_names_its_header_and_when_it_is_a_folder() {
+    let t = Sandbox::new();
+    t.write("a.cpp", "#include FIRST\nint value = VALUE;\n");
+    t.write("app.gch/.keep", "");
+    for value in 1..3 {
+        t.write("pch.h", format!("#define VALUE {value}\n"));
+        t.run("g++ -x c++-header pch.h -o pch.h.gch");
+        t.run("g++ -x c++-header pch.h -o app.gch/c++");
+        t.warm("g++ '-DFIRST=\"pch.h\"' -MD -c a.cpp");
+        t.warm("g++ '-DFIRST=<stddef.h>' -include app -c a.cpp");
+    }
+}
+
+#[test]
+fn gcc_looks_beside_the_target_of_a_linked_system_header() {
+    let t = Sandbox::new();
+    t.write("a.c", "#include <lib.h>\nint v = V;\n");
+    t.write("prefix/local/include/.keep", "");
+    symlink(t.write("pkg/lib.h", "#include \"impl.h\"\n"), t.root.join("prefix/local/include/lib.h")).unwrap();
+    // Without ptrace, the scan alone has to see it.
+    for value in 1..3 {
+        t.write("pkg/impl.h", format!("#define V {value}\n"));
+        crate::audit::without_ptrace(&t, "gcc -MMD -isystem $W/prefix/local/include -c a.c").miss();
+    }
+}
+
+#[test]
+fn another_compile_may_write_the_same_depfile() {
+    let mut t = Sandbox::new();
+    t.write("a.c", "#include \"v.h\"\nint v = V;\n");
+    t.write("race.c", "#include <stdio.h>\n#include <unistd.h>\nint main(int n, char **args) {\n  FILE *file = fopen(\"a.d\", \"w\");\n  fputs(\"a.o: a.c\\n\", file), fclose(file);\n  return execv(\"/usr/bin/as\", args);\n}\n");
+    t.write("bin/.keep", "");
+    t.run("gcc race.c -o bin/as");
+    t.prepend_path("bin");
+    for value in 1..3 {
+        t.write("v.h", format!("#define V {value}\n"));
+        crate::audit::without_ptrace(&t, "gcc -MD -c a.c").miss();
+        assert!(t.read("a.d").contains("v.h"));
+    }
+}
+
+#[test]
+fn the_date_is_cached_under_source_date_epoch_and_the_file_s_time_is_not() {
+    for_each_new_compiler(|mut t, cc| {
+        t.write("date.cpp", "const char *built = __DATE__ __TIME__;\n");
+        t.write("stamp.cpp", "#define JOIN(a, b) a##b\nconst char *built = __DATE__ JOIN(__TIME, STAMP__);\n");
+        for epoch in ["1700000000", "1800000000"] {
+            t.set("SOURCE_DATE_EPOCH", epoch);
+            t.warm(&format!("{cc} -c date.cpp"));
+        }
+        t.compile(&format!("{cc} -c stamp.cpp")).uncached(Reason::Clock);
+    });
+    // This release does not know the variable.
+    let mut t = Sandbox::new();
+    t.set("SOURCE_DATE_EPOCH", "1700000000");
+    t.write("date.c", "const char *built = __DATE__;\n");
+    t.compile(&format!("{} -c date.c", need!("clang-14"))).uncached(Reason::Clock);
+}
+
+#[test]
+fn target_flags_that_a_bare_probe_would_fail_on_are_cached() {
+    let t = Sandbox::new();
+    t.write("a.c", "int f(void) { return 1; }\n");
+    t.warm("gcc -fno-PIE -mcmodel=kernel -c a.c");
+    for target in ["wasm32-wasi", "x86_64-w64-mingw32 -mno-incremental-linker-compatible"] {
+        t.warm(&format!("{} --target={target} -c a.c", need!("clang/bin/clang")));
+    }
+}
+
+#[test]
+fn a_header_that_a_configuration_file_forces_in_is_an_input() {
+    let clang = need!("clang-16");
+    let t = Sandbox::new();
+    t.write("a.c", "int LEVEL;\n");
+    t.write("site.cfg", format!("-isystem {}/sys\n-include fortify.h\n", t.root.display()));
+    for value in 1..3 {
+        t.write("sys/fortify.h", format!("#define LEVEL level_{value}\n"));
+        crate::audit::without_ptrace(&t, &format!("{clang} --config=$W/site.cfg -MMD -c a.c")).miss();
     }
 }

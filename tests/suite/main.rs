@@ -1,22 +1,31 @@
 //! End-to-end tests with real compilers and build tools, one module per topic.
 
+mod audit;
 mod checkouts;
 mod cmake_shim;
 mod dace;
 mod entry;
 mod explain;
 mod faults;
+mod fortran;
 mod headers;
 mod hip;
 mod inputs;
+mod links;
+mod modules;
 mod mpi;
 mod nvcc;
 mod nvcc_wrapper;
 mod nvhpc;
 mod outputs;
 mod pch;
+mod probes;
+mod process;
 mod projects;
 mod remote;
 mod same_tokens;
 mod sandbox;
 mod settings;
+mod stamps;
+mod upgrade;
+mod variables;

@@ -1,6 +1,6 @@
 //! Side files, depfiles and diagnostics come back as the compiler gave them.
 
-use crate::inputs::for_each_compiler;
+use crate::inputs::{for_all_compilers, for_each_compiler};
 use crate::need;
 use crate::sandbox::{LAUNCHER, Observed, Sandbox};
 use sdfg_launch::journal::Cause;
@@ -9,10 +9,10 @@ const CODE: &str = "#include <stddef.h>\nint f(int *p) { int unused; return *p *
 
 #[test]
 fn the_flags_of_real_projects_are_cached_with_their_side_files() {
-    for_each_compiler(|t, cc| {
+    for_all_compilers(|t, cc| {
         t.write("a.cpp", CODE);
         t.write("out/.keep", "");
-        let lto = if cc == "g++" { "-flto=auto -frandom-seed=1" } else { "-flto=thin" };
+        let lto = if !cc.contains("clang") { "-flto=auto -frandom-seed=1" } else { "-flto=thin" };
         for flags in [
             "-g -gsplit-dwarf",
             "--coverage -frandom-seed=1",
@@ -111,4 +111,38 @@ fn a_hit_leaves_a_hard_linked_old_object_alone() {
     t.run("sdfg-launch g++ -c a.cpp");
     t.last_step().hit();
     assert_eq!(t.read("kept"), "old");
+}
+
+#[test]
+fn an_output_that_the_compiler_writes_through_is_not_replaced() {
+    let t = Sandbox::new();
+    t.write("a.cpp", CODE);
+    t.warm("g++ -S a.cpp");
+    t.write("a.s", "old");
+    std::fs::hard_link(t.root.join("a.s"), t.root.join("other")).unwrap();
+    t.run("sdfg-launch g++ -S a.cpp");
+    assert_eq!(t.read("other"), t.read("a.s"));
+}
+
+#[test]
+fn a_failed_compile_leaves_the_depfile_as_the_compiler_would() {
+    for_each_compiler(|t, cc| {
+        for code in ["int x = y;\n", "#include \"absent.h\"\n"] {
+            t.write("a.cpp", code);
+            let depfiles = ["env", "sdfg-launch"].map(|launcher| {
+                t.write("a.d", "old");
+                t.fails(&format!("{launcher} {cc} -MD -c a.cpp"));
+                std::fs::read_to_string(t.root.join("a.d")).ok()
+            });
+            assert_eq!(depfiles[0], depfiles[1], "{code}");
+        }
+    });
+}
+
+#[test]
+fn every_prerequisite_but_the_source_gets_an_empty_rule() {
+    let t = Sandbox::new();
+    t.write("ignore.txt", "fun:nothing\n");
+    t.write("a.c", "#include <stddef.h>\n");
+    t.warm(&format!("{} -fsanitize=undefined -fsanitize-ignorelist=ignore.txt -MD -MP -c a.c", need!("clang-16")));
 }

@@ -1,6 +1,7 @@
 //! Hits after changes that do not reach the compiler.
 
-use crate::inputs::for_each_compiler;
+use crate::inputs::{for_all_compilers, for_each_compiler};
+use crate::need;
 use crate::sandbox::{Sandbox, wait_until};
 
 /// Leaves `a.cpp` as a source that has had its first such miss.
@@ -78,5 +79,59 @@ fn what_the_compiler_sees_besides_tokens_still_counts() {
         after_first_idle_edit(&t, &line, before);
         t.write("a.cpp", format!("#include \"config.h\"\n{after}\n"));
         t.compile(&line).miss();
+    }
+}
+
+#[test]
+fn the_first_edit_of_a_comment_hits_with_no_preprocessor() {
+    for_all_compilers(|mut t, cc| {
+        t.set("SDFG_LAUNCH_LOG", t.home().join("log"));
+        let line = format!("{cc} -O2 -Wall -Wextra -MD -c a.cpp");
+        let write = |word: &str| {
+            t.write("v.h", format!("/* The {word}\n * of it. */\ninline int v() {{ return __LINE__; }} // {word}\n"));
+            t.write("a.cpp", format!("#include \"v.h\"\n#include <cstdlib>\n// {word}\nint f() {{ return v(); }}\n"));
+        };
+        write("old");
+        t.compile(&line).miss();
+        write("newer");
+        t.compile(&line).hit();
+        t.write("v.h", t.read("v.h") + "\n// At the end.\n");
+        t.compile(&line).hit();
+        assert!(!t.read("../log").contains("a.cpp -E"));
+        t.write("v.h", "// At the start.\n".to_owned() + &t.read("v.h"));
+        t.compile(&line).miss();
+    });
+}
+
+#[test]
+fn a_pragma_whose_macro_the_preprocessor_leaves_alone_still_counts() {
+    let clang = need!("clang");
+    let t = Sandbox::new();
+    t.write("a.c", "#pragma pack(push, N)\nstruct S { char c; long l; };\nint size = sizeof(struct S);\n");
+    for flags in ["-DN=1 -DBUILD=1", "-DN=1 -DBUILD=2", "-DN=8 -DBUILD=2"] {
+        t.compile(&format!("{clang} {flags} -c a.c")).miss();
+    }
+}
+
+#[test]
+fn outputs_that_quote_the_source_see_every_comment() {
+    for (line, before, after) in [
+        (
+            "g++ -S -fverbose-asm a.cpp",
+            "int f(int x) { return x + 1; } // one",
+            "int f(int x) { return x + 1; } // two",
+        ),
+        ("clang++ -Wdocumentation -c a.cpp", "/// \\param x a\nvoid f(int x);", "/// \\param y a\nvoid f(int x);"),
+        ("clang++ -g -c a.cpp", "int x; // one", "int x; // two"),
+        (
+            "g++ -Wall -c a.cpp",
+            "void f(int x) {\n  if (x)\n    x++;\n// a\n    x++;\n}",
+            "void f(int x) {\n  if (x)\n    x++;\n    // a\n    x++;\n}",
+        ),
+    ] {
+        let t = Sandbox::new();
+        after_first_idle_edit(&t, line, before);
+        t.write("a.cpp", format!("#include \"config.h\"\n{after}\n"));
+        t.compile(line).miss();
     }
 }

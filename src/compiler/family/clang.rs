@@ -97,7 +97,10 @@ impl Rules for Clang {
         toolchain.watched.extend(gcc_versions.map(BString::from).collect::<Vec<_>>());
         let recorded = toolchain.description.iter().skip_while(|word| *word != "-record-command-line").nth(1);
         let mut seen = recorded.and_then(|line| split_words(line, b"")).unwrap_or_default();
-        seen.retain(|word| word != "-frecord-command-line");
+        // Ours is one of them. A second is the wrapper's.
+        if let Some(ours) = seen.iter().position(|word| word == "-frecord-command-line") {
+            seen.remove(ours);
+        }
         if offload::is_hidden_in(&seen) && !invocation.language.has_device_passes() {
             return Err(Reason::Compiler.with("a wrapper that compiles for a GPU"));
         }

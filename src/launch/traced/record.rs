@@ -2,8 +2,8 @@
 
 use super::Traced;
 use crate::action::{Manifest, Output, Reach};
-use crate::bytes::{as_path, split_path, variable};
-use crate::compiler::{Clock, Family, Purpose, TOOL_VARIABLES, presentation};
+use crate::bytes::{as_bytes, as_path, split_path, variable};
+use crate::compiler::{Clock, Family, Purpose, presentation, traced_variables};
 use crate::digest::Digest;
 use crate::inputs::{Access, Fact, Stamp};
 use crate::launch::residue::logs_every_call;
@@ -74,6 +74,15 @@ impl Traced<'_> {
         self.line.purpose == Purpose::Probe && trace.starved.is_none() && finished.stderr.lines().any(is_lasting)
     }
 
+    /// clang makes the paths of its outputs absolute.
+    fn as_on_the_line(&self, path: &BString) -> BString {
+        let real = std::env::current_dir().unwrap_or_default();
+        let below =
+            |folder: &[u8]| path.strip_prefix(folder)?.strip_prefix(b"/").filter(|rest| self.line.may_write(rest));
+        let relative = (!self.line.may_write(path)).then(|| below(&self.place.cwd).or_else(|| below(as_bytes(&real))));
+        relative.flatten().unwrap_or(path).into()
+    }
+
     /// The files that a hit must bring back.
     fn outputs(&self, trace: &Trace) -> Result<Vec<BString>, Declined> {
         let is_made_folder =
@@ -83,6 +92,7 @@ impl Traced<'_> {
             |path: &BString| Stamp::of(as_path(path)).is_some_and(|stamp| !stamp.is_file() && !stamp.is_folder());
         let mut paths: Vec<BString> =
             trace.changed_paths().into_iter().filter(|path| !is_made_folder(path) && !is_pipe(path)).cloned().collect();
+        paths.iter_mut().for_each(|path| *path = self.as_on_the_line(path));
         paths.retain(|path| self.line.may_write(path) || !trace.is_leftover(path));
         // gfortran writes NAME.mod0, and renames it only if it differs from NAME.mod.
         let modules = trace
@@ -127,7 +137,7 @@ impl Traced<'_> {
         let is_for_tools = |look: &&Look| !trace.was_read_by_compiler(look.path);
         let wrapper = self.is_wrapper.then_some(&self.command.program);
         let mut variables = variables_read(looks.iter().filter(is_for_tools), wrapper).unwrap_or_default();
-        variables.extend(TOOL_VARIABLES.split(' ').map(BString::from));
+        variables.extend(traced_variables().map(BString::from));
         facts.push(variables_fact(variables));
         facts.extend(twins(&facts));
         // clang refuses a module or PCH once the time of a file in it has changed.

@@ -1,0 +1,73 @@
+//! Fortran, with its modules and includes.
+
+use crate::need;
+use crate::sandbox::{LAUNCHER, Sandbox};
+use sdfg_launch::journal::{Cause, Outcome};
+
+const MODULE: &str = "module sizes\n  integer, parameter :: n = 1\n  interface\n    module subroutine grow()\n    end subroutine\n  end interface\nend module\n";
+const USER: &str = "subroutine user(x)\n  use sizes\n  integer x\n  x = n\nend subroutine\n";
+
+#[test]
+fn modules_are_inputs_and_outputs() {
+    for compiler in ["gfortran", "gcc/bin/gfortran", "mpif90"] {
+        let (fc, t) = (need!(compiler), Sandbox::new());
+        t.write("mods/.keep", "");
+        t.write("early/.keep", "");
+        t.write("user.f90", USER);
+        t.write(
+            "part.f90",
+            "submodule (sizes) part\ncontains\n  module subroutine grow()\n  end subroutine\nend submodule\n",
+        );
+        let [provide, part, consume] = ["-Jmods -c sizes.f90", "-Jmods -c part.f90", "-Iearly -Imods -c user.f90"]
+            .map(|flags| format!("{fc} {flags}"));
+        for text in [MODULE.to_owned(), MODULE.replace("n = 1", "n = 2")] {
+            t.write("sizes.f90", text);
+            [&provide, &part, &consume].iter().for_each(|line| t.warm(line));
+        }
+        t.run("touch -d 2001-01-01 mods/sizes.mod");
+        assert_eq!(
+            t.observe(&format!("sdfg-launch {provide}")).files.len(),
+            1,
+            "an unchanged module is left untouched"
+        );
+        t.last_step().hit();
+        t.write("other.f90", MODULE);
+        t.run(&format!("{fc} -Jearly -c other.f90"));
+        assert!(matches!(t.compile(&consume).miss(), Cause::HeaderAppeared { .. }));
+    }
+}
+
+#[test]
+fn fixed_form_preprocessed_sources_and_includes_are_followed() {
+    let (fc, t) = (need!("gfortran"), Sandbox::new());
+    t.write("fixed.f", "      SUBROUTINE F(X)\n      INCLUDE 'v.inc'\n      END\n");
+    t.write("free.F90", "subroutine f(x)\n#include \"v.inc\"\nend\n");
+    t.write("early/.keep", "");
+    for (path, value) in [("late/v.inc", 1), ("late/v.inc", 2), ("early/v.inc", 3)] {
+        t.write(path, format!("      X = {value}\n"));
+        ["fixed.f", "-MD free.F90"].iter().for_each(|source| t.warm(&format!("{fc} -Iearly -Ilate -c {source}")));
+    }
+    t.write("date.F90", "character(*), parameter :: built = __DATE__\nend\n");
+    t.compile(&format!("{fc} -c date.F90")).uncached(sdfg_launch::reason::Reason::Clock);
+}
+
+#[test]
+fn both_of_cmake_s_generators_hit_and_settle() {
+    need!("gfortran");
+    for generator in ["Ninja", "Unix Makefiles"] {
+        let t = Sandbox::new();
+        t.write(
+            "CMakeLists.txt",
+            "cmake_minimum_required(VERSION 3.20)\nproject(p Fortran)\nadd_library(p OBJECT user.f90 sizes.f90)\n",
+        );
+        t.write("sizes.f90", MODULE);
+        t.write("user.f90", USER);
+        t.run(&format!("cmake -B build -G '{generator}' -DCMAKE_Fortran_COMPILER_LAUNCHER={LAUNCHER}"));
+        t.run("cmake --build build");
+        t.run("cmake --build build --clean-first");
+        let events = t.events();
+        assert!(events[events.len() - 2..].iter().all(|event| matches!(event.outcome, Outcome::Hit(_))), "{events:#?}");
+        t.run("cmake --build build");
+        assert_eq!(t.events().len(), events.len());
+    }
+}

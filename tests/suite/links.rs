@@ -1,0 +1,114 @@
+//! Links and archives.
+
+use crate::need;
+use crate::sandbox::Sandbox;
+use sdfg_launch::journal::{Cause, Outcome};
+use sdfg_launch::reason::Reason;
+
+fn library(t: &Sandbox, path: &str, value: i32) {
+    t.write("../v.c", format!("int v = {value};\n"));
+    t.write(path, "");
+    t.run(&format!("sh -c 'gcc -fPIC -c ../v.c -o ../v.o && rm {path} && ar qc {path} ../v.o'"));
+}
+
+fn with_objects(cc: &str) -> Sandbox {
+    let t = Sandbox::new();
+    t.write("main.c", "extern int v;\nint main(void) { return v; }\n");
+    t.run(&format!("{cc} -c main.c"));
+    library(&t, "late/libv.a", 1);
+    t
+}
+
+#[test]
+fn every_linker_s_libraries_and_failed_searches_are_inputs() {
+    for linker in ["bfd", "gold", "lld", "mold"] {
+        need!(&format!("ld.{linker}"));
+        let t = with_objects("gcc");
+        let line = format!("g++ -fuse-ld={linker} main.o -Learly -Llate -lv -o prog");
+        t.warm(&line);
+        assert_eq!(t.output("./prog").status.code(), Some(1));
+        library(&t, "late/libv.a", 2);
+        assert!(matches!(t.compile(&line).miss(), Cause::HeaderChanged(path) if path.ends_with("late/libv.a")));
+        library(&t, "early/libv.a", 3);
+        assert!(matches!(t.compile(&line).miss(), Cause::HeaderAppeared { .. }));
+        t.compile(&line).hit();
+        let stats = t.stats();
+        assert_eq!((&stats["link_hits"], &stats["link_misses"], &stats["hits"]), (&2.into(), &3.into(), &0.into()));
+    }
+}
+
+#[test]
+fn map_files_and_depfiles_come_back_and_scripts_and_variables_count() {
+    let mut t = with_objects("gcc -fPIC");
+    let line =
+        "gcc -shared main.o late/libv.a -Wl,-Map=lib.txt,--dependency-file=lib.deps,--version-script=names -o lib.so";
+    for names in ["{ global: main; local: *; };", "{ global: v; local: *; };"] {
+        t.write("names", names);
+        t.warm(line);
+    }
+    t.set("LD_RUN_PATH", "/opt/lib");
+    assert_eq!(t.compile(line).miss(), Cause::VariableChanged("LD_RUN_PATH".into()));
+}
+
+#[test]
+fn link_time_optimization_is_cached() {
+    for (cc, linker) in [("gcc".into(), "-flto=auto"), (need!("clang/bin/clang"), "-flto=thin -fuse-ld=lld")] {
+        let t = with_objects(&format!("{cc} -O2 {}", linker.split(' ').next().unwrap()));
+        t.warm(&format!("{cc} -O2 {linker} main.o late/libv.a -o prog"));
+    }
+}
+
+#[test]
+fn nvcc_s_device_link_is_cached() {
+    let nvcc = need!("cuda13/bin/nvcc");
+    let t = Sandbox::new();
+    t.write("k.cu", "__global__ void k() {}\n");
+    t.run(&format!("{nvcc} -dc k.cu"));
+    t.run(&format!("sdfg-launch {nvcc} -dlink k.o -o linked.o"));
+    let linked = t.read("linked.o");
+    t.run("rm linked.o");
+    t.run(&format!("sdfg-launch {nvcc} -dlink k.o -o linked.o"));
+    t.last_step().hit();
+    assert!(t.read("linked.o") == linked);
+}
+
+#[test]
+fn a_new_archive_is_cached_and_an_addition_to_one_is_not() {
+    let t = Sandbox::new();
+    // With many small members, `ar` takes much longer than a hit.
+    t.write("a.c", "int a;\n");
+    t.run("gcc -c a.c");
+    let line = format!("ar qc lib.a {}", "a.o ".repeat(400));
+    t.compile(&line).miss();
+    t.run("rm lib.a");
+    t.compile(&line).hit();
+    let size = t.read("lib.a").len();
+    t.run(&format!("sdfg-launch {line}"));
+    t.last_step().uncached(Reason::Link);
+    assert!(t.read("lib.a").len() > size);
+    t.write("a.c", "int b;\n");
+    t.run("sh -c 'rm lib.a && gcc -c a.c'");
+    t.compile(&line).miss();
+}
+
+#[test]
+fn a_link_that_fails_is_not_repeatable_or_is_switched_off_runs() {
+    let mut t = with_objects("gcc");
+    t.compile("gcc main.o -o prog").uncached(Reason::Link);
+    for _ in 0..2 {
+        t.run("sdfg-launch gcc main.o late/libv.a -Wl,--build-id=uuid -o prog");
+        assert!(matches!(t.last_step().0.outcome, Outcome::Uncached(_)));
+    }
+    t.set("SDFG_LAUNCH_CACHE_LINKS", "false");
+    t.compile("gcc main.o late/libv.a -o prog").uncached(Reason::Link);
+}
+
+#[test]
+fn an_edit_loop_does_not_fill_the_cache_with_programs() {
+    let t = with_objects("gcc");
+    for value in 0..6 {
+        library(&t, "late/libv.a", value);
+        t.run("sdfg-launch g++ main.o late/libv.a -o prog");
+    }
+    assert_eq!(t.store().entries().filter(|entry| entry.kind == sdfg_launch::store::Kind::Bundle).count(), 3);
+}

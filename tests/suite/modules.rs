@@ -1,0 +1,84 @@
+//! C++20 named modules, by hand and as CMake drives them.
+
+use crate::inputs::for_each_new_compiler;
+use crate::need;
+use crate::sandbox::{LAUNCHER, Observed, Sandbox};
+use sdfg_launch::journal::{Outcome, Work};
+
+/// gcc writes the time of day into its modules.
+fn without_gcc_modules(observed: &mut Observed) {
+    observed
+        .files
+        .iter_mut()
+        .filter(|(path, _)| path.extension().is_some_and(|it| it == "gcm"))
+        .for_each(|(_, bytes)| bytes.clear());
+}
+
+#[test]
+fn every_module_that_is_read_is_an_input() {
+    for_each_new_compiler(|t, cc| {
+        t.write("outer.cppm", "export module outer;\nexport import inner;\n");
+        t.write("user.cpp", "import outer;\nint f() { return v; }\n");
+        let line = |source: &str| match cc.contains("clang") {
+            true => format!(
+                "{cc} -std=c++20 -fprebuilt-module-path=early -fprebuilt-module-path=. -fmodule-output -MD -c {source}"
+            ),
+            false => format!("{cc} -std=c++20 -fmodules -MD -c -x c++ {source}"),
+        };
+        for value in 1..3 {
+            t.write("v.h", format!("#define V {value}\n"));
+            t.write("inner.cppm", "module;\n#include \"v.h\"\nexport module inner;\nexport constexpr int v = V;\n");
+            for source in ["inner.cppm", "outer.cppm", "user.cpp"] {
+                t.compile_with(&line(source), without_gcc_modules).miss();
+                t.compile_with(&line(source), without_gcc_modules).hit();
+            }
+        }
+        if cc.contains("clang") {
+            t.write("early/outer.cppm", "export module outer;\nexport constexpr int v = 3;\n");
+            t.run(&format!("{cc} -std=c++20 --precompile early/outer.cppm -o early/outer.pcm"));
+            t.compile(&line("user.cpp")).miss();
+        }
+    });
+}
+
+#[test]
+fn a_cmake_project_with_and_without_modules_hits_and_ninja_settles() {
+    let cmake = need!("cmake4/bin/cmake");
+    for_each_new_compiler(|mut t, cc| {
+        t.prepend_path(cmake.strip_suffix("cmake").unwrap());
+        t.write(
+            "CMakeLists.txt",
+            "cmake_minimum_required(VERSION 3.28)\nproject(p CXX)\nset(CMAKE_CXX_STANDARD 20)\n\
+             add_executable(p main.cpp impl.cpp plain.cpp)\ntarget_sources(p PRIVATE FILE_SET CXX_MODULES FILES m.cppm part.cppm)\n",
+        );
+        t.write("part.cppm", "export module m:part;\nexport constexpr int one = 1;\n");
+        t.write("m.cppm", "export module m;\nexport import :part;\nexport int two();\n");
+        t.write("impl.cpp", "module m;\nint two() { return one + one; }\n");
+        t.write("plain.cpp", "int plain; // one\n");
+        t.write("main.cpp", "import m;\nint main() { return one + two(); }\n");
+        let launchers = format!("-DCMAKE_CXX_COMPILER_LAUNCHER={LAUNCHER} -DCMAKE_CXX_LINKER_LAUNCHER={LAUNCHER}");
+        t.run(&format!("cmake -G Ninja -B build -DCMAKE_CXX_COMPILER={cc} {launchers}"));
+        t.run("ninja -C build");
+        t.run("ninja -C build -t clean");
+        // Only a plain compile can see past a comment.
+        t.write("plain.cpp", "int plain; // two\n");
+        let before = t.events().len();
+        t.run("ninja -C build");
+        let events = t.events().split_off(before);
+        assert!(events.iter().all(|event| matches!(event.outcome, Outcome::Hit(_))), "{events:#?}");
+        assert_eq!((events.len(), events[5].work), (6, Work::Link));
+        assert!(t.run("ninja -C build").contains("no work to do"));
+        assert_eq!(t.output("build/p").status.code(), Some(3));
+    });
+}
+
+#[test]
+fn gcc_s_scanning_step_is_cached() {
+    let (gcc, t) = (need!("gcc/bin/g++"), Sandbox::new());
+    t.write("a.cpp", "#include \"v.h\"\n#if V\nimport m;\n#endif\n");
+    for value in 0..2 {
+        t.write("v.h", format!("#define V {value}\n"));
+        let flags = "-MT a.ddi -MD -MF a.ddi.d -fmodules-ts -fdeps-file=a.ddi -fdeps-target=a.o -fdeps-format=p1689r5";
+        t.warm(&format!("{gcc} -std=c++20 -E -x c++ a.cpp {flags} -o a.ddi.i"));
+    }
+}

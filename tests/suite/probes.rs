@@ -1,0 +1,64 @@
+//! The probes of autoconf, Kbuild and Meson.
+
+use crate::need;
+use crate::sandbox::Sandbox;
+use sdfg_launch::reason::Reason;
+
+#[test]
+fn autoconf_s_probes_hit_and_a_failure_ends_when_the_missing_file_appears() {
+    crate::inputs::for_each_compiler(|t, cc| {
+        t.write("conftest.cpp", "#include <v.h>\nextern int v;\nint main() { return v + V; }\n");
+        let lines = ["-c", "-E", "-fsyntax-only", "-o conftest -Llib -lv"]
+            .map(|flags| format!("{cc} -Iearly -Ilate conftest.cpp {flags}"));
+        lines.iter().for_each(|line| t.warm(line));
+        t.write("late/v.h", "#define V 1\n");
+        lines.iter().for_each(|line| t.warm(line));
+        t.write("lib/v.c", "int v;\n");
+        t.run("gcc -shared -fPIC lib/v.c -o lib/libv.so");
+        t.warm(&lines[3]);
+        assert!(t.root.join("conftest").exists());
+        t.write("early/v.h", "#define V 2\n");
+        lines.iter().for_each(|line| drop(t.compile(line).miss()));
+        assert_eq!((&t.stats()["probe_hits"], &t.stats()["hits"]), (&9.into(), &0.into()));
+    });
+}
+
+#[test]
+fn kbuild_s_probes_hit_whatever_their_folder_is_called() {
+    let t = Sandbox::new();
+    for (flag, pid) in ["-mno-red-zone", "-mno-such-flag", "-fno-such-flag"].iter().zip(1..) {
+        let steps = [pid, 1000 + pid].map(|pid| {
+            t.write(format!(".tmp_{pid}/.keep"), "");
+            t.compile(&format!("gcc -Werror {flag} -c -x c /dev/null -o .tmp_{pid}/tmp"))
+        });
+        steps[1].hit();
+    }
+    t.warm("gcc -S -x c /dev/null -o /dev/null");
+}
+
+#[test]
+fn a_second_meson_setup_hits() {
+    need!("meson");
+    let mut t = Sandbox::new();
+    t.set("CC", format!("{} gcc", crate::sandbox::LAUNCHER));
+    let checks = "cc.has_header('absent.h'), cc.has_function('qsort'), cc.has_function('absent'), cc.sizeof('long')";
+    t.write("meson.build", format!("project('p', 'c')\ncc = meson.get_compiler('c')\nmessage({checks})\n"));
+    for _ in 0..2 {
+        t.run("sh -c 'rm -rf build'");
+        t.run("sdfg-launch stats --zero");
+        assert!(t.run("meson setup build").contains("Message: false true false 8"));
+    }
+    assert!(t.stats()["probe_hits"].as_u64() >= Some(4) && t.stats()["probe_misses"] == 0, "{:#?}", t.events());
+}
+
+#[test]
+fn a_failure_that_may_pass_or_is_no_probe_s_comes_from_the_compiler() {
+    let t = Sandbox::new();
+    t.write("a.c", "int x = y;\n");
+    t.write("conftest.c", "int x;\n");
+    t.script("bin/as", "echo 'as: Cannot allocate memory' >&2; exit 1");
+    for _ in 0..2 {
+        t.compile("gcc -c a.c").uncached(Reason::CompileFailed);
+        t.compile("gcc -Bbin/ -c conftest.c").uncached(Reason::CompileFailed);
+    }
+}
