@@ -2,7 +2,7 @@
 
 use super::{Hit, Manifest, Manifests, Reach, Results, absolute};
 use crate::bytes::{as_path, split_path};
-use crate::inputs::{Change, Fact, check_all_in};
+use crate::inputs::{Change, Fact, check_all};
 use crate::journal::{Cause, Via};
 use bstr::BString;
 
@@ -73,7 +73,7 @@ impl Results<'_> {
 
     pub fn check_facts(&self, manifest: &Manifest) -> Result<(), Cause> {
         let shown = |path: &[u8]| absolute(&self.action.place().cwd, path).display().to_string();
-        check_all_in(self.action.environment(), &manifest.facts, &self.cache.stamps).map_err(|change| match change {
+        check_all(&manifest.facts, &self.cache.stamps).map_err(|change| match change {
             Change::Edited(path) => Cause::HeaderChanged(shown(&path)),
             Change::Removed(path) => Cause::HeaderRemoved(shown(&path)),
             Change::Appeared(path) => {

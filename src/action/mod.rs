@@ -19,7 +19,7 @@ use crate::bytes::as_path;
 use crate::cache::Cache;
 use crate::config::Config;
 use crate::digest::Digest;
-use crate::inputs::{Environment, Stamp};
+use crate::inputs::Stamp;
 use crate::journal::{Cause, Via};
 use crate::process::Finished;
 use crate::reason::{Declined, Reason};
@@ -41,11 +41,6 @@ pub trait Action {
 
     fn place(&self) -> &Place {
         &place::NOWHERE
-    }
-
-    /// The variables that `Fact::Variables` is checked against.
-    fn environment(&self) -> Environment<'_> {
-        Environment::Ours
     }
 
     /// The last word on a manifest whose facts hold.

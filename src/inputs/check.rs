@@ -3,7 +3,7 @@
 //! Asking the table of stamps about each would cost as much again. So a run of facts that held is
 //! remembered under one seal, a digest of their claims and stamps.
 
-use super::{Change, Environment, Fact, Stamp, Stamps};
+use super::{Change, Fact, Stamp, Stamps};
 use crate::bytes::{as_path, split_path};
 use crate::digest::Digest;
 use rustix::fs::{CWD, Mode, OFlags};
@@ -15,11 +15,6 @@ const RUN: usize = 32;
 
 /// The first of `facts` that no longer holds.
 pub fn check_all(facts: &[Fact], stamps: &Stamps) -> Result<(), Change> {
-    check_all_in(Environment::Ours, facts, stamps)
-}
-
-/// As `check_all`, for a program that has this environment.
-pub fn check_all_in(environment: Environment, facts: &[Fact], stamps: &Stamps) -> Result<(), Change> {
     let mut folder = OpenFolder::default();
     let mut sealed = Vec::new();
     for run in facts.chunks(RUN) {
@@ -37,7 +32,7 @@ pub fn check_all_in(environment: Environment, facts: &[Fact], stamps: &Stamps) -
         let is_sealed = stamps.has_seal(seal);
         let mut lasts = !is_sealed;
         for (fact, stamp) in run.iter().zip(seen).filter(|(fact, _)| !is_sealed || fact.claim().is_none()) {
-            lasts &= fact.check(stamp, stamps, environment)? && stamp.is_none_or(|stamp| stamps.trusts(&stamp));
+            lasts &= fact.check(stamp, stamps)? && stamp.is_none_or(|stamp| stamps.trusts(&stamp));
         }
         if lasts {
             stamps.add_seal(seal);

@@ -1,7 +1,7 @@
 //! Facts that a result rests on, and the check that one still holds.
 
 use super::absent::{self, Unwanted};
-use super::{Access, Environment, Stamp, Stamps, State, Variables};
+use super::{Access, Stamp, Stamps, State, Variables};
 use crate::bytes::as_path;
 use crate::digest::Digest;
 use bstr::BString;
@@ -131,12 +131,7 @@ impl Fact {
     }
 
     /// `stamp` is that of the claim's path. Returns whether the fact will hold for as long as it stays.
-    pub(super) fn check(
-        &self,
-        stamp: Option<Stamp>,
-        stamps: &Stamps,
-        environment: Environment,
-    ) -> Result<bool, Change> {
+    pub(super) fn check(&self, stamp: Option<Stamp>, stamps: &Stamps) -> Result<bool, Change> {
         let unless = |holds: bool, change: fn(BString) -> Change, path: &BString| {
             if holds { Ok(true) } else { Err(change(path.clone())) }
         };
@@ -166,7 +161,7 @@ impl Fact {
             Self::Seen { path, access, state } => {
                 state.check(path, *access, stamps).map(|()| self.claim().is_none() || Stamp::of(as_path(path)) == stamp)
             }
-            Self::Variables(variables) => variables.check(environment).map(|()| true),
+            Self::Variables(variables) => variables.check(std::env::vars_os()).map(|()| true),
         }
     }
 }

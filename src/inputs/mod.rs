@@ -21,7 +21,7 @@ pub mod text;
 mod variables;
 
 pub use absent::{AbsentNames, Unwanted, split_names};
-pub use check::{check_all, check_all_in};
+pub use check::check_all;
 pub use facts::{Change, Fact};
 pub use layout::{Macros, layout_digest};
 pub use marker::LineMarker;
@@ -32,4 +32,4 @@ pub use stamp::{FileId, Stamp};
 pub use stamps::Stamps;
 pub use state::{Access, State};
 pub use swaps::swapped_step;
-pub use variables::{Environment, Variables, mentioned_variables};
+pub use variables::{Variables, mentioned_variables};

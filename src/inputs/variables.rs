@@ -8,17 +8,10 @@ use crate::digest::Digest;
 use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 
 /// Shells and the launcher set these anew for each command.
 const NEVER: [&str; 4] = ["_", "SHLVL", "OLDPWD", "SDFG_LAUNCH_"];
-
-/// The variables of a process.
-#[derive(Clone, Copy)]
-pub enum Environment<'a> {
-    Ours,
-    /// Each is `NAME=value`.
-    Other(&'a [BString]),
-}
 
 /// Names, and the values that variables of those names had. Only digests are kept, as a value may be secret.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,11 +22,11 @@ pub struct Variables {
 }
 
 impl Variables {
-    pub fn new(names: BTreeSet<BString>, environment: Environment) -> Self {
-        Self { values: values_of(&names, environment), names }
+    pub fn new(names: BTreeSet<BString>) -> Self {
+        Self { values: values_of(&names, std::env::vars_os()), names }
     }
 
-    pub(super) fn check(&self, environment: Environment) -> Result<(), Change> {
+    pub(super) fn check(&self, environment: impl Iterator<Item = (OsString, OsString)>) -> Result<(), Change> {
         let now = values_of(&self.names, environment);
         let changed = now.keys().chain(self.values.keys()).find(|name| now.get(*name) != self.values.get(*name));
         changed.map_or(Ok(()), |name| Err(Change::Variable(name.clone())))
@@ -53,7 +46,10 @@ pub fn mentioned_variables(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-fn values_of(names: &BTreeSet<BString>, environment: Environment) -> BTreeMap<BString, Digest> {
+fn values_of(
+    names: &BTreeSet<BString>,
+    environment: impl Iterator<Item = (OsString, OsString)>,
+) -> BTreeMap<BString, Digest> {
     let is_named = |name: &[u8], is_listed: &dyn Fn(&[u8]) -> bool| {
         is_listed(name) || name.find_iter("_").any(|at| at > 0 && is_listed(&name[..=at]))
     };
@@ -62,16 +58,7 @@ fn values_of(names: &BTreeSet<BString>, environment: Environment) -> BTreeMap<BS
             && !is_named(name, &|name| NEVER.iter().any(|never| never.as_bytes() == name));
         counts.then(|| (name.into(), Digest::of(value)))
     };
-    match environment {
-        Environment::Ours => {
-            std::env::vars_os().filter_map(|(name, value)| counted(as_bytes(&name), as_bytes(&value))).collect()
-        }
-        Environment::Other(all) => all
-            .iter()
-            .filter_map(|pair| pair.split_once_str("="))
-            .filter_map(|(name, value)| counted(name, value))
-            .collect(),
-    }
+    environment.filter_map(|(name, value)| counted(as_bytes(&name), as_bytes(&value))).collect()
 }
 
 #[cfg(test)]
@@ -81,11 +68,15 @@ mod tests {
     #[test]
     fn a_script_depends_on_the_names_that_it_spells_or_builds() {
         let script = b"eval \"flags=\\$SITE_${lang}FLAGS\"; exec $real ${Mode:-fast} -O2 \"$@\" # $_";
-        let environment = |pairs: &[&str]| Vec::from_iter(pairs.iter().copied().map(BString::from));
-        let then = environment(&["real=gcc", "OTHER=1", "_=a"]);
-        let variables =
-            Variables::new(mentioned_variables(script).map(Into::into).collect(), Environment::Other(&then));
-        let check = |pairs: &[&str]| variables.check(Environment::Other(&environment(pairs)));
+        let environment = |pairs: &[&str]| {
+            Vec::from_iter(
+                pairs.iter().filter_map(|pair| pair.split_once('=')).map(|(name, value)| (name.into(), value.into())),
+            )
+            .into_iter()
+        };
+        let names = mentioned_variables(script).map(Into::into).collect();
+        let variables = Variables { values: values_of(&names, environment(&["real=gcc", "OTHER=1", "_=a"])), names };
+        let check = |pairs: &[&str]| variables.check(environment(pairs));
         assert_eq!(check(&["real=gcc", "OTHER=2", "exec=1", "_=b"]), Ok(()));
         assert_eq!(check(&[]), Err(Change::Variable("real".into())));
         for name in ["SITE_CFLAGS", "Mode"] {

@@ -2,7 +2,7 @@
 
 use super::Look;
 use crate::bytes::as_path;
-use crate::inputs::{Environment, Fact, Variables, mentioned_variables};
+use crate::inputs::{Fact, Variables, mentioned_variables};
 use crate::process::is_script;
 use bstr::{BString, ByteSlice};
 use std::collections::BTreeSet;
@@ -45,5 +45,5 @@ pub fn variables_read<'a>(
 }
 
 pub fn variables_fact(names: BTreeSet<BString>) -> Fact {
-    Fact::Variables(Variables::new(names, Environment::Ours))
+    Fact::Variables(Variables::new(names))
 }

@@ -52,7 +52,7 @@ fn map_files_and_depfiles_come_back_and_scripts_and_variables_count() {
 
 #[test]
 fn link_time_optimization_is_cached() {
-    for (cc, linker) in [("gcc".into(), "-flto=auto"), (need!("clang/bin/clang"), "-flto=thin -fuse-ld=lld")] {
+    for (cc, linker) in [("gcc".into(), "-flto=auto"), (need!("clang"), "-flto=thin -fuse-ld=lld")] {
         let t = with_objects(&format!("{cc} -O2 {}", linker.split(' ').next().unwrap()));
         t.warm(&format!("{cc} -O2 {linker} main.o late/libv.a -o prog"));
     }
