@@ -1,10 +1,54 @@
-#![cfg_attr(fuzzing, no_main)]
+//! Every hit pays for the start of the process. With glibc, the program therefore does without Rust's own
+//! start-up code, which reads `/proc/self/maps`, and without the maths library.
+
+#![cfg_attr(any(fuzzing, all(target_os = "linux", target_env = "gnu", not(test))), no_main)]
 
 // With `--cfg fuzzing`, as scripts/fuzz builds it, this program is the library's fuzzer.
 #[cfg(fuzzing)]
 use sdfg_launch as _;
 
-#[cfg(not(fuzzing))]
+#[cfg(not(any(fuzzing, all(target_os = "linux", target_env = "gnu", not(test)))))]
 fn main() -> std::process::ExitCode {
     sdfg_launch::cli::main().into()
+}
+
+#[cfg(all(not(fuzzing), target_os = "linux", target_env = "gnu", not(test)))]
+mod start {
+    use std::ffi::c_int;
+
+    /// Rust's exit status after a panic.
+    const PANICKED: u8 = 101;
+
+    #[unsafe(no_mangle)]
+    extern "C" fn main() -> c_int {
+        // SAFETY: these calls touch no memory of ours, and no other thread runs yet.
+        unsafe {
+            // A closed pipe is an error to handle, as it is in any Rust program.
+            libc::signal(libc::SIGPIPE, libc::SIG_IGN);
+            // A file of ours must not take the place of a standard stream that is closed.
+            for stream in 0..3 {
+                if libc::fcntl(stream, libc::F_GETFD) < 0 {
+                    libc::open(c"/dev/null".as_ptr(), libc::O_RDWR);
+                }
+            }
+            // Memory that is handed back would have to be faulted in again.
+            libc::mallopt(libc::M_TRIM_THRESHOLD, 16 << 20);
+            libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
+        }
+        std::process::exit(std::panic::catch_unwind(sdfg_launch::cli::main).unwrap_or(PANICKED).into())
+    }
+
+    /// The only two functions that our dependencies take from libm.
+    #[cfg(not(target_feature = "crt-static"))]
+    mod maths {
+        #[unsafe(no_mangle)]
+        extern "C" fn log(value: f64) -> f64 {
+            libm::log(value)
+        }
+
+        #[unsafe(no_mangle)]
+        extern "C" fn pow(base: f64, exponent: f64) -> f64 {
+            libm::pow(base, exponent)
+        }
+    }
 }

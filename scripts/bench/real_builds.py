@@ -1,71 +1,69 @@
 #!/usr/bin/env python3
-"""Builds unchanged projects bare, then twice through `sdfg-launch run`, and compares every object."""
+"""Builds Debian's leveldb, yaml-cpp and abseil bare and through the launcher, and compares every object.
+
+The two first builds run side by side with one job each, so that both meet the same load on the machine.
+"""
 
 from __future__ import annotations
 
 import argparse
-import shutil
+import os
+import subprocess
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
 import debian
-from common import GOOGLETEST, LAUNCHER, REPOSITORY, Workspace, print_table, workspace
+from common import LAUNCHER, NEWEST_CLANG, NEWEST_GCC, Workspace, print_table, workspace
+
+COMPILERS = {"gcc": "g++", "newest-gcc": NEWEST_GCC, "newest-clang": NEWEST_CLANG}
+# Older sources count on headers that today's standard library no longer includes by the way.
+FLAGS = "-include cstdint"
 
 
-def googletest(_: Workspace) -> str:
-    return f"cmake -GNinja {GOOGLETEST} -Dgtest_build_tests=ON -Dgtest_build_samples=ON -DBUILD_GMOCK=OFF && ninja -j2"
+def objects(folder: Path) -> dict[Path, bytes]:
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.o")}
 
 
-def autotools(space: Workspace) -> str:
-    """libiberty, from Debian's binutils-source."""
-    (archive,) = Path("/usr/src/binutils").glob("binutils-*.tar.xz")
-    space.run(["tar", "xf", archive])
-    return "../binutils-*/libiberty/configure && make -j2"
+def cpu_seconds(space: Workspace, folders: list[Path]) -> list[float]:
+    builds = [subprocess.Popen(["ninja", "-j1"], cwd=at, env=space.env, stdout=subprocess.DEVNULL) for at in folders]
+    ends = [os.wait4(build.pid, 0) for build in builds]
+    if any(status != 0 for _, status, _ in ends):
+        raise RuntimeError(f"a build in {folders} failed")
+    return [usage.ru_utime + usage.ru_stime for _, _, usage in ends]
 
 
-def meson(_: Workspace) -> str:
-    """FriBidi, from Debian's source package."""
-    return f"meson setup -Ddocs=false . {debian.source('fribidi')} && ninja -j2"
-
-
-def many_flags(_: Workspace) -> str:
-    return f"cmake -GNinja {REPOSITORY / 'testdata/many-flags'} && ninja -j2"
-
-
-PROJECTS = {project.__name__: project for project in (many_flags, autotools, meson, googletest)}
-
-
-def build(space: Workspace, prefix: list[str], script: str) -> dict[Path, bytes]:
-    """Always in the same folder, since debug information shows it."""
-    folder = space.path / "build"
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
-    space.run([*prefix, "sh", "-c", script], cwd=folder)
-    return {path: path.read_bytes() for pattern in ("*.o", "*.dwo", "*.su") for path in folder.rglob(pattern)}
-
-
-def check(name: str, prepare: Callable[[Workspace], str]) -> tuple[list[object], bool]:
+def check(project: str, compiler: str, build_type: str, pch: str) -> tuple[list[object], bool]:
     with workspace() as space:
-        script = prepare(space)
-        bare = build(space, [], script)
-        different: set[Path] = set()
-        for _ in range(2):
-            space.run([LAUNCHER, "stats", "--zero"])
-            got = build(space, [LAUNCHER, "run", "--"], script)
-            different |= {path for path in bare.keys() | got.keys() if bare.get(path) != got.get(path)}
-        print(*sorted(different), sep="\n", file=sys.stderr)
-        stats = space.stats()
-    reasons = ", ".join(f"{count} {reason}" for reason, count in stats["reasons"].items())
-    return [name, len(bare), len(different), stats["hits"], stats["misses"], reasons], bool(different)
+        space.env["SDFG_LAUNCH_PCH"] = pch
+        bare, ours = space.path / "bare", space.path / "ours"
+        options = [f"-DCMAKE_CXX_COMPILER={COMPILERS[compiler]}", f"-DCMAKE_BUILD_TYPE={build_type}"]
+        options += [f"-DCMAKE_CXX_FLAGS={FLAGS}"] * (compiler != "gcc" and project != "leveldb")
+        configure = ["cmake", "-GNinja", "-S", str(debian.source(project)), *debian.CMAKE_LIBRARIES[project], *options]
+        space.run([*configure, "-B", bare])
+        space.run([*configure, "-B", ours, f"-DCMAKE_CXX_COMPILER_LAUNCHER={LAUNCHER}"])
+        bare_cpu, our_cpu = cpu_seconds(space, [bare, ours])
+        expected, first = objects(bare), objects(ours)
+        space.run([LAUNCHER, "stats", "--zero"])
+        space.run(["ninja", "-t", "clean"], cwd=ours)
+        space.run(["ninja"], cwd=ours)
+        second, stats = objects(ours), space.stats()
+    different = sorted(path for path in expected if not expected[path] == first.get(path) == second.get(path))
+    print(*different, sep="\n", end="", file=sys.stderr)
+    cost = f"{100 * (our_cpu / bare_cpu - 1):+.1f}%"
+    hits = f"{stats['hits']} of {stats['hits'] + stats['misses'] + stats['uncached']}"
+    return [project, compiler, len(expected), len(different), f"{bare_cpu:.1f} s", cost, hits], bool(different)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=PROJECTS, default=list(PROJECTS))
-    results = [check(name, PROJECTS[name]) for name in parser.parse_args().only]
-    header = ["Project", "Files compared", "Different", "Hits, second build", "Misses", "Uncached"]
-    print_table("Real builds", header, [row for row, _ in results])
+    parser.add_argument("--only", nargs="+", choices=debian.CMAKE_LIBRARIES, default=list(debian.CMAKE_LIBRARIES))
+    parser.add_argument("--compilers", nargs="+", choices=COMPILERS, default=list(COMPILERS))
+    parser.add_argument("--build-type", default="Release", help="one without debug information, which shows the folder")
+    parser.add_argument("--pch", default="off", help="the CPU time of background jobs is not counted")
+    args = parser.parse_args()
+    results = [check(name, compiler, args.build_type, args.pch) for name in args.only for compiler in args.compilers]
+    header = ["Project", "Compiler", "Objects", "Different", "Bare CPU", "First build", "Hits, second build"]
+    print_table("Real libraries", header, [row for row, _ in results])
     return int(any(differs for _, differs in results))
 
 

@@ -26,6 +26,27 @@ FAULTS_PER_COMPILE = 0.3
 
 
 @dataclass(frozen=True)
+class Kind:
+    """A command that reads `source` and `v.h`, and writes `output`. Its text is formatted with a name and a statement."""
+
+    command: list[str]
+    source: str = "a.c"
+    output: str = "a.o"
+    text: str = '#include <stddef.h>\n#include "v.h"\nint {name}(void) {{ {unused} return V; }}\n'
+
+
+FORTRAN = '#include "v.h"\nmodule {name}\ninteger :: n = V\nend module\n'
+MODULE = 'module;\n#include "v.h"\nexport module m;\nexport int {name}() {{ {unused} return V; }}\n'
+# Links, probes, Fortran and modules, which are cached from a trace.
+TRACED = [
+    Kind(["gcc", "-shared", "-o", "a.so"], output="a.so"),
+    Kind(["gcc", "-Werror", "-c"], "conftest.c", "conftest.o"),
+    Kind(["gfortran", "-c"], "a.F90", text=FORTRAN),
+    Kind(["g++", "-std=c++20", "-fmodules-ts", "-c"], "a.cpp", text=MODULE),
+]
+
+
+@dataclass(frozen=True)
 class Result:
     status: int
     printed: bytes
@@ -34,10 +55,10 @@ class Result:
 
 
 class Stress:
-    def __init__(self, space: Workspace, seed: int, compiler: str, settings: dict[str, str]) -> None:
+    def __init__(self, space: Workspace, seed: int, kind: Kind, settings: dict[str, str]) -> None:
         self.space = space
         self.seed = seed
-        self.compiler = compiler
+        self.kind = kind
         self.cache = Path(space.env["SDFG_LAUNCH_DIR"])
         self.problems: list[str] = []
         self.counts: Counter[str] = Counter()
@@ -53,21 +74,22 @@ class Stress:
         folder.mkdir(exist_ok=True)
         return folder
 
-    @staticmethod
-    def write(folder: Path, variant: int, *, only_header: bool = False) -> None:
+    def write(self, folder: Path, variant: int, *, only_header: bool = False) -> None:
         """Variants 2n and 2n+1 differ in their header alone. Every third source draws a warning."""
         (folder / "new.h").write_text(f"#define V {variant % 2}\n")
         (folder / "new.h").replace(folder / "v.h")
         if not only_header:
             unused = "int unused;" * (variant // 2 % 3 == 0)
-            (folder / "a.c").write_text(
-                f'#include <stddef.h>\n#include "v.h"\nint f{variant // 2}(void) {{ {unused} return V; }}\n'
-            )
+            (folder / self.kind.source).write_text(self.kind.text.format(name=f"f{variant // 2}", unused=unused))
+
+    def outputs(self, folder: Path) -> list[Path]:
+        return [folder / self.kind.output, folder / "a.d"]
 
     def start(self, folder: Path, launcher: list[str], variant: int) -> subprocess.Popen[bytes]:
-        for output in ("a.o", "a.d"):
-            (folder / output).unlink(missing_ok=True)
-        command = [*launcher, self.compiler, "-Wall", "-pipe", *(["-MD"] if variant // 2 % 2 else []), "-c", "a.c"]
+        for output in self.outputs(folder):
+            output.unlink(missing_ok=True)
+        depfile = ["-MD", "-MF", "a.d"] if variant // 2 % 2 else []
+        command = [*launcher, *self.kind.command, "-Wall", "-pipe", *depfile, self.kind.source]
         return subprocess.Popen(
             command,
             cwd=folder,
@@ -77,10 +99,9 @@ class Stress:
             start_new_session=True,
         )
 
-    @staticmethod
-    def finish(folder: Path, process: subprocess.Popen[bytes]) -> Result:
+    def finish(self, folder: Path, process: subprocess.Popen[bytes]) -> Result:
         printed, _ = process.communicate(timeout=TIMEOUT_SECONDS)
-        made, listed = (path.read_bytes() if path.exists() else b"" for path in (folder / "a.o", folder / "a.d"))
+        made, listed = (path.read_bytes() if path.exists() else b"" for path in self.outputs(folder))
         return Result(process.returncode, printed, made, listed.split())
 
     def compile(self, folder: Path, rng: random.Random, launcher: list[str]) -> None:
@@ -173,7 +194,7 @@ class Stress:
                 if self.finish(folder, self.start(folder, [LAUNCHER], variant)) != self.expected[variant]:
                     self.problems.append(f"variant {variant} is wrong afterwards")
         stats = self.space.stats()
-        if stats["hits"] != VARIANTS or stats["size_bytes"] == 0:
+        if stats["hits"] + stats["link_hits"] + stats["probe_hits"] != VARIANTS or stats["size_bytes"] == 0:
             self.problems.append(f"the cache did not heal: {stats}")
 
     def check_pch_is_used(self) -> None:
@@ -218,7 +239,7 @@ def main() -> int:
     args = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with workspace() as space:
-        with_pch = Stress(space, args.seed, "g++", {"SDFG_LAUNCH_MAX_SIZE": "20MB", "SDFG_LAUNCH_PCH": "eager"})
+        with_pch = Stress(space, args.seed, Kind(["g++", "-c"]), {"SDFG_LAUNCH_MAX_SIZE": "20MB", "SDFG_LAUNCH_PCH": "eager"})
         # Otherwise nearly all would hit, and load no PCH.
         space.env["SDFG_LAUNCH_RECACHE"] = "true"
         with_pch.crowd(args.compiles // 10, 8, [LAUNCHER], with_pch.cache_faults())
@@ -226,7 +247,7 @@ def main() -> int:
         with_pch.check_healed()
         with_pch.check_pch_is_used()
     with workspace() as space:
-        stress = Stress(space, args.seed, "gcc", {"SDFG_LAUNCH_MAX_SIZE": "48kB", "SDFG_LAUNCH_PCH": "off"})
+        stress = Stress(space, args.seed, Kind(["gcc", "-c"]), {"SDFG_LAUNCH_MAX_SIZE": "48kB", "SDFG_LAUNCH_PCH": "off"})
         stress.crowd(args.compiles * 8 // 10, 64, [LAUNCHER], stress.cache_faults())
         stress.check_healed()
         with small_disk(space.path / "small") as mounted:
@@ -238,6 +259,14 @@ def main() -> int:
             else:
                 print("SKIPPED: a full and a read-only disk, which need the right to mount a tmpfs", file=sys.stderr)
     counts, problems = stress.counts + with_pch.counts, stress.problems + with_pch.problems
+    for kind in TRACED:
+        with workspace() as space:
+            traced = Stress(space, args.seed, kind, {"SDFG_LAUNCH_MAX_SIZE": "1MB"})
+            traced.crowd(args.compiles // 10, 8, [LAUNCHER], traced.cache_faults())
+            # A link keeps only its latest results.
+            if "-shared" not in kind.command:
+                traced.check_healed()
+        counts, problems = counts + traced.counts, problems + [f"{kind.command}: {text}" for text in traced.problems]
     print_table("Compiles by fault, and faults in the cache", ["Fault", "Count"], sorted(counts.items()))
     print(*problems, f"{len(problems)} problems", sep="\n")
     return int(bool(problems))

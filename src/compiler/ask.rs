@@ -38,7 +38,7 @@ fn succeeded(finished: Finished) -> Result<Finished, Declined> {
 }
 
 pub(super) fn is_temporary(path: &[u8]) -> bool {
-    path.contains_str(SCRATCH)
+    path.contains_str(SCRATCH) || path.ends_with(b"/probe.o")
 }
 
 /// What `-###` prints for `compiler`, and the words of its commands that are the same every time.

@@ -16,7 +16,7 @@ const RUN: usize = 32;
 /// The first of `facts` that no longer holds.
 pub fn check_all(facts: &[Fact], stamps: &Stamps) -> Result<(), Change> {
     let mut folder = OpenFolder::default();
-    let mut sealed = Vec::new();
+    let mut sealed = Vec::with_capacity(RUN * 128);
     for run in facts.chunks(RUN) {
         let mut seen = [None; RUN];
         sealed.clear();

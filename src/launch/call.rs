@@ -37,8 +37,9 @@ fn named_command(mut words: &[BString]) -> Result<Command> {
         words = &words[1..];
     }
     let (name, found) = (&words[0], as_shell_finds(&words[0]));
+    // PATH is searched a second time only if it led to a launcher.
     let program =
-        find_compiler(&found.as_ref().and_then(|link| compiler_behind(link)).unwrap_or_else(|| name.clone()))?;
+        find_compiler(&found.as_ref().map_or(name.clone(), |link| compiler_behind(link).unwrap_or(link.clone())))?;
     // gcc and nvcc find their own files through argv[0], so a bare name stays only where PATH
     // leads them to themselves.
     let keeps_name = !name.contains(&b'/') && found.as_ref() == Some(&program);

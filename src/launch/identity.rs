@@ -11,6 +11,9 @@ use bstr::BString;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+/// How long to wait for another process that is asking the same question.
+const PATIENCE: std::time::Duration = std::time::Duration::from_millis(300);
+
 pub struct Identity {
     pub toolchain: Toolchain,
     /// The same on every machine that has the same toolchain.
@@ -130,7 +133,13 @@ fn remembered<T: Serialize + DeserializeOwned>(
     cache: Option<&Cache>,
     work_out: impl FnOnce() -> Result<Answer<T>, Declined>,
 ) -> Result<Memo<T>, Declined> {
-    cache.and_then(|cache| recall(key, cache)).map_or_else(|| renew(key, cache, work_out), Ok)
+    let known = || cache.and_then(|cache| recall(key, cache));
+    if let Some(memo) = known() {
+        return Ok(memo);
+    }
+    // A parallel build starts with many compiles that would each probe and hash the same toolchain.
+    let _lock = cache.and_then(|cache| cache.store.folder.lock(&format!("probe-{key:.2}"), PATIENCE));
+    known().map_or_else(|| renew(key, cache, work_out), Ok)
 }
 
 /// Stats, and the CPU behind `-march=native`, mean something only on one running machine.

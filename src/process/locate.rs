@@ -44,14 +44,17 @@ fn stands_in(path: &Path) -> bool {
     // A script named gcc that runs `sdfg-launch gcc` would otherwise find itself for ever.
     let running = variable(RUNNING).unwrap_or_default();
     let calls_us_back = running.split_str(":").any(|running| running == as_bytes(path).as_bytes()) && is_script(path);
-    calls_us_back || is_launcher(path) || is_other_cache(path)
+    calls_us_back || is_cache_name(&final_name(path)) || is_this_program(path)
 }
 
 /// Whether `path` is this program or a link to another copy of it.
 pub fn is_launcher(path: &Path) -> bool {
+    final_name(path) == "sdfg-launch" || is_this_program(path)
+}
+
+fn is_this_program(path: &Path) -> bool {
     let identity = |path: &Path| path.metadata().ok().map(|status| (status.dev(), status.ino()));
-    final_name(path) == "sdfg-launch"
-        || std::env::current_exe().is_ok_and(|us| identity(path).is_some_and(|file| identity(&us) == Some(file)))
+    std::env::current_exe().is_ok_and(|us| identity(path).is_some_and(|file| identity(&us) == Some(file)))
 }
 
 /// Whether `path` is ccache or one of its kind, or a link to one.

@@ -45,7 +45,7 @@ fn unknown_flags_hit_with_whatever_they_write() {
         t.write("a.cpp", "#include <v.h>\nint f(int *p) { return *p + V; }\n");
         t.write("late/v.h", "#define V 1\n");
         let own: &[&str] = if cc.contains("clang") {
-            &["-O2 -fsave-optimization-record", "-MJ entry.json", "-Xclang -fno-const-strings"]
+            &["-O2 -fsave-optimization-record", "--serialize-diagnostics a.dia", "-Xclang -fno-const-strings"]
         } else {
             &["-fdump-tree-original", "-Wa,-gdwarf-4,-ahlms=a.txt -pipe", "-Wp,-MD,a.d -Wp,-MT,a.o"]
         };

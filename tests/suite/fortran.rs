@@ -71,3 +71,19 @@ fn both_of_cmake_s_generators_hit_and_settle() {
         assert_eq!(t.events().len(), events.len());
     }
 }
+
+#[test]
+fn flang_s_modules_are_inputs_and_outputs() {
+    let (fc, t) = (need!("flang/bin/flang"), Sandbox::new());
+    t.write("user.f90", USER);
+    t.write("mods/.keep", "");
+    for text in [MODULE.to_owned(), MODULE.replace("n = 1", "n = 2")] {
+        t.write("sizes.f90", text);
+        for flags in ["-module-dir mods -c sizes.f90", "-Imods -c user.f90"] {
+            t.compile(&format!("{fc} {flags}")).miss();
+        }
+        t.run("rm mods/sizes.mod");
+        t.compile(&format!("{fc} -module-dir mods -c sizes.f90")).hit();
+        t.compile(&format!("{fc} -Imods -c user.f90")).hit();
+    }
+}

@@ -65,22 +65,24 @@ impl Driver {
         let answer = ask(compiler.clone().args(["-E", "-dM", "-v", "-x", "c", "/dev/null"]).env(hipcc::VERBOSE, "1"))?;
         let defines = |name: &str| answer.status.success() && answer.stdout.contains_str(format!("#define {name} "));
         let unknown = || Reason::Compiler.with(&compiler.program);
-        let (family, real) =
-            if defines("__NVCC__") || !defines("__GNUC__") && !defines("__clang__") && !defines("__NVCOMPILER") {
-                return nvcc::identify(&compiler)?.ok_or_else(unknown);
-            } else if defines("__NVCOMPILER") {
-                (Family::Nvhpc, nvhpc::is_real_driver(&compiler.program).then(|| compiler.program.clone()))
-            } else if defines("__INTEL_LLVM_COMPILER") {
-                (Family::Intel, clang::real_driver(&answer.stderr))
-            } else if defines("__INTEL_COMPILER") {
-                return Err(unknown());
-            } else if answer.stdout.contains_str(hipcc::SIGN) {
-                (Family::Hipcc, None)
-            } else if defines("__clang__") {
-                (Family::Clang, clang::real_driver(&answer.stderr))
-            } else {
-                (Family::Gcc, gcc::real_driver(&answer.stderr))
-            };
+        let (family, real) = if answer.stderr.contains_str("flang version") {
+            // It has clang's driver, and compiles no C.
+            (Family::Clang, clang::real_driver(&answer.stderr))
+        } else if defines("__NVCC__") || !defines("__GNUC__") && !defines("__clang__") && !defines("__NVCOMPILER") {
+            return nvcc::identify(&compiler)?.ok_or_else(unknown);
+        } else if defines("__NVCOMPILER") {
+            (Family::Nvhpc, nvhpc::is_real_driver(&compiler.program).then(|| compiler.program.clone()))
+        } else if defines("__INTEL_LLVM_COMPILER") {
+            (Family::Intel, clang::real_driver(&answer.stderr))
+        } else if defines("__INTEL_COMPILER") {
+            return Err(unknown());
+        } else if answer.stdout.contains_str(hipcc::SIGN) {
+            (Family::Hipcc, None)
+        } else if defines("__clang__") {
+            (Family::Clang, clang::real_driver(&answer.stderr))
+        } else {
+            (Family::Gcc, gcc::real_driver(&answer.stderr))
+        };
         // A script named gcc is the gcc that PATH leads to, and still a wrapper.
         let may_be_real = |_: &BString| family == Family::Nvhpc || !is_script(as_path(&compiler.program));
         Ok(Self::behind(&compiler, family, real.filter(may_be_real)))

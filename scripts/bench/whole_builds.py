@@ -1,0 +1,140 @@
+#!/usr/bin/env python3
+"""Configures and builds unchanged projects from an empty folder: bare, twice under `run`, and twice with ccache."""
+
+from __future__ import annotations
+
+import argparse
+import shutil
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import debian
+from common import (
+    CCACHE,
+    GOOGLETEST,
+    LAUNCHER,
+    NEWEST_CLANG,
+    NEWEST_GCC,
+    REPOSITORY,
+    TOOLS,
+    Cost,
+    Workspace,
+    print_table,
+    workspace,
+)
+
+
+def googletest(_: Workspace) -> str:
+    return f"cmake -GNinja {GOOGLETEST} -Dgtest_build_tests=ON -DBUILD_GMOCK=OFF && ninja -j2"
+
+
+def leveldb_lto(_: Workspace) -> str:
+    options = "-DCMAKE_BUILD_TYPE=Release -DCMAKE_INTERPROCEDURAL_OPTIMIZATION=ON -DBUILD_SHARED_LIBS=ON"
+    # The seed makes gcc's objects for LTO the same from run to run, so that they can be compared.
+    flags = "-DCMAKE_CXX_FLAGS=-frandom-seed=1 " + " ".join(debian.CMAKE_LIBRARIES["leveldb"])
+    return f"cmake -GNinja {debian.source('leveldb')} {options} {flags} && ninja -j2"
+
+
+def libiberty(space: Workspace) -> str:
+    (archive,) = Path("/usr/src/binutils").glob("binutils-*.tar.xz")
+    parts = ["libiberty", "include", "config", "config.*", "install-sh", "mkinstalldirs", "move-if-change"]
+    space.run(["tar", "xf", archive, "--wildcards", "--no-wildcards-match-slash", *(f"*/{part}" for part in parts)])
+    return "../binutils-*/libiberty/configure && make -j2"
+
+
+def fribidi(_: Workspace) -> str:
+    return f"meson setup -Ddocs=false . {debian.source('fribidi')} && ninja -j2"
+
+
+def kernel(space: Workspace) -> str:
+    source = debian.SOURCES / "linux"
+    if not source.exists():
+        (archive,) = Path("/usr/src").glob("linux-source-*.tar.xz")
+        source.mkdir(parents=True)
+        space.run(["tar", "xf", archive, "--strip-components=1", "-C", source])
+    make = f"make -j2 -C {source} O=$PWD KBUILD_BUILD_TIMESTAMP=@0 KBUILD_BUILD_VERSION=1"
+    return f"{make} tinyconfig && {make} vmlinux"
+
+
+def blas(_: Workspace) -> str:
+    """The part of Debian's LAPACK that the rest builds on."""
+    return f"cmake {debian.source('lapack')} -DCMAKE_BUILD_TYPE=Release && make -j2 blas"
+
+
+def import_std(compiler: str) -> str:
+    cmake = f"PATH={TOOLS}/cmake4/bin:$PATH; cmake -GNinja {REPOSITORY / 'testdata/modules'}"
+    return f"{cmake} -DCMAKE_CXX_COMPILER={compiler} && ninja -j2"
+
+
+def modules_gcc(_: Workspace) -> str:
+    return import_std(NEWEST_GCC)
+
+
+def modules_clang(_: Workspace) -> str:
+    return import_std(NEWEST_CLANG)
+
+
+def many_flags(_: Workspace) -> str:
+    return f"cmake -GNinja {REPOSITORY / 'testdata/many-flags'} && ninja -j2"
+
+
+PROJECTS = {
+    project.__name__: project
+    for project in (many_flags, libiberty, fribidi, leveldb_lto, blas, modules_gcc, modules_clang, googletest, kernel)
+}
+
+
+def build(space: Workspace, prefix: list[str], script: str) -> tuple[Cost, dict[Path, bytes]]:
+    """Always in the same folder, since debug information shows it."""
+    folder = space.path / "build"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    cost = space.run([*prefix, "sh", "-c", script], cwd=folder)
+    return cost, {path: path.read_bytes() for kind in ("*.o", "*.dwo", "*.su", "*.a") for path in folder.rglob(kind)}
+
+
+def with_ccache(space: Workspace) -> list[str]:
+    links = space.path / "ccache-links"
+    links.mkdir()
+    for name in ("cc", "c++", "gcc", "g++"):
+        (links / name).symlink_to(CCACHE)
+    return ["env", f"PATH={links}:{space.env['PATH']}"]
+
+
+def check(name: str, prepare: Callable[[Workspace], str], has_peer: bool) -> tuple[list[object], bool]:
+    with workspace() as space:
+        script = prepare(space)
+        bare, expected = build(space, [], script)
+        first, made = build(space, [LAUNCHER, "run", "--"], script)
+        space.run([LAUNCHER, "stats", "--zero"])
+        second, restored = build(space, [LAUNCHER, "run", "--"], script)
+        stats = space.stats()
+        peer = "", ""
+        if has_peer:
+            prefix = with_ccache(space)
+            cached = [build(space, prefix, script)[0] for _ in range(2)][1]
+            peer = f"{cached.wall:.1f} s", f"{cached.wall / second.wall:.1f}×"
+    different = sorted(path for path in expected if not expected[path] == made.get(path) == restored.get(path))
+    print(*different, stats["reasons"], sep="\n", file=sys.stderr)
+    counts = [f"{stats[kind + 'hits']}, {stats[kind + 'misses']}" for kind in ("", "link_", "probe_")]
+    times = [f"{bare.wall:.1f} s", f"{100 * (first.cpu / bare.cpu - 1):+.0f}%", f"{second.wall:.1f} s"]
+    row: list[object] = [name, *times, f"{bare.wall / second.wall:.1f}×", *peer, *counts]
+    return [*row, f"{len(different)} of {len(expected)}"], bool(different)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=PROJECTS, default=list(PROJECTS))
+    parser.add_argument("--no-ccache", action="store_true")
+    args = parser.parse_args()
+    has_peer = {name: not args.no_ccache and not name.startswith(("blas", "modules")) for name in args.only}
+    results = [check(name, PROJECTS[name], has_peer[name]) for name in args.only]
+    header = ["Project", "Bare", "First, CPU", "Second", "Faster than bare", "ccache's second", "Faster than ccache"]
+    header += ["Compile hits, misses", "Links", "Probes", "Files that differ"]
+    print_table("Whole builds", header, [row for row, _ in results])
+    return int(any(differs for _, differs in results))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,4 @@
+import greeting;
+import std;
+
+int main() { std::cout << greet(world) << std::endl; }

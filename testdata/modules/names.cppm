@@ -1,0 +1,4 @@
+export module greeting:names;
+import std;
+
+export constexpr std::string_view world = "world";
