@@ -30,6 +30,7 @@ pub fn compile(compile: &Compile, near_miss: Option<Cause>) -> Result<Served, De
 
     let mut pch = PchMiss::new(plan, cache);
     let compiled = execute(compile, &audit, &mut pch).inspect_err(|declined| audit.note(declined))?;
+    let repaid_ms = pch.repaid_ms();
     compiled.finished.print();
 
     // The diagnostics are printed, so from here on we must not fall back to the compiler.
@@ -47,5 +48,5 @@ pub fn compile(compile: &Compile, near_miss: Option<Cause>) -> Result<Served, De
     }
     let outcome = stored.map_or_else(Outcome::Uncached, |_| Outcome::Miss(cause));
     let Compiled { finished, bare_ms, pch_use, .. } = compiled;
-    Ok(Served::ran(outcome, finished.status).with_pch(pch_use, bare_ms))
+    Ok(Served::ran(outcome, finished.status).with_pch(pch_use, bare_ms.saturating_sub(repaid_ms)))
 }

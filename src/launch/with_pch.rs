@@ -121,7 +121,6 @@ impl<'a> PchMiss<'a> {
         })
     }
 
-    #[allow(dead_code)]
     /// How much of the time that `compile` saved only paid for building the PCH.
     pub fn repaid_ms(&self) -> u64 {
         self.repaid_ms

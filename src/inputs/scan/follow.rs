@@ -110,7 +110,6 @@ impl<'a> Scanner<'a> {
         for include in includes {
             self.follow(&include, &source)?;
             self.drain()?;
-            self.inputs.reached_by.push((include.operand, self.inputs.files.len()));
         }
         Ok(())
     }

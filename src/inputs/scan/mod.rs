@@ -7,7 +7,7 @@ mod computed;
 mod follow;
 mod gch;
 
-use super::directives::{Include, Operand};
+use super::directives::Include;
 use super::{Fact, Moment, SearchPath, Stamp, Stamps};
 use crate::digest::Digest;
 use crate::reason::Declined;
@@ -61,8 +61,6 @@ pub struct Inputs {
     pub files: Vec<SourceFile>,
     /// How many of the last of `files` only generated code reads.
     pub read_by_generated_code: usize,
-    /// For each include of the source: how many of `files` had been reached when it was done.
-    pub reached_by: Vec<(Operand, usize)>,
     /// Listed files with the path by which they were reached, where the two differ.
     pub respelled: Vec<(BString, BString)>,
     /// Includes by absolute path, which name the same file from every checkout.
