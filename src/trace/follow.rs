@@ -161,6 +161,7 @@ impl Family<'_> {
         };
         let image = self.images.entry(tracee).or_insert_with(|| Image::of(tracee));
         let caller = Caller {
+            home: &self.home,
             program: image.program.clone(),
             is_loader: instruction.is_none_or(|address| image.loader.contains(&address)),
         };

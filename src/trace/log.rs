@@ -1,7 +1,7 @@
 //! What traced programs did, as it happened.
 
 use super::harmless::{self, library_name};
-use crate::bytes::{as_path, split_path};
+use crate::bytes::{as_path, join, split_path};
 use crate::inputs::{Access, FileId, Stamp};
 use bstr::BString;
 use foldhash::{HashMap, HashSet};
@@ -62,7 +62,9 @@ pub struct Trace {
 
 /// Who makes a call.
 #[derive(Clone, Default)]
-pub(super) struct Caller {
+pub(super) struct Caller<'a> {
+    /// The folder that relative paths start from.
+    pub home: &'a [u8],
     pub program: BString,
     /// The call comes from the code of the dynamic loader.
     pub is_loader: bool,
@@ -78,6 +80,13 @@ pub fn is_compiler(program: &[u8]) -> bool {
 impl Trace {
     pub fn was_read_by_compiler(&self, path: &BString) -> bool {
         self.compiled.contains(path)
+    }
+
+    /// One program may write a file by its full path, and the next read it by a relative one.
+    fn has_written(&self, path: &BString, home: &[u8]) -> bool {
+        let relative = path.strip_prefix(home).and_then(|rest| rest.strip_prefix(b"/")).filter(|_| !home.is_empty());
+        let other = relative.map_or_else(|| join(home, path), BString::from);
+        self.written.contains_key(path) || self.written.contains_key(&other)
     }
 
     /// The caller is stopped, so the path is still as the call will find it.
@@ -100,7 +109,7 @@ impl Trace {
             _ if harmless::is_known(&path) => {}
             Use::Append => _ = self.appended.insert(path),
             Use::Write => _ = self.written.entry(path).or_insert_with_key(|path| Sight::of(path, Access::LookAtLink)),
-            Use::Input(_) if self.written.contains_key(&path) => {}
+            Use::Input(_) if self.has_written(&path, caller.home) => {}
             Use::Input(access) => {
                 _ = self.looks.entry((path, access)).or_insert_with_key(|(path, _)| Sight::of(path, access))
             }
