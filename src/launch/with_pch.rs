@@ -141,13 +141,8 @@ impl<'a> PchMiss<'a> {
             (Wish::Automatic(choices), Some(inputs)) if plan.config.pch != PchMode::Eager => {
                 let is_idle = cache.store.folder.lock(&format!("job-{}-0", BuildPch::NAME), Duration::ZERO).is_some();
                 let due = pch.observe(choices, inputs, cpu_ms, self.loaded.as_ref(), is_idle);
-                if due.is_empty() {
-                } else if pch.note_builder(true) {
-                    // The last builder was killed, as when a container ends with its compile, so this compile builds.
-                    let _ = pch.build(&due);
-                    pch.note_builder(false);
-                } else if !cache.detach(&BuildPch { called: plan.called.clone(), choices: due }) {
-                    pch.note_builder(false);
+                if !due.is_empty() {
+                    BuildPch { called: plan.called.clone(), choices: due }.start(&pch, cache);
                 }
             }
             _ => {}
@@ -180,15 +175,14 @@ impl<'a> PchPlan<'a> {
 
     fn compile(&self) -> Compile<'_> {
         let Plan { identity, config, place, .. } = self.plan;
-        let Cache { store, stamps } = self.cache;
         Compile {
             invocation: &self.invocation,
             toolchain: &identity.toolchain,
             compiler: identity.digest,
             config,
             cwd: &place.cwd,
-            store,
-            stamps,
+            cache: self.cache,
+            built_in_folders: Default::default(),
         }
     }
 }
@@ -201,6 +195,16 @@ pub struct BuildPch {
 }
 
 impl BuildPch {
+    /// If the last builder was killed, as when a container ends with its compile, this compile builds.
+    fn start(self, pch: &Compile, cache: &Cache) {
+        if pch.note_builder(true) {
+            let _ = pch.build(&self.choices);
+            pch.note_builder(false);
+        } else if !cache.detach(&self) {
+            pch.note_builder(false);
+        }
+    }
+
     /// For the compile `words`, and sources that start by including each `<name>`.
     pub fn of_headers(words: &[BString], names: Vec<BString>) -> Option<Self> {
         let first = |count| Prefix::new(Purpose::Automatic, names[..count].iter().cloned().map(Directive::angled));

@@ -6,7 +6,6 @@ use super::demand::{SLOWEST_PARSE_BYTES_PER_MS, short};
 use super::examine::Examined;
 use super::find::Match;
 use super::graph::{FileSet, Graph};
-use super::load::Compiled;
 use super::witness::HAS_INITIALISER;
 use super::{Compile, Directive, Loaded, Prefix, Purpose};
 use crate::bytes::join;
@@ -94,7 +93,7 @@ impl Compile<'_> {
     /// The newest broad PCH that fits. If a better one is due, this compile builds it first. That takes
     /// one of the build's own jobs, while the others go on without it.
     pub fn find_broad(&self) -> Result<Match, String> {
-        let catalogue = Catalogue::load(self.store);
+        let catalogue = Catalogue::load(&self.cache.store);
         let found = self.newest_broad(&catalogue);
         let family = self.family();
         let unpaid = catalogue
@@ -107,21 +106,21 @@ impl Compile<'_> {
                 found.as_ref().map_or(FIRST_COST_MS << (2 * unpaid).min(20), |it| it.pch.build_ms << unpaid.min(10));
             tally.sources.len() >= MIN_SOURCES && tally.missed_ms >= cost_ms << (2 * tally.failed_builds).min(20)
         };
-        let due_tally = || self.store.read::<Tally>(note(self.tally_key())).filter(is_due);
+        let due_tally = || self.cache.store.read::<Tally>(note(self.tally_key())).filter(is_due);
         if self.config.read_only || due_tally().is_none() {
             return found;
         }
         let Ok(_lock) = self.build_lock(self.tally_key()) else { return found };
         // Another compile may have built it since the first look.
-        let Some(mut tally) = due_tally() else { return self.newest_broad(&Catalogue::load(self.store)) };
+        let Some(mut tally) = due_tally() else { return self.newest_broad(&Catalogue::load(&self.cache.store)) };
         let built = self.build_broad(&mut tally).inspect_err(|error| log::debug!("no broad PCH: {error:#}"));
-        update_note(self.store, self.tally_key(), Duration::from_secs(5), |now: &mut Tally| {
+        update_note(&self.cache.store, self.tally_key(), Duration::from_secs(5), |now: &mut Tally| {
             for header in &mut now.headers {
                 header.is_banned |= tally.headers.iter().any(|old| old.is_banned && old.name == header.name);
             }
             (now.missed_ms, now.failed_builds) = (0, if matches!(built, Ok(true)) { 0 } else { now.failed_builds + 1 });
         });
-        self.newest_broad(&Catalogue::load(self.store))
+        self.newest_broad(&Catalogue::load(&self.cache.store))
     }
 
     fn newest_broad(&self, catalogue: &Catalogue) -> Result<Match, String> {
@@ -138,14 +137,14 @@ impl Compile<'_> {
 
     /// Bans the headers that stand in the way. Returns whether it built a PCH.
     fn build_broad(&self, tally: &mut Tally) -> Result<bool> {
-        let scratch = self.store.folder.scratch()?;
+        let scratch = self.cache.store.folder.scratch()?;
         let mut failed_builds = 0;
         while failed_builds < MAX_FAILED_BUILDS {
             let mut chosen: Vec<Header> = tally.chosen().cloned().collect();
             chosen.sort_by_key(|header| header.origin);
             let prefix =
                 Prefix::new(Purpose::Broad, chosen.iter().map(|header| Directive::angled(header.name.clone())));
-            if chosen.is_empty() || self.find(&[&prefix], &Catalogue::load(self.store)).is_ok() {
+            if chosen.is_empty() || self.find(&[&prefix], &Catalogue::load(&self.cache.store)).is_ok() {
                 break;
             }
             let Examined { inputs, details, flaw } = self.examine(&prefix, scratch.path())?;
@@ -175,10 +174,12 @@ impl Compile<'_> {
     pub fn observe_broad(&self, inputs: &Inputs, cpu_ms: u64, loaded: Option<&Loaded>) {
         let folders = self.invocation.reading(self.toolchain).search.folders;
         let graph = Graph::new(inputs, &folders);
-        let reached = self.read_anyway(&graph);
+        // The inputs also have the PCH's headers, which the source itself may not read.
+        let forced = self.invocation.forced_includes().filter_map(|name| graph.resolve(name, Some(b""), None));
+        let reached = graph.reach(forced.chain([0]));
         let (read, edited) = self.headers_that_stand_alone(&graph, &reached);
         let source = short(Digest::of(&join(self.cwd, &self.invocation.source)));
-        update_note(self.store, self.tally_key(), PATIENCE, |tally: &mut Tally| {
+        update_note(&self.cache.store, self.tally_key(), PATIENCE, |tally: &mut Tally| {
             tally.count(source, &read);
             tally.headers.retain(|header| !edited.contains(&&header.name));
             let next =
@@ -190,20 +191,6 @@ impl Compile<'_> {
                     .min(missed / SLOWEST_PARSE_BYTES_PER_MS),
             };
         });
-    }
-
-    /// The PCH saves only on the headers that the source would have read without it.
-    pub(super) fn broad_gain_ms(&self, Compiled { inputs, loaded, .. }: &Compiled) -> u64 {
-        let folders = self.invocation.reading(self.toolchain).search.folders;
-        let graph = Graph::new(inputs, &folders);
-        let reached = self.read_anyway(&graph);
-        graph.bytes(|file| reached[file] && loaded.holds(&graph.files[file])) * loaded.pch.gain_ms
-            / loaded.pch.text_bytes.max(1)
-    }
-
-    fn read_anyway(&self, graph: &Graph) -> FileSet {
-        let forced = self.invocation.forced_includes().filter_map(|name| graph.resolve(name, Some(b""), None));
-        graph.reach(forced.chain([0]))
     }
 
     /// The headers that `<name>` finds and that are meant to be included by name, each with its file.

@@ -1,7 +1,8 @@
 //! Builds the PCH for the longest prefix that is safe, and notes why the longer ones are not.
 
-use super::catalogue::{Catalogue, Details, Pch, RejectedPrefix, plain};
+use super::catalogue::{Catalogue, Pch, plain};
 use super::examine::{Examined, Flaw};
+use super::stored::Details;
 use super::witness::{Witness, blamed_directive};
 use super::{Compile, Prefix, Purpose};
 use crate::bytes::as_bytes;
@@ -24,17 +25,21 @@ impl Compile<'_> {
     /// Held by the one process that builds for the sources that `name` stands for.
     pub(super) fn build_lock(&self, name: Digest) -> Result<Lock> {
         let name = Hasher::new("build lock").add(self.family()).add(name).finish();
-        self.store.folder.lock(&format!("pch-{name:.3}"), Duration::ZERO).context("another process is building its PCH")
+        self.cache
+            .store
+            .folder
+            .lock(&format!("pch-{name:.3}"), Duration::ZERO)
+            .context("another process is building its PCH")
     }
 
     /// Builds for the last of `choices` that is safe, unless that has a PCH already.
     pub fn build(&self, choices: &[Prefix]) -> Result<()> {
         let Some(&first) = choices.last().and_then(|prefix| prefix.chains.first()) else { return Ok(()) };
         let _lock = self.build_lock(first)?;
-        let scratch = self.store.folder.scratch()?;
+        let scratch = self.cache.store.folder.scratch()?;
         let mut failed_builds = 0;
         while failed_builds < MAX_FAILED_BUILDS {
-            let catalogue = Catalogue::load(self.store);
+            let catalogue = Catalogue::load(&self.cache.store);
             let Some(&prefix) = self.allowed(choices, &catalogue).0.last() else { break };
             if self.find(&[prefix], &catalogue).is_ok() {
                 break;
@@ -52,8 +57,8 @@ impl Compile<'_> {
                 break;
             };
             log::debug!("no PCH: {reason}");
-            let details = Details { facts: inputs.facts, ..Details::default() }.save(self.store)?;
-            Catalogue::reject(self.store, RejectedPrefix { family: self.family(), chain, details, reason });
+            self.save_rejection(chain, inputs.facts, reason)?;
+            Catalogue::reject(&self.cache.store, (self.family(), chain));
         }
         Ok(())
     }
@@ -111,15 +116,16 @@ impl Compile<'_> {
         }
         // clang looks for the header again whenever it loads the PCH.
         std::fs::write(scratch.join("header"), prefix.text())?;
-        let header = self.store.adopt_plain(&scratch.join("header"))?;
-        let (header_path, output, depfile) = (self.store.path(header), scratch.join("pch"), scratch.join("built"));
+        let header = self.cache.store.adopt_plain(&scratch.join("header"))?;
+        let (header_path, output, depfile) =
+            (self.cache.store.path(header), scratch.join("pch"), scratch.join("built"));
         let mut command = self.invocation.precompile_command(&macros, &header_path, &output, &depfile);
         if prefix.purpose == Purpose::Broad {
             command = command.args(self.invocation.instantiation_flag());
         }
         let finished = command.args(self.spelling_flag()).capture(Stderr::LikeOurs)?;
         let size = output.metadata().map_or(0, |status| status.len());
-        if let Some(reason) = self.fault_of_build(prefix, &details, &finished, as_bytes(&header_path)) {
+        if let Some(reason) = self.fault_of_build(prefix, &finished, as_bytes(&header_path)) {
             return Ok(Err(Flaw::new(blamed_directive(&finished.stderr, as_bytes(&header_path), prefix), reason)));
         } else if self.config.max_size > 0 && size > self.config.max_size / 2 {
             return Ok(Err(Flaw::new(prefix.last(), "would take more than half of max_size as a PCH")));
@@ -127,10 +133,10 @@ impl Compile<'_> {
         let gain_ms = match witness.check(&output, &finished.stderr)? {
             Err(flaw) => return Ok(Err(flaw)),
             Ok(measured) if prefix.purpose == Purpose::Automatic => measured,
-            // Parsing is about half of what it takes to precompile.
-            Ok(_) => finished.cpu.as_millis() as u64 / 2,
+            // A source saves about a third of what it takes to precompile.
+            Ok(_) => finished.cpu.as_millis() as u64 / 3,
         };
-        ensure!(check_all(&details.facts, self.stamps).is_ok(), "a header changed while it was precompiled");
+        ensure!(check_all(&details.facts, &self.cache.stamps).is_ok(), "a header changed while it was precompiled");
 
         let own = self.invocation.read_depfile(as_bytes(&depfile)).ok().context("the compiler wrote no depfile")?;
         let folder = self.respelled_folder();
@@ -141,7 +147,7 @@ impl Compile<'_> {
         }
         (details.warnings, details.presentation) = (finished.stderr.into(), presentation());
         details.lists_mapper = witness.lists_mapper();
-        let file = self.store.adopt_plain(&output)?.key;
+        let file = self.cache.store.adopt_plain(&output)?.key;
         self.mark_intact(plain(file));
         let pch = Pch {
             family: self.family(),
@@ -153,27 +159,21 @@ impl Compile<'_> {
             tested_macros: prefix.guards().map(|guard| (guard.into(), false)).collect(),
             file,
             header: header.key,
-            details: details.save(self.store)?,
             size,
             text_bytes: inputs.files.iter().map(|file| file.stamp.size()).sum(),
             build_ms: children_cpu().saturating_sub(cpu_before).as_millis() as u64,
             gain_ms,
             ..Pch::default()
         };
-        Catalogue::add(self.store, pch);
+        self.save_details(&pch, details)?;
+        Catalogue::add(&self.cache.store, pch);
         Ok(Ok(()))
     }
 
-    fn fault_of_build(
-        &self,
-        prefix: &Prefix,
-        details: &Details,
-        finished: &Finished,
-        header: &[u8],
-    ) -> Option<&'static str> {
+    fn fault_of_build(&self, prefix: &Prefix, finished: &Finished, header: &[u8]) -> Option<&'static str> {
         let is_about_header = |line: &[u8]| line.contains_str(header) && !line.contains_str("from ");
         let can_be_replayed = prefix.purpose != Purpose::Broad
-            && !details.respells_paths
+            && !finished.stderr.contains_str(self.respelled_folder())
             && finished.stdout.is_empty()
             && !finished.stderr.lines().any(is_about_header);
         if !finished.status.success() {

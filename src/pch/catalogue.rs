@@ -1,9 +1,9 @@
-//! The list of PCHs in the cache, and of prefixes that must not get one.
+//! The index of the PCHs in the cache with their counts, and of the prefixes that were rejected. It spares
+//! a miss from looking up the key of each of its prefixes.
 
 use super::{Directive, Prefix, Purpose};
 use crate::compiler::MacroFlag;
 use crate::digest::{Digest, Hasher};
-use crate::inputs::Fact;
 use crate::store::{Entry, Kind, Store};
 use bstr::BString;
 use serde::de::DeserializeOwned;
@@ -28,10 +28,9 @@ pub struct Pch {
     pub macros: Vec<MacroFlag>,
     /// Names of other macros, and whether the prefix turned out to read each.
     pub tested_macros: Vec<(BString, bool)>,
-    /// The plain entries of the PCH and of its header, and the note with its `Details`.
+    /// The plain entries of the PCH and of its header.
     pub file: Digest,
     pub header: Digest,
-    pub details: Digest,
     pub size: u64,
     /// The size of the headers in it.
     pub text_bytes: u64,
@@ -46,46 +45,12 @@ pub struct Pch {
     pub wasted: u32,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-pub struct Details {
-    pub facts: Vec<Fact>,
-    /// What `-MD` lists for the prefix.
-    pub listed: Vec<Listed>,
-    /// A depfile also lists the module mapper.
-    pub lists_mapper: bool,
-    /// The PCH has an absolute path for a header that the bare compiler names by another.
-    pub respells_paths: bool,
-    /// For a broad PCH, the sorted hashes of the words that its headers read.
-    pub words: Vec<u32>,
-    /// What the compiler printed about the prefix, and for which terminal and locale.
-    pub warnings: BString,
-    pub presentation: Digest,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Listed {
-    /// `None` stands for the source.
-    pub path: Option<BString>,
-    /// How many of the prefix's directives had started when the file was read.
-    pub position: usize,
-    /// `-MMD` leaves it out.
-    pub is_system: bool,
-}
-
-/// No PCH may hold this chain or site, while the facts in its `Details` hold.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct RejectedPrefix {
-    pub family: Digest,
-    pub chain: Digest,
-    pub details: Digest,
-    pub reason: String,
-}
-
 /// Newest first.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Catalogue {
     pub pchs: Vec<Pch>,
-    pub rejected: Vec<RejectedPrefix>,
+    /// Each is a family, and a chain or a site.
+    pub rejected: Vec<(Digest, Digest)>,
 }
 
 pub fn plain(key: Digest) -> Entry {
@@ -111,7 +76,7 @@ pub fn update_note<T: Default + Serialize + DeserializeOwned, R>(
 
 impl Catalogue {
     fn key() -> Digest {
-        Hasher::new("pch catalogue 3").finish()
+        Hasher::new("pch catalogue 4").finish()
     }
 
     pub fn load(store: &Store) -> Self {
@@ -156,9 +121,9 @@ impl Catalogue {
         });
     }
 
-    pub fn reject(store: &Store, rejection: RejectedPrefix) {
+    pub fn reject(store: &Store, rejection: (Digest, Digest)) {
         update_note(store, Self::key(), Duration::from_secs(5), |catalogue: &mut Self| {
-            catalogue.rejected.retain(|old| (old.family, old.chain) != (rejection.family, rejection.chain));
+            catalogue.rejected.retain(|old| *old != rejection);
             catalogue.rejected.insert(0, rejection);
             catalogue.rejected.truncate(MAX_REJECTED);
         });
@@ -182,12 +147,5 @@ impl Pch {
 
     pub fn name(&self) -> String {
         format!("{:.8}", self.file)
-    }
-}
-
-impl Details {
-    pub fn save(&self, store: &Store) -> std::io::Result<Digest> {
-        let key = Digest::of(&postcard::to_stdvec(self).map_err(std::io::Error::other)?);
-        store.write(note(key), self).map(|()| key)
     }
 }

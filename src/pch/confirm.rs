@@ -2,7 +2,7 @@
 
 use super::outline::{Names, completed_names, open_names};
 use super::{Compile, Loaded, directive_lines};
-use crate::bytes::{as_path, join};
+use crate::bytes::as_path;
 use crate::compiler::{covers_private_fields, enabled_warning, is_safe_warning};
 use crate::inputs::text::{identifier, is_word};
 use crate::inputs::{Fact, Inputs};
@@ -26,12 +26,12 @@ impl Compile<'_> {
             .or_else(|| self.lost_state(inputs, |file| loaded.holds(&inputs.files[file])))
             .or_else(|| {
                 became_absolute
-                    .filter(|_| loaded.respells_paths)
+                    .filter(|_| !loaded.respelled.is_empty())
                     .map(|(_, path)| format!("after the PCH the compiler spelled {path} as an absolute path"))
             })
             .or_else(|| {
-                (loaded.respells_paths && self.object_names_working_directory())
-                    .then(|| "the object may name a header by the PCH's absolute path".into())
+                (!loaded.respelled.is_empty() && self.object_has_any(&loaded.respelled))
+                    .then(|| "the object may have a header's path as the PCH spells it".into())
             })
     }
 
@@ -43,8 +43,11 @@ impl Compile<'_> {
         };
         let own_files = |inside| files(inside).filter(|file| !self.is_built_in(&file.path));
         let mut warns_of_fields = self.invocation.warns_of_private_fields();
+        let has_target_pragma = || files(true).any(|file| file.text.contains_str("GCC target"));
         for file in files(false) {
-            if let Some(name) = declarable_builtin(&file.text).filter(|_| self.invocation.pch_quirks().lexes_ahead) {
+            if let Some(name) =
+                declarable_builtin(&file.text, has_target_pragma).filter(|_| self.invocation.pch_quirks().lexes_ahead)
+            {
                 return Some(format!("{} asks whether {name} is built in, and a PCH can change the answer", file.path));
             }
         }
@@ -70,19 +73,19 @@ impl Compile<'_> {
     }
 
     /// Debug information does not count, as it may differ.
-    fn object_names_working_directory(&self) -> bool {
+    fn object_has_any(&self, texts: &[BString]) -> bool {
         let Ok(bytes) = std::fs::read(as_path(&self.invocation.output)) else { return false };
-        let folder = join(self.cwd, b"");
-        let Ok(object) = object::File::parse(bytes.as_slice()) else { return bytes.contains_str(&folder) };
+        let has_any = |bytes: &[u8]| texts.iter().any(|text| bytes.contains_str(text));
+        let Ok(object) = object::File::parse(bytes.as_slice()) else { return has_any(&bytes) };
         let mut sections =
             object.sections().filter(|section| !section.name().is_ok_and(|name| name.starts_with(".debug")));
-        sections.any(|section| section.data().is_ok_and(|data| data.contains_str(&folder)))
+        sections.any(|section| section.data().is_ok_and(has_any))
     }
 }
 
 /// A name that a conditional passes to `__has_builtin` or a wrapper of it, and that a header can declare
 /// or a `target` pragma can add. gcc preprocesses a whole file before it parses any, but a PCH is parsed.
-fn declarable_builtin(text: &[u8]) -> Option<BString> {
+fn declarable_builtin(text: &[u8], has_target_pragma: impl Fn() -> bool) -> Option<BString> {
     let ends =
         ["_builtin", "_BUILTIN"].into_iter().flat_map(|ending| text.find_iter(ending).map(move |at| at + ending.len()));
     let asked = |end: usize| {
@@ -92,8 +95,8 @@ fn declarable_builtin(text: &[u8]) -> Option<BString> {
         let (directive, head) = directive_lines(line).next()?;
         let name = identifier(text[end..].trim_ascii_start().strip_prefix(b"(")?.trim_ascii_start()).0;
         let is_parameter = directive == b"define" && (head.is_empty() || identifier(head).1.starts_with(b"("));
-        let is_fixed =
-            name.starts_with(b"__") && !["_ia32_", "_aarch64_", "_arm_"].iter().any(|part| name.contains_str(part));
+        let is_of_target = ["_ia32_", "_aarch64_", "_arm_"].iter().any(|part| name.contains_str(part));
+        let is_fixed = name.starts_with(b"__") && !(is_of_target && has_target_pragma());
         let is_question = asker.ends_with(b"has_builtin") || asker.ends_with(b"have_builtin");
         (is_question && !is_parameter && !is_fixed).then(|| name.into())
     };
@@ -122,10 +125,10 @@ mod tests {
             ("# elif MY_HAVE_BUILTIN ( __builtin_ia32_x )", "__builtin_ia32_x"),
             ("#define FAST __has_builtin(abs)", "abs"),
         ] {
-            assert_eq!(declarable_builtin(text.as_bytes()).unwrap(), name);
+            assert_eq!(declarable_builtin(text.as_bytes(), || true).unwrap(), name);
         }
         let harmless = "#ifdef __has_builtin\n#define HAS_BUILTIN(x) __has_builtin(x)\n#if HAS_BUILTIN(__builtin_trap)\n// __has_builtin(abs)";
-        assert_eq!(declarable_builtin(harmless.as_bytes()), None);
+        assert_eq!(declarable_builtin(harmless.as_bytes(), || true), None);
     }
 
     #[test]

@@ -62,7 +62,7 @@ impl Compile<'_> {
         {
             return Vec::new();
         }
-        let catalogue = Catalogue::load(self.store);
+        let catalogue = Catalogue::load(&self.cache.store);
         let folders = self.invocation.reading(self.toolchain).search.folders;
         let graph = Graph::new(inputs, &folders);
         let in_pch: FileSet = graph.files.iter().map(|file| loaded.is_some_and(|it| it.holds(file))).collect();
@@ -74,7 +74,7 @@ impl Compile<'_> {
         // Prefixes that start alike share a note, so that other sources' compiles need not wait for it.
         for group in candidates.chunk_by(|a, b| a.prefix.chains[0] == b.prefix.chains[0]).rev() {
             let key = Hasher::new("pch sightings").add(family).add(group[0].prefix.chains[0]).finish();
-            update_note(self.store, key, Duration::from_millis(10), |sightings: &mut Vec<Sighting>| {
+            update_note(&self.cache.store, key, Duration::from_millis(10), |sightings: &mut Vec<Sighting>| {
                 for candidate @ Candidate { prefix, id, files } in group.iter().rev() {
                     let known = sightings.iter().position(|sighting| sighting.id == *id).map(|at| sightings.remove(at));
                     let mut sighting = known.unwrap_or(Sighting { id: *id, ..Sighting::default() });
@@ -109,7 +109,7 @@ impl Compile<'_> {
     /// where each compile has a container of its own, which takes its background jobs with it.
     pub fn note_builder(&self, is_running: bool) -> bool {
         let key = Hasher::new("pch builder").finish();
-        update_note(self.store, key, Duration::from_millis(100), |was_running| {
+        update_note(&self.cache.store, key, Duration::from_millis(100), |was_running| {
             std::mem::replace(was_running, is_running)
         })
         .unwrap_or(false)

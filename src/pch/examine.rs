@@ -1,10 +1,10 @@
 //! Reads a prefix, as text and preprocessed, for anything that a PCH would change.
 
-use super::catalogue::{Details, Listed};
 use super::outline::incomplete_class_near_concept;
 use super::preprocessed::{self, Item, Line, MARKED_HEADER, Pass};
+use super::stored::{Details, Listed};
 use super::{Compile, Prefix, Purpose, pragmas};
-use crate::bytes::{as_bytes, concat};
+use crate::bytes::{as_bytes, as_path, concat, join, split_path};
 use crate::compiler::{ClockWatch, MacroFlag};
 use crate::depfile::without_leading_dots;
 use crate::inputs::text::{occurrences, words};
@@ -13,7 +13,7 @@ use crate::process::{Finished, Stderr};
 use anyhow::{Context, Result, bail};
 use bstr::{BString, ByteSlice};
 use foldhash::{HashMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// No PCH may hold this directive.
 #[derive(Debug, PartialEq)]
@@ -79,7 +79,7 @@ impl Compile<'_> {
         let details = Details {
             facts: inputs.facts.clone(),
             listed: listed.iter().map(as_listed).collect(),
-            respells_paths: lines.iter().any(|line| line.item == Item::Opened && self.is_respelled(line.file)),
+            respelled: self.respelled_starts(lines),
             words: if prefix.purpose == Purpose::Broad { words_read(lines, &inputs) } else { Vec::new() },
             ..Details::default()
         };
@@ -110,11 +110,12 @@ impl Compile<'_> {
         let files: Vec<_> = listed.iter().filter(|path| !path.ends_with_str(MARKED_HEADER)).cloned().collect();
         let source = as_bytes(&scratch.join(MARKED_HEADER)).into();
         let reading = Reading { source, ..self.invocation.reading(self.toolchain) };
-        let mut inputs = match inputs::scan(&reading, Listing { files: &files, complete: true }, self.stamps, started) {
-            Ok(inputs) if !inputs.found_gch => inputs,
-            Err(Unscanned::Declined(declined)) => bail!("one of its first headers {declined}"),
-            _ => bail!("it has a PCH of its own"),
-        };
+        let mut inputs =
+            match inputs::scan(&reading, Listing { files: &files, complete: true }, &self.cache.stamps, started) {
+                Ok(inputs) if !inputs.found_gch => inputs,
+                Err(Unscanned::Declined(declined)) => bail!("one of its first headers {declined}"),
+                _ => bail!("it has a PCH of its own"),
+            };
         inputs.facts.retain_mut(|fact| !fact.paths_mut()[0].starts_with(as_bytes(scratch)));
         Ok(inputs)
     }
@@ -124,6 +125,17 @@ impl Compile<'_> {
         let is_untidy =
             !path.starts_with(b"/") && !path.starts_with(b"<") || path.contains_str("/./") || path.contains_str("//");
         path.starts_with(&self.respelled_folder()) || self.invocation.pch_quirks().respells_paths && is_untidy
+    }
+
+    fn respelled_starts(&self, lines: &[Line]) -> Vec<BString> {
+        let files = lines.iter().filter(|line| line.item == Item::Opened && self.is_respelled(line.file));
+        let start = |line: &Line| match line.file.starts_with(b"/") && !line.file.starts_with(&self.respelled_folder())
+        {
+            // clang drops each `.` and doubled slash, as `components` does.
+            true => join(as_bytes(&as_path(split_path(line.file).0).components().collect::<PathBuf>()), b""),
+            false => join(self.cwd, b""),
+        };
+        Vec::from_iter(files.map(start).collect::<std::collections::BTreeSet<_>>())
     }
 
     fn hazard_in_line(&self, line: &Line, prefix: &Prefix) -> Option<String> {
@@ -202,12 +214,15 @@ pub(super) fn passes_flaw(prefix: &Prefix, passes: &[Pass]) -> Option<Flaw> {
             _ => {}
         }
     }
+    let is_repeated = |line: &Line| first.lines.iter().any(|it| it.item == line.item && it.file == line.file);
     let mut changed = HashMap::default();
     for line in &second.lines {
         match line.item {
             Item::Macro(name, definition) => drop(changed.insert(name, definition)),
             Item::Opened if files.contains(line.file) => {}
             Item::Pragma(_) if line.is_own() => {}
+            // glibc's assert.h has no guard, and repeats its declarations.
+            Item::Code(_) if line.file.ends_with(b"/assert.h") && line.is_system && is_repeated(line) => {}
             _ => return twice(line.directive),
         }
     }

@@ -1,12 +1,13 @@
 //! Which stored PCH fits a compile: its headers unchanged, its macros the same, its bytes intact.
 
-use super::catalogue::{Catalogue, Details, Pch, note, plain};
+use super::catalogue::{Catalogue, Pch, plain};
+use super::stored::Details;
 use super::{Compile, NO_PCH_YET, Prefix, Purpose};
 use crate::compiler::MacroFlag;
 use crate::config::PchMode;
 use crate::digest::Digest;
 use crate::inputs::text::occurrences;
-use crate::inputs::{Fact, Stamp, check_all};
+use crate::inputs::{Fact, Stamp};
 use crate::store::Entry;
 
 const MAX_TESTED_MACROS: usize = 64;
@@ -22,7 +23,7 @@ impl Compile<'_> {
     /// The PCH that holds the longest of `choices`. `pch=eager` and `pch_header` build it on the spot.
     pub fn find_or_build(&self, choices: &[Prefix]) -> Result<Match, String> {
         let look = || {
-            let catalogue = Catalogue::load(self.store);
+            let catalogue = Catalogue::load(&self.cache.store);
             let (allowed, rejection) = self.allowed(choices, &catalogue);
             let found = self.find(&allowed, &catalogue);
             let is_best = allowed.last().is_none_or(|&best| found.as_ref().is_ok_and(|found| found.prefix == *best));
@@ -39,7 +40,7 @@ impl Compile<'_> {
         }
     }
 
-    /// The choices that were not rejected, and the reason for the latest rejection.
+    /// The choices that were not rejected, and why the shortest of the others was.
     pub(super) fn allowed<'p>(
         &self,
         choices: &'p [Prefix],
@@ -48,13 +49,16 @@ impl Compile<'_> {
         let family = self.family();
         let mut allowed: Vec<_> = choices.iter().map(|prefix| (prefix, prefix.site())).collect();
         let mut reason = None;
-        for rejection in catalogue.rejected.iter().rev().filter(|rejection| rejection.family == family) {
-            let applies = |(prefix, site): &(&Prefix, Digest)| {
-                *site == rejection.chain || prefix.chains.contains(&rejection.chain)
-            };
-            if allowed.iter().any(applies) && self.valid_details(rejection.details).is_some() {
+        for (_, chain) in catalogue.rejected.iter().rev().filter(|(its_family, _)| *its_family == family) {
+            let applies = |(prefix, site): &(&Prefix, Digest)| site == chain || prefix.chains.contains(chain);
+            if allowed.iter().any(applies)
+                && let Some(rejection) = self.rejection(*chain)
+            {
+                // The inside of a header is tried only because the whole was rejected, so that says more.
+                if reason.is_none() || allowed.iter().any(|choice| choice.0.entered.is_empty() && applies(choice)) {
+                    reason = Some(rejection);
+                }
                 allowed.retain(|choice| !applies(choice));
-                reason = Some(rejection.reason.clone());
             }
         }
         (allowed.into_iter().map(|(prefix, _)| prefix).collect(), reason)
@@ -77,7 +81,7 @@ impl Compile<'_> {
 
     pub(super) fn check(&self, pch: &Pch, prefix: &Prefix) -> Result<Match, &'static str> {
         let others = self.other_macros(pch).ok_or("the PCH was built with other values of macros that it reads")?;
-        let details = self.valid_details(pch.details).ok_or("a header under the PCH has changed")?;
+        let details = self.details(pch).ok_or("a header under the PCH has changed")?;
         if !self.is_intact(plain(pch.file)) || !self.is_intact(plain(pch.header)) {
             return Err("the PCH was evicted");
         }
@@ -94,10 +98,6 @@ impl Compile<'_> {
             return Err("the PCH reads a macro that is defined only for this compile");
         }
         Ok(Match { pch: pch.clone(), details, prefix: prefix.clone() })
-    }
-
-    pub(super) fn valid_details(&self, key: Digest) -> Option<Details> {
-        self.store.read::<Details>(note(key)).filter(|details| check_all(&details.facts, self.stamps).is_ok())
     }
 
     /// The command line's macros that the PCH was built without, if the rest are the PCH's own.
@@ -122,7 +122,7 @@ impl Compile<'_> {
 
     /// Whether the PCH reads any of `names`. Remembers the answer for each.
     pub(super) fn test_macros(&self, pch: &Pch, names: &[&[u8]]) -> bool {
-        let Ok(scratch) = self.store.folder.scratch() else { return true };
+        let Ok(scratch) = self.cache.store.folder.scratch() else { return true };
         let Ok(any_is_read) = self.reads_any(&pch.prefix().text(), &pch.macros, names, scratch.path()) else {
             return true;
         };
@@ -139,11 +139,11 @@ impl Compile<'_> {
 
     /// A compiler would load a damaged PCH without a word. Marks the entry as used.
     pub(super) fn is_intact(&self, entry: Entry) -> bool {
-        let path = self.store.path(entry);
+        let path = self.cache.store.path(entry);
         let before = Stamp::of(&path);
-        let intact = self.stamps.digest(&path).is_ok_and(|digest| digest == entry.key);
+        let intact = self.cache.stamps.digest(&path).is_ok_and(|digest| digest == entry.key);
         if !intact {
-            self.store.remove(entry);
+            self.cache.store.remove(entry);
         } else if Stamp::of(&path) == before {
             self.mark_intact(entry);
         }
@@ -152,14 +152,14 @@ impl Compile<'_> {
 
     /// Each use changes the stamp, which would otherwise mean hashing 60 MB again.
     pub(super) fn mark_intact(&self, entry: Entry) {
-        if let Ok(stamp) = self.store.open_entry(entry).and_then(|file| Stamp::of_file(&file)) {
-            self.stamps.vouch(&stamp, entry.key);
+        if let Ok(stamp) = self.cache.store.open_entry(entry).and_then(|file| Stamp::of_file(&file)) {
+            self.cache.stamps.vouch(&stamp, entry.key);
         }
     }
 
     pub(super) fn amend(&self, pch: &Pch, change: impl FnOnce(&mut Pch)) {
         if !self.config.read_only {
-            Catalogue::amend(self.store, pch.file, change);
+            Catalogue::amend(&self.cache.store, pch.file, change);
         }
     }
 }

@@ -15,7 +15,7 @@ use std::path::Path;
 /// The PCH that a compile used.
 pub struct Loaded {
     pub(super) pch: Pch,
-    pub(super) respells_paths: bool,
+    pub(super) respelled: Vec<BString>,
     /// The digests of the headers in it.
     contents: foldhash::HashSet<Digest>,
 }
@@ -75,8 +75,8 @@ impl Compile<'_> {
         }
         let mut compiled = self.load(found, scratch, scan).map_err(|setback| self.learn_from(setback, pch, history))?;
         let cpu_ms = compiled.finished.cpu.as_millis() as u64;
-        let estimate = if pch.purpose == Purpose::Broad { self.broad_gain_ms(&compiled) } else { pch.gain_ms };
-        compiled.saved_ms = history.bare_cpu_ms.map_or(estimate, |bare| bare.saturating_sub(cpu_ms)).min(pch.build_ms);
+        compiled.saved_ms =
+            history.bare_cpu_ms.map_or(pch.gain_ms, |bare| bare.saturating_sub(cpu_ms)).min(pch.build_ms);
         compiled.repaid_ms = compiled.saved_ms.min(pch.build_ms.saturating_sub(pch.saved_ms));
         self.amend(pch, |pch| (pch.uses, pch.saved_ms) = (pch.uses + 1, pch.saved_ms + compiled.saved_ms));
         Ok(compiled)
@@ -90,7 +90,7 @@ impl Compile<'_> {
         if !details.warnings.is_empty() && details.presentation != presentation() {
             return Err("the PCH's warnings were stored for another terminal or locale".into());
         }
-        let invocation = self.invocation.with_pch(&self.store.path(plain(pch.file)), scratch)?;
+        let invocation = self.invocation.with_pch(&self.cache.store.path(plain(pch.file)), scratch)?;
         let listing = scratch.join("listing");
         let steps = invocation.steps(self.config, as_bytes(&listing));
         let mut command = steps.compile.clone();
@@ -112,7 +112,7 @@ impl Compile<'_> {
         } else if !self.is_intact(plain(pch.file)) {
             return Err("the PCH was damaged or evicted while it was in use".into());
         }
-        let header = self.store.path(plain(pch.header));
+        let header = self.cache.store.path(plain(pch.header));
         finished.stderr = match self.bare_messages(found, &finished.stderr, as_bytes(&header), as_bytes(scratch)) {
             Some(messages) => messages,
             None if failed => {
@@ -143,7 +143,7 @@ impl Compile<'_> {
             .facts
             .iter()
             .filter_map(|fact| if let Fact::Content { digest, .. } = fact { Some(*digest) } else { None });
-        let loaded = Loaded { pch: pch.clone(), respells_paths: details.respells_paths, contents: contents.collect() };
+        let loaded = Loaded { pch: pch.clone(), respelled: details.respelled.clone(), contents: contents.collect() };
         if let Some(doubt) = self.doubt(&loaded, &inputs) {
             return Err(Setback::Doubt(doubt));
         }

@@ -2,7 +2,7 @@
 
 use super::find::Match;
 use super::{Compile, Purpose};
-use crate::bytes::{concat, join, split_path};
+use crate::bytes::{concat, split_path};
 use bstr::{BString, ByteSlice};
 
 impl Compile<'_> {
@@ -32,7 +32,7 @@ impl Compile<'_> {
         let is_doubtful = printed.lines().any(|line| is_in_pch(line) && !is_safe(line))
             // gcc suggests a line for a missing include, from the includes that it has seen.
             || [scratch, b"#include", b"<built-in>", b"<command"].iter().any(|sign| printed.contains_str(sign))
-            || details.respells_paths && printed.contains_str(join(self.cwd, b""))
+            || details.respelled.iter().any(|start| printed.contains_str(start))
             || !self.invocation.warnings_join(&details.warnings, printed);
         if is_doubtful {
             return None;

@@ -5,7 +5,7 @@
 //!
 //! ```text
 //! a miss:    choices ─▶ find ─▶ load ─▶ messages ─▶ confirm ─▶ demand
-//! a builder: examine (with pragmas and outline) ─▶ build ─▶ witness ─▶ catalogue
+//! a builder: examine (with pragmas and outline) ─▶ build ─▶ witness ─▶ stored, catalogue
 //! ```
 
 mod broad;
@@ -27,6 +27,7 @@ mod outline;
 mod pragmas;
 mod prefix;
 mod preprocessed;
+mod stored;
 mod suggest;
 mod survey;
 mod witness;
@@ -38,15 +39,16 @@ pub use load::Loaded;
 pub use prefix::{Directive, Prefix, Purpose};
 pub use survey::Survey;
 
-use crate::bytes::{concat, join};
+use crate::bytes::{as_bytes, as_path, concat, join, tidy};
+use crate::cache::Cache;
 use crate::compiler::{Invocation, Toolchain};
 use crate::config::{Config, PchMode};
 use crate::digest::{Digest, Hasher};
-use crate::inputs::{Inputs, Stamps};
+use crate::inputs::Inputs;
 use crate::reason::Declined;
-use crate::store::Store;
 use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
+use std::cell::OnceCell;
 
 /// Why a miss had no PCH, when nothing stands in the way of one.
 pub const NO_PCH_YET: &str = "its first headers have no PCH yet";
@@ -64,8 +66,9 @@ pub struct Compile<'a> {
     pub compiler: Digest,
     pub config: &'a Config,
     pub cwd: &'a [u8],
-    pub store: &'a Store,
-    pub stamps: &'a Stamps,
+    pub cache: &'a Cache,
+    /// The compiler's own folders, in each spelling.
+    pub built_in_folders: OnceCell<Vec<BString>>,
 }
 
 /// What the last compiles of one source say about using a PCH for it.
@@ -85,11 +88,11 @@ impl PchHistory {
     }
 
     pub fn load(compile: &Compile) -> Self {
-        compile.store.read(Self::entry(compile)).unwrap_or_default()
+        compile.cache.store.read(Self::entry(compile)).unwrap_or_default()
     }
 
     pub fn save(&self, compile: &Compile) {
-        let _ = compile.store.write(Self::entry(compile), self);
+        let _ = compile.cache.store.write(Self::entry(compile), self);
     }
 
     pub fn note_bare_compile(&mut self, finished: &crate::process::Finished) {
@@ -140,13 +143,10 @@ impl Compile<'_> {
 
     /// Whether a header lies in one of the compiler's own folders.
     fn is_built_in(&self, path: &[u8]) -> bool {
-        let is_below = |folder: &[u8]| path.strip_prefix(folder).is_some_and(|rest| rest.starts_with(b"/"));
         // gcc lists a system header by its shortest path.
-        self.toolchain.folders.iter().any(|folder| {
-            is_below(folder)
-                || folder.contains_str("/..")
-                    && is_below(crate::bytes::as_bytes(&crate::bytes::tidy(crate::bytes::as_path(folder))))
-        })
+        let spellings = |folder: &BString| [join(folder, b""), join(as_bytes(&tidy(as_path(folder))), b"")];
+        let folders = self.built_in_folders.get_or_init(|| self.toolchain.folders.iter().flat_map(spellings).collect());
+        folders.iter().any(|folder| path.starts_with(folder))
     }
 
     /// Equal for compiles that could share a PCH, macros aside.

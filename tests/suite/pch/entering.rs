@@ -65,6 +65,14 @@ fn relative_paths_keep_their_spelling_in_code_messages_and_depfiles() {
 }
 
 #[test]
+fn a_prefix_may_hold_cassert_whichever_c_library_it_comes_from() {
+    with_eager_everywhere(|t, cc| {
+        t.write("a.cpp", "#include <cassert>\nvoid f(int n) { assert(n); }\n");
+        assert!(t.compile(&format!("{cc} -Wall -Wredundant-decls -c a.cpp")).used_pch(), "{:?}", t.last_step());
+    });
+}
+
+#[test]
 fn a_header_is_not_entered_if_its_includes_know_of_it() {
     with_eager(|t, cc| {
         t.write("a.cpp", "#include \"outer.h\"\n");

@@ -1,0 +1,95 @@
+//! Precompiling as an action of the one cache: a PCH is its result, and a rejected prefix its failure.
+
+use super::Compile;
+use super::catalogue::Pch;
+use crate::action::{Action, Manifest, Results};
+use crate::digest::{Digest, Hasher};
+use crate::inputs::Fact;
+use bstr::BString;
+use serde::{Deserialize, Serialize};
+use std::io;
+
+/// The exit status of a manifest whose data says why no PCH may hold a prefix.
+const REJECTED: u8 = 1;
+
+/// What a compile needs to know of a PCH.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Details {
+    /// They are stored as the manifest's own.
+    #[serde(skip)]
+    pub facts: Vec<Fact>,
+    /// What `-MD` lists for the prefix.
+    pub listed: Vec<Listed>,
+    /// A depfile also lists the module mapper.
+    pub lists_mapper: bool,
+    /// How the PCH's paths start for the headers that the bare compiler spells differently.
+    pub respelled: Vec<BString>,
+    /// For a broad PCH, the sorted hashes of the words that its headers read.
+    pub words: Vec<u32>,
+    /// What the compiler printed about the prefix, and for which terminal and locale.
+    pub warnings: BString,
+    pub presentation: Digest,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Listed {
+    /// `None` stands for the source.
+    pub path: Option<BString>,
+    /// How many of the prefix's directives had started when the file was read.
+    pub position: usize,
+    /// `-MMD` leaves it out.
+    pub is_system: bool,
+}
+
+struct Precompile {
+    family: Digest,
+    chain: Digest,
+}
+
+impl Action for Precompile {
+    fn key(&self) -> Digest {
+        Hasher::new("pch 1").add(self.family).add(self.chain).finish()
+    }
+}
+
+impl Compile<'_> {
+    /// The first manifest for `chain` that is `wanted` and whose facts hold.
+    fn manifest(&self, chain: Digest, wanted: impl Fn(&Manifest) -> bool) -> Option<Manifest> {
+        let action = Precompile { family: self.family(), chain };
+        let results = Results { action: &action, cache: self.cache, config: self.config };
+        results.manifests().iter(action.place()).find(|it| wanted(it) && results.check_facts(it).is_ok())
+    }
+
+    fn save(&self, chain: Digest, manifest: &Manifest) -> io::Result<()> {
+        let action = Precompile { family: self.family(), chain };
+        Results { action: &action, cache: self.cache, config: self.config }.save(manifest)
+    }
+
+    /// `None` if a header under the PCH has changed.
+    pub(super) fn details(&self, pch: &Pch) -> Option<Details> {
+        let Manifest { facts, data, .. } = self.manifest(pch.chain, |it| it.plain_entries == [pch.file, pch.header])?;
+        Some(Details { facts, ..postcard::from_bytes(&data).ok()? })
+    }
+
+    pub(super) fn save_details(&self, pch: &Pch, details: Details) -> io::Result<()> {
+        let manifest = Manifest {
+            plain_entries: vec![pch.file, pch.header],
+            bare_ms: pch.build_ms,
+            // PCHs for other values of the macros do not replace each other.
+            condition: Some(Digest::of(&postcard::to_stdvec(&pch.macros).map_err(io::Error::other)?)),
+            data: postcard::to_stdvec(&details).map_err(io::Error::other)?.into(),
+            facts: details.facts,
+            ..Manifest::default()
+        };
+        self.save(pch.chain, &manifest)
+    }
+
+    /// Why no PCH may hold this chain or site, if the headers that were to blame are unchanged.
+    pub(super) fn rejection(&self, chain: Digest) -> Option<String> {
+        self.manifest(chain, |it| it.code == REJECTED).map(|manifest| manifest.data.to_string())
+    }
+
+    pub(super) fn save_rejection(&self, chain: Digest, facts: Vec<Fact>, reason: String) -> io::Result<()> {
+        self.save(chain, &Manifest { code: REJECTED, facts, data: reason.into(), ..Manifest::default() })
+    }
+}
