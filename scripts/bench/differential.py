@@ -34,9 +34,11 @@ FLAG_SETS = [
     "-O2 -flto=thin",
     "-O1 -fsanitize=thread -include cstddef -std=c++20 -fopenmp -ffast-math -fvisibility=hidden -fwrapv -march=x86-64-v3",
     # Debian's, Fedora's and conda's.
-    "-O2 -g -fstack-protector-strong -fstack-clash-protection -fcf-protection -Wformat -Werror=format-security "
-    "-Wdate-time -Wp,-U_FORTIFY_SOURCE,-D_FORTIFY_SOURCE=2 -D_GLIBCXX_ASSERTIONS -fasynchronous-unwind-tables "
-    "-fvisibility-inlines-hidden -fmessage-length=0 -ftree-vectorize -fPIC -fno-plt -ffunction-sections -pipe",
+    (
+        "-O2 -g -fstack-protector-strong -fstack-clash-protection -fcf-protection -Wformat -Werror=format-security "
+        "-Wdate-time -Wp,-U_FORTIFY_SOURCE,-D_FORTIFY_SOURCE=2 -D_GLIBCXX_ASSERTIONS -fasynchronous-unwind-tables "
+        "-fvisibility-inlines-hidden -fmessage-length=0 -ftree-vectorize -fPIC -fno-plt -ffunction-sections -pipe"
+    ),
 ]
 
 # Mistakes after a prefix of <map> and <string>.
