@@ -31,6 +31,8 @@ WIDELY_READ = {
 PR_SET_CHILD_SUBREAPER = 36
 # A PCH is due after this many compiles of a file that is being edited.
 WARM_UP_EDITS = 2
+# It changes the object. After an edit that does not, the launcher also preprocesses to look for the same tokens.
+EDIT = "\n#ifndef EDITED\n#define EDITED\n__attribute__((used)) static int edited = {} + 1;\n#endif\n"
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ def edit_loop(space: Workspace, entry: Entry, edited: Path, edits: int) -> tuple
     """How many times faster a compile gets, and the edits after which the builders' time is paid back."""
     original, bare, ours, builders = edited.read_text(), [], [], 0.0
     for edit in range(WARM_UP_EDITS + edits):
-        edited.write_text(f"{original}\nextern int edit_{'x' * edit};\n")
+        edited.write_text(original + EDIT.format(edit))
         cost = space.run([LAUNCHER, *entry.words], cwd=space.path / "build")
         builders += wait_for_builders()
         if edit >= WARM_UP_EDITS:
@@ -141,7 +143,7 @@ def cold(args: argparse.Namespace, library: str, compiler: str, flags: str) -> l
             costs[launcher] = [build(space, objects, launcher)]
             uses = space.stats()["pch_uses"]
             if args.rebuild:
-                header.write_text(original + "\nextern int edited;\n")
+                header.write_text(original + EDIT.format(0))
                 costs[launcher].append(build(space, objects, launcher))
         if args.verbose:
             for words in (["pch", "list"], ["why"], ["stats"]):
