@@ -69,7 +69,8 @@ impl Invocation {
             Some(name) => pch_flags::covers_private_fields(name).then_some(true),
             None => (word == "-Wno-unused-private-field").then_some(false),
         };
-        let last_word = |args: &[Arg]| args.iter().flat_map(|arg| &arg.words).filter_map(verdict).last() == Some(true);
+        let last_word =
+            |args: &[Arg]| args.iter().flat_map(|arg| &arg.words).filter_map(verdict).next_back() == Some(true);
         self.pch_quirks().forgets_private_fields
             && !self.is_silenced()
             && (last_word(&self.args) || last_word(&self.hidden))
