@@ -60,7 +60,11 @@ pub fn verify(entry: &DatabaseEntry) -> Result<Verdict> {
     }
     // A nested launcher only finds the real compiler.
     let bare = run(reference.env(RUNNING, ""), "bare")?;
-    let got = run(&mut launcher(&[])?, "got")?;
+    let mut got = run(&mut launcher(&[])?, "got")?;
+    // A traced command has the output's path in its key, so only a second run shows a hit.
+    if entry.is_traced() && difference(&bare, &got, entry)?.is_none() {
+        got = run(&mut launcher(&[])?, "restored")?;
+    }
     let may_use_pch = config.pch_header.is_some() || crate::pch::automatic_is_allowed(&config);
     Ok(match difference(&bare, &got, entry)? {
         None if !bare.output.status.success() => Verdict::Skipped("it fails, with and without the launcher"),

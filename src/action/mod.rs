@@ -86,11 +86,7 @@ pub struct Run {
 
 pub enum Outcome {
     Hit(Hit),
-    /// `near_miss` is what was wrong with the closest manifest, if the key had any.
-    Miss {
-        run: Run,
-        near_miss: Option<Cause>,
-    },
+    Miss(Run),
 }
 
 /// Restores the action's result, or calls `run` and stores what comes of it. The `Run` that is returned
@@ -102,13 +98,12 @@ pub fn run_cached<E>(
     run: impl FnOnce() -> Result<Run, E>,
 ) -> Result<Outcome, E> {
     let results = Results { action, cache, config };
-    let near_miss = match results.find() {
-        Ok(hit) => return Ok(Outcome::Hit(hit)),
-        Err(near_miss) => near_miss,
-    };
+    if let Ok(hit) = results.find() {
+        return Ok(Outcome::Hit(hit));
+    }
     let Run { finished, manifest } = run()?;
     let manifest = manifest.and_then(|manifest| results.store(manifest, &finished));
-    Ok(Outcome::Miss { run: Run { finished, manifest }, near_miss })
+    Ok(Outcome::Miss(Run { finished, manifest }))
 }
 
 /// The stored results of one action, for a caller with more to do between finding and storing.

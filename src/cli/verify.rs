@@ -1,6 +1,6 @@
 //! `verify`: checking the promise on a project, or the cache's own entries.
 
-use crate::compiler::{read_database, sample};
+use crate::compiler::{read_database, read_links, sample};
 use crate::verify::{Verdict, verify};
 use anyhow::Result;
 use std::collections::BTreeMap;
@@ -17,11 +17,14 @@ pub struct Args {
     /// Check only N compiles, spread over the project
     #[arg(long, value_name = "N")]
     sample: Option<std::num::NonZero<usize>>,
+    /// Check the links too, of a finished build by Ninja or by CMake's Makefiles
+    #[arg(long)]
+    links: bool,
     /// How many to check at once [default: one per core]
     #[arg(short, long, value_name = "N")]
     jobs: Option<std::num::NonZero<usize>>,
     /// Check every stored entry instead, and remove the damaged ones
-    #[arg(long, conflicts_with_all = ["build_dir", "sample", "jobs"])]
+    #[arg(long, conflicts_with_all = ["build_dir", "sample", "links", "jobs"])]
     store: bool,
 }
 
@@ -34,7 +37,8 @@ impl Args {
     }
 
     fn verify_build(&self, build_dir: &Path, out: &mut dyn Write) -> Result<u8> {
-        let entries = sample(read_database(build_dir)?, self.sample.map_or(usize::MAX, Into::into));
+        let links = if self.links { read_links(build_dir)? } else { Vec::new() };
+        let entries = sample([read_database(build_dir)?, links].concat(), self.sample.map_or(usize::MAX, Into::into));
         let jobs = self.jobs.map_or_else(crate::host::cores, Into::into);
         let queue = Mutex::new(entries.iter());
         let (sender, verdicts) = std::sync::mpsc::channel();

@@ -1,9 +1,12 @@
-//! `compile_commands.json`, and sending one of its commands' outputs somewhere else.
+//! The commands of a build folder, and sending one of its commands' outputs somewhere else.
 
 use super::flags::{Dep, Role};
-use crate::bytes::{as_bytes, as_path, split_shell_line, without_bom};
+use super::response::split_words;
+use super::traced_line::{is_fortran, mapped_modules};
+use crate::bytes::{as_bytes, as_path, concat, split_shell_line, without_bom};
+use crate::reason::Reason;
 use anyhow::{Context, Result, ensure};
-use bstr::BString;
+use bstr::{BString, ByteSlice};
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug)]
@@ -48,27 +51,105 @@ pub fn sample(entries: Vec<DatabaseEntry>, count: usize) -> Vec<DatabaseEntry> {
     entries.into_iter().enumerate().filter(|(n, _)| n * count % total < count).map(|(_, entry)| entry).collect()
 }
 
+/// The links of a build folder that CMake made for Ninja or Make, or that Meson made.
+pub fn read_links(folder: &Path) -> Result<Vec<DatabaseEntry>> {
+    let folder = std::path::absolute(folder)?;
+    let mut lines: Vec<(PathBuf, BString)> = Vec::new();
+    if folder.join("build.ninja").exists() {
+        let listed = std::process::Command::new("ninja").args(["-t", "compdb", "-x"]).current_dir(&folder).output();
+        let written: Vec<Written> = serde_json::from_slice(&listed.context("cannot run ninja")?.stdout)?;
+        lines.extend(written.into_iter().filter_map(|entry| Some((folder.clone(), entry.command?))));
+    }
+    let scripts = format!("{}/**/CMakeFiles/*.dir/link.txt", glob::Pattern::escape(&folder.to_string_lossy()));
+    for script in glob::glob(&scripts)?.flatten() {
+        let directory = script.ancestors().nth(3).unwrap_or(&folder);
+        lines.extend(std::fs::read(&script)?.lines().map(|line| (directory.into(), line.into())));
+    }
+    let links = lines.iter().flat_map(|(directory, line)| {
+        let words = split_shell_line(line).unwrap_or_default();
+        let link = |words: &[BString]| {
+            let words: Vec<_> = words.iter().skip_while(|word| crate::process::is_cache_name(word)).cloned().collect();
+            let output = words.windows(2).find(|pair| pair[0] == "-o")?[1].clone();
+            let has_objects = words.iter().any(|word| word.ends_with(b".o") && *word != output);
+            let is_link = super::may_compile(&words[1..]).is_err_and(|declined| declined.reason == Reason::Link);
+            (is_link && has_objects).then(|| DatabaseEntry {
+                file: directory.join(as_path(&output)),
+                directory: directory.clone(),
+                words,
+            })
+        };
+        words.split(|word| word == "&&").filter_map(link).collect::<Vec<_>>()
+    });
+    Ok(links.collect())
+}
+
 impl DatabaseEntry {
-    /// The same compile, writing its output and a depfile into `folder`. `None` if it might write
-    /// elsewhere all the same.
+    /// Whether it is a link, or a compile of Fortran or with modules.
+    pub fn is_traced(&self) -> bool {
+        let has_modules = self.words.iter().any(|word| word.starts_with(b"-fmodule") || word.ends_with(b".modmap"));
+        has_modules || is_fortran(as_bytes(&self.file)) || super::may_compile(&self.words[1..]).is_err()
+    }
+
+    /// The same command, writing its output, its modules and a depfile into `folder`. It may use the folder
+    /// above that for files of its own. `None` if it might write elsewhere all the same.
     pub fn redirected(&self, folder: &Path) -> Option<Vec<BString>> {
-        let args = super::gnu_flags::split(&[], &self.words[1..]);
+        let here = |path: &[u8]| BString::from(as_bytes(&self.directory.join(as_path(path))));
+        let inside = |name: &str| BString::from(as_bytes(&folder.join(name)));
+        let is_module_map = |word: &BString| word.starts_with(b"@") && word.ends_with(b".modmap");
+        let expand = |word: &BString| match is_module_map(word) {
+            true => split_words(&std::fs::read(as_path(&here(&word[1..]))).ok()?, b"'\""),
+            false => Some(vec![word.clone()]),
+        };
+        let words = self.words[1..].iter().map(expand).collect::<Option<Vec<_>>>()?.concat();
+        let args = super::gnu_flags::split(&[], &words);
         let has = |role| args.iter().any(|arg| arg.role == role);
-        let hides_output = !has(Role::Output) && self.words.iter().any(|word| word.starts_with(b"@"));
-        let writes_modules = args
-            .iter()
-            .any(|arg| arg.role == Role::Decline(crate::reason::Reason::Modules) || arg.value.ends_with(b".modmap"));
-        if hides_output || writes_modules {
+        let has_mapper = args.iter().any(|arg| arg.name == "-fmodule-mapper=");
+        if !has(Role::Output) && words.iter().any(|word| word.starts_with(b"@")) {
             return None;
         }
-        let kept = args
-            .iter()
-            .filter(|arg| !matches!(arg.role, Role::Output | Role::Dep(_)))
-            .flat_map(|arg| arg.words.clone());
-        let [output, depfile] = ["out.o", "out.d"].map(|name| BString::from(as_bytes(&folder.join(name))));
-        let kind = if has(Role::Dep(Dep::UserHeaders)) { "-MMD" } else { "-MD" };
+        let mut kept = vec![self.words[0].clone()];
+        for arg in &args {
+            let starts = |start: &str| arg.text().starts_with_str(start);
+            kept.extend(match arg.role {
+                Role::Output | Role::Dep(_) => Vec::new(),
+                _ if starts("-Wl,--dependency-file") => Vec::new(),
+                _ if starts("-fmodule-output") => vec![concat(&[b"-fmodule-output=", &inside("out.pcm")])],
+                _ if arg.name == "-fmodule-mapper=" => {
+                    vec![concat(&[arg.name.as_bytes(), &self.mapper_apart(&arg.value, folder)?])]
+                }
+                _ if arg.name == "-J" => vec![concat(&[b"-I", &arg.value])],
+                _ if arg.text().contains_str("-Map")
+                    || matches!(&arg.text()[..], b"-fmodules" | b"-fmodules-ts") && !has_mapper =>
+                {
+                    return None;
+                }
+                _ => arg.words.clone(),
+            });
+        }
+        kept.extend(["-o".into(), inside("out.o")]);
         let is_preprocessed = self.file.extension().is_none_or(|extension| extension != "s");
-        let listing = [kind.into(), "-MF".into(), depfile].into_iter().filter(|_| is_preprocessed);
-        Some(self.words[..1].iter().cloned().chain(kept).chain(["-o".into(), output]).chain(listing).collect())
+        if is_fortran(as_bytes(&self.file)) {
+            kept.push(concat(&[b"-J", as_bytes(folder)]));
+        } else if is_preprocessed && args.iter().any(|arg| matches!(arg.role, Role::Action(_))) {
+            kept.extend([
+                if has(Role::Dep(Dep::UserHeaders)) { "-MMD" } else { "-MD" }.into(),
+                "-MF".into(),
+                inside("out.d"),
+            ]);
+        }
+        Some(kept)
+    }
+
+    /// A copy of gcc's mapper that leads to links to the modules. gcc replaces a link, and leaves its target alone.
+    fn mapper_apart(&self, mapper: &[u8], folder: &Path) -> Option<BString> {
+        let text = std::fs::read(self.directory.join(as_path(mapper))).ok()?;
+        let mut copy = BString::default();
+        for (number, (name, file)) in mapped_modules(&text).into_iter().enumerate() {
+            let link = folder.with_file_name(format!("{number}.gcm"));
+            std::os::unix::fs::symlink(self.directory.join(as_path(&file)), &link).ok()?;
+            copy.extend(concat(&[name, b" ", as_bytes(&link), b"\n"]).iter());
+        }
+        let path = folder.with_file_name("mapper");
+        std::fs::write(&path, copy).ok().map(|()| as_bytes(&path).into())
     }
 }

@@ -34,7 +34,7 @@ mod variables;
 
 pub use clock::{Clock, ClockWatch, EPOCH};
 pub use comments::{pragmas_are_spelled_out, pragmas_hide_comments};
-pub use database::{DatabaseEntry, read_database, sample};
+pub use database::{DatabaseEntry, read_database, read_links, sample};
 pub use dep_request::DepRequest;
 pub use exposure::Exposure;
 pub use family::nvcc::{shell_words as nvcc_shell_words, without_temporary_names, wrapper as nvcc_wrapper};

@@ -137,12 +137,7 @@ impl TracedLine {
     }
 
     pub fn is_fortran(&self) -> bool {
-        let is_fortran = |source: &BString| {
-            source
-                .rsplit_once_str(".")
-                .is_some_and(|(_, ending)| FORTRAN.iter().any(|known| known.as_bytes() == ending))
-        };
-        self.sources.iter().any(is_fortran)
+        self.sources.iter().any(|source| is_fortran(source))
             || self.args.iter().any(|arg| arg.role == Role::Language && arg.value.starts_with(b"f"))
     }
 
@@ -196,14 +191,11 @@ impl TracedLine {
         self.args.iter().rfind(|arg| matches!(arg.name, "-J" | "-module-dir")).map_or(b"", |arg| &arg.value)
     }
 
-    /// The files in gcc's mapper, whose lines are `MODULE FILE`.
     fn mapped_modules(&self) -> Vec<BString> {
         let mapper =
             self.args.iter().rfind(|arg| arg.name == "-fmodule-mapper=").filter(|arg| as_path(&arg.value).is_file());
         let text = mapper.and_then(|arg| std::fs::read(as_path(&arg.value)).ok()).unwrap_or_default();
-        let pairs: Vec<_> = text.lines().filter_map(|line| line.trim_ascii().split_once_str(" ")).collect();
-        let root = pairs.iter().find(|(name, _)| *name == b"$root").map_or(b"".as_slice(), |(_, root)| root);
-        pairs.iter().filter(|(name, _)| *name != b"$root").map(|(_, file)| join(root, file.trim_ascii())).collect()
+        mapped_modules(&text).into_iter().map(|(_, file)| file).collect()
     }
 
     fn named_outputs(&self) -> impl Iterator<Item = BString> {
@@ -230,6 +222,21 @@ impl TracedLine {
         };
         (0..items.len()).filter_map(value).map(BString::from).collect::<Vec<_>>().into_iter()
     }
+}
+
+pub(super) fn is_fortran(source: &[u8]) -> bool {
+    source.rsplit_once_str(".").is_some_and(|(_, ending)| FORTRAN.iter().any(|known| known.as_bytes() == ending))
+}
+
+/// Each module in gcc's mapper, with its file. The lines are `MODULE FILE`.
+pub(super) fn mapped_modules(text: &[u8]) -> Vec<(&[u8], BString)> {
+    let pairs: Vec<_> = text.lines().filter_map(|line| line.trim_ascii().split_once_str(" ")).collect();
+    let root = pairs.iter().find(|(name, _)| *name == b"$root").map_or(b"".as_slice(), |(_, root)| root);
+    pairs
+        .into_iter()
+        .filter(|(name, _)| *name != b"$root")
+        .map(|(name, file)| (name, join(root, file.trim_ascii())))
+        .collect()
 }
 
 fn stem(name: &[u8]) -> &[u8] {

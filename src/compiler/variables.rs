@@ -62,7 +62,8 @@ fn stands_for(entry: &str, name: &[u8]) -> bool {
 
 /// Each variable of ours that `list` names, with its value.
 fn set_variables(list: &'static str) -> impl Iterator<Item = (BString, BString)> {
-    let is_listed = move |name: &[u8]| list.split(' ').any(|entry| stands_for(entry, name));
+    let entries: Vec<&str> = list.split(' ').collect();
+    let is_listed = move |name: &[u8]| entries.iter().any(|entry| stands_for(entry, name));
     let listed = std::env::vars_os().filter(move |(name, _)| is_listed(as_bytes(name)));
     listed.map(|(name, value)| (as_bytes(&name).into(), as_bytes(&value).into()))
 }

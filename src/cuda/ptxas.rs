@@ -49,6 +49,6 @@ pub fn run(compile: &Compile, step: &Step, ptx: &BString) -> io::Result<Finished
             log::debug!("ptxas is skipped");
             hit.finished
         }
-        Outcome::Miss { run, .. } => run.finished,
+        Outcome::Miss(run) => run.finished,
     })
 }

@@ -108,10 +108,14 @@ impl Trace {
     pub fn changed_paths(&self) -> Vec<&BString> {
         let is_temporary = self.temporaries();
         let is_changed = |(path, before): &(&BString, &Sight)| {
-            let was_folder = before.stamp().is_some_and(|stamp| stamp.is_folder());
             let now = Sight::of(path, Access::LookAtLink);
-            // `mkdir -p` tries to make folders that exist.
-            now != **before && !is_temporary(path) && !(was_folder && now != Sight::Nothing)
+            match before.stamp() {
+                // `mkdir -p` tries to make folders that exist.
+                Some(stamp) if stamp.is_folder() || stamp.is_link() && now == **before => !as_path(path).is_dir(),
+                // What is written through a pipe or a device leaves no mark on it.
+                Some(stamp) if !stamp.is_file() => true,
+                _ => now != **before,
+            }
         };
         let mut paths: Vec<_> = self.written.iter().filter(is_changed).map(|(path, _)| path).collect();
         paths.sort();

@@ -14,9 +14,6 @@ const FOLDERS_AND_FILES: &[&str] = &[
     "/etc/nsswitch.conf", "/etc/passwd", "/etc/group", "/var/run/nscd", "/run/nscd", "/var/lib/sss", "/run/systemd/userdb",
 ];
 
-/// The variables that choose among these are conditions of any result that printed something.
-const STEPS: [&str; 5] = ["/share/locale", "/lib/locale", "/gconv/", "/terminfo", "/.terminfo"];
-
 pub fn is_known(path: &[u8]) -> bool {
     let is_below = |folder: &&str| path.starts_with_str(folder) && as_path(path).starts_with(folder);
     // A GPU's driver says which GPUs there are.
@@ -25,13 +22,18 @@ pub fn is_known(path: &[u8]) -> bool {
         || path.starts_with(b"/") && is_system_data(path)
 }
 
-/// A project may have folders of the same names, with sources in them.
+/// Locales and descriptions of terminals. The variables that choose among them are conditions of any result that
+/// printed something. A project may have folders of the same names, so the file's own name must fit too.
 fn is_system_data(path: &[u8]) -> bool {
-    let name = split_path(path).1;
-    let extension = name.rsplit_once_str(".").map_or(&b""[..], |(_, extension)| extension).to_ascii_lowercase();
-    let is_source =
-        matches!(&extension[..], [b'h' | b'i' | b'f' | b'm', ..] | [b'c'] | [b'c', b'c' | b'p' | b'x' | b'u', ..]);
-    STEPS.iter().any(|step| path.contains_str(step)) && (!is_source || extension == b"mo")
+    let (folder, name) = split_path(path);
+    let is_locale = name.starts_with(b"LC_")
+        || name.ends_with(b".mo")
+        || [b"locale.alias".as_slice(), b"locale-archive", b"SYS_LC_MESSAGES"].contains(&name);
+    let is_terminfo = |folder: &[u8]| folder.ends_with(b"/terminfo") || folder.ends_with(b"/.terminfo");
+    is_locale && (path.contains_str("/share/locale") || path.contains_str("/lib/locale/"))
+        || path.starts_with(b"/usr/lib") && path.contains_str("/gconv/")
+        || is_terminfo(path)
+        || split_path(folder).1.len() <= 2 && is_terminfo(split_path(folder).0)
 }
 
 pub fn is_time_zone(path: &[u8]) -> bool {
@@ -60,4 +62,27 @@ pub fn is_runtime_library(name: &[u8]) -> bool {
 /// `libm` for `libm.so.6`.
 pub fn library_name(name: &[u8]) -> Option<&[u8]> {
     name.split_once_str(".so.").map(|(name, _)| name).or(name.strip_suffix(b".so"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_project_s_files_are_never_taken_for_the_system_s() {
+        for path in
+            ["/usr/lib/locale/C.utf8/LC_CTYPE", "/opt/gcc/share/locale/de/LC_MESSAGES/gcc.mo", "/lib/terminfo/x/xterm"]
+        {
+            assert!(is_known(path.as_bytes()), "{path}");
+        }
+        for path in [
+            "/src/lib/locale/format.o",
+            "/src/terminfo/libread.a",
+            "/src/gconv/a.c",
+            "/process/a.h",
+            "/proc/driver/nvidia",
+        ] {
+            assert!(!is_known(path.as_bytes()), "{path}");
+        }
+    }
 }

@@ -62,13 +62,14 @@ fn both_of_cmake_s_generators_hit_and_settle() {
         );
         t.write("sizes.f90", MODULE);
         t.write("user.f90", USER);
-        t.run(&format!("cmake -B build -G '{generator}' -DCMAKE_Fortran_COMPILER_LAUNCHER={LAUNCHER}"));
+        t.run(&format!("cmake -B build -G '{generator}' -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DCMAKE_Fortran_COMPILER_LAUNCHER={LAUNCHER}"));
         t.run("cmake --build build");
         t.run("cmake --build build --clean-first");
         let events = t.events();
         assert!(events[events.len() - 2..].iter().all(|event| matches!(event.outcome, Outcome::Hit(_))), "{events:#?}");
         t.run("cmake --build build");
         assert_eq!(t.events().len(), events.len());
+        assert!(t.run("sdfg-launch verify build").ends_with(" 2 the same\n"));
     }
 }
 

@@ -112,3 +112,15 @@ fn an_edit_loop_does_not_fill_the_cache_with_programs() {
     }
     assert_eq!(t.store().entries().filter(|entry| entry.kind == sdfg_launch::store::Kind::Bundle).count(), 3);
 }
+
+#[test]
+fn an_output_behind_a_symbolic_link_is_written_every_time() {
+    let t = Sandbox::new();
+    t.write("a.c", "int x;\n");
+    t.run("ln -s target a.s");
+    for _ in 0..2 {
+        t.run("rm -f target");
+        t.run("sdfg-launch gcc -S a.c");
+        assert!(t.root.join("target").exists());
+    }
+}

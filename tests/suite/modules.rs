@@ -57,7 +57,9 @@ fn a_cmake_project_with_and_without_modules_hits_and_ninja_settles() {
         t.write("plain.cpp", "int plain; // one\n");
         t.write("main.cpp", "import m;\nint main() { return one + two(); }\n");
         let launchers = format!("-DCMAKE_CXX_COMPILER_LAUNCHER={LAUNCHER} -DCMAKE_CXX_LINKER_LAUNCHER={LAUNCHER}");
-        t.run(&format!("cmake -G Ninja -B build -DCMAKE_CXX_COMPILER={cc} {launchers}"));
+        t.run(&format!(
+            "cmake -G Ninja -B build -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DCMAKE_CXX_COMPILER={cc} {launchers}"
+        ));
         t.run("ninja -C build");
         t.run("ninja -C build -t clean");
         // Only a plain compile can see past a comment.
@@ -67,6 +69,7 @@ fn a_cmake_project_with_and_without_modules_hits_and_ninja_settles() {
         let events = t.events().split_off(before);
         assert!(events.iter().all(|event| matches!(event.outcome, Outcome::Hit(_))), "{events:#?}");
         assert_eq!((events.len(), events[5].work), (6, Work::Link));
+        assert!(t.run("sdfg-launch verify --links build").ends_with(" 6 the same\n"));
         assert!(t.run("ninja -C build").contains("no work to do"));
         assert_eq!(t.output("build/p").status.code(), Some(3));
     });

@@ -88,8 +88,9 @@ impl Traced<'_> {
         let is_made_folder =
             |path: &BString| self.line.uses_modules() && path.starts_with(b"gcm.cache") && as_path(path).is_dir();
         // Make's job server is a named pipe, which parallel LTO writes to.
-        let is_pipe =
-            |path: &BString| Stamp::of(as_path(path)).is_some_and(|stamp| !stamp.is_file() && !stamp.is_folder());
+        let is_pipe = |path: &BString| {
+            variable("MAKEFLAGS").is_some_and(|flags| flags.contains_str([b"fifo:", &path[..]].concat()))
+        };
         let mut paths: Vec<BString> =
             trace.changed_paths().into_iter().filter(|path| !is_made_folder(path) && !is_pipe(path)).cloned().collect();
         paths.iter_mut().for_each(|path| *path = self.as_on_the_line(path));
