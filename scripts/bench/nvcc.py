@@ -55,6 +55,7 @@ class Options:
     runs: int
     sources: list[str]
     peers: list[str]
+    eager: bool
 
 
 def write_source(space: Workspace, name: str, device: int = 2, host: int = 2, start: str = "") -> str:
@@ -148,9 +149,9 @@ def misses(space: Workspace, options: Options, name: str) -> None:
         return [title, *(f"{wall:.2f} ({medians['bare'] / wall:.2f}×)" for wall in medians.values())]
 
     rows = [row("A first miss", start_anew)]
-    for _ in range(3):
+    for _ in range(1 if options.eager else 3):
         edit("host")
-        space.run([LAUNCHER, *command])
+        space.run([LAUNCHER, *command], env={"SDFG_LAUNCH_PCH": "eager"} if options.eager else {})
         wait_for_background(space)
     for peer in options.peers:
         space.run([PEERS[peer], *command])
@@ -192,11 +193,12 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--sources", choices=SOURCES, nargs="+", default=list(SOURCES))
     parser.add_argument("--peers", choices=PEERS, nargs="*", default=list(PEERS), help="for the misses")
+    parser.add_argument("--eager", action="store_true", help="prepare within one untimed edit; for a busy machine")
     arguments = parser.parse_args()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     with workspace() as space:
         for name in arguments.only or parts:
-            parts[name](space, Options(arguments.runs, arguments.sources, arguments.peers))
+            parts[name](space, Options(arguments.runs, arguments.sources, arguments.peers, arguments.eager))
 
 
 if __name__ == "__main__":

@@ -48,8 +48,7 @@ BODIES = [
     "__constant__ int table[2] = {1, 2};\n__managed__ int counter;\n__global__ void add() { counter += table[1]; }\n",
     "namespace { __global__ void hidden(int *p) { *p = 3; } }\nvoid show(int *p) { hidden<<<1, 1>>>(p); }\n",
     "template <class T> __global__ void fill(T *p) { *p = 1; }\nvoid fills() { fill<<<1, 1>>>((float *)0); }\n",
-    "template <class F> __global__ void each(F f) { f(); }\n"
-    "void lambda(int *p) { each<<<1, 1>>>([=] __device__ { *p = 1; }); }\n",
+    "template <class F> __global__ void on(F f) { f(); }\nvoid go(int *p) { on<<<1,1>>>([=] __device__ { ++*p; }); }\n",
     "__global__ void local(int *p) { __shared__ int s[8]; s[threadIdx.x] = *p; __syncthreads(); *p = s[1]; }\n",
     "int line(int at = __builtin_LINE()) { return at; }\nint here() { return line() + __LINE__; }\n",
     "const char *file() { return __FILE__; }\n",

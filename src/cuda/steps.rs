@@ -131,7 +131,7 @@ impl<'a> Steps<'a> {
     fn early_cicc(&self, index: usize, step: &Step) -> Option<Finished> {
         let finished = self.early_runs[index].lock().unwrap_or_else(PoisonError::into_inner).take()?;
         let own = std::fs::read(self.own_module_id(index)).unwrap_or_default();
-        let failed_before_id = finished.status.code() == Some(2) && own.is_empty();
+        let failed_before_id = matches!(finished.status.code(), Some(1 | 2)) && own.is_empty();
         (failed_before_id || std::fs::read(as_path(step.value(MODULE_ID)?)).ok()? == own).then_some(finished)
     }
 
