@@ -3,6 +3,7 @@
 
 pub mod ahead;
 pub mod makefile;
+mod order;
 mod plan;
 mod replay;
 mod schedule;
@@ -22,7 +23,7 @@ use std::io::{IsTerminal, Write};
 use std::path::Path;
 use std::time::Instant;
 
-/// How many compiles run at once where the user named no number. Such a user may have little memory.
+/// How many commands run at once where the user named no number. Such a user may have little memory.
 const DEFAULT_JOBS: usize = 4;
 /// These change what Make does or prints.
 const MAKE_VARIABLES: [&str; 7] =
@@ -44,13 +45,16 @@ pub fn run(shim: &Shim, cmake: &mut Command, tree: &Path, jobs: Option<usize>) -
     tree::check(tree, &entries)?;
     let mut plan = plan::read(tree)?;
     if asked_jobs.is_none() {
-        plan.keep_serial_order();
+        order::keep_serial_result(&mut plan);
     }
     let started_in = std::env::current_dir()?;
     std::env::set_current_dir(tree)?;
     let (started, prediction) = (Instant::now(), ahead::Prediction::new(shim, &entries, &plan));
     let (may_be_ahead, folder) = (prediction.may_be_ahead, &shim.cache.store.folder);
-    let progress = schedule::run(&plan.steps, jobs, |step| {
+    // A generator links each program once, and tracing a link in order to store it takes twice as long.
+    let shell = Command::new("/bin/sh");
+    let shell = if may_be_ahead { shell.env("SDFG_LAUNCH_CACHE_LINKS", "false") } else { shell };
+    let progress = schedule::run(&plan.steps, &shell, jobs, |step| {
         step.commands.iter().filter(|_| may_be_ahead && step.compiles).for_each(|line| ahead::wait_for(folder, line));
     });
     std::env::set_current_dir(started_in)?;

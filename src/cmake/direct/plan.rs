@@ -2,7 +2,7 @@
 
 use super::makefile::Makefile;
 use super::tree;
-use crate::bytes::{as_path, concat, join, split_path, split_shell_line};
+use crate::bytes::{as_path, concat, join, split_shell_line};
 use anyhow::{Context, Result, bail, ensure};
 use bstr::{BString, ByteSlice};
 use std::collections::HashMap;
@@ -47,29 +47,6 @@ pub fn read(tree: &Path) -> Result<Plan> {
     planner.goal(&top, b"all")?;
     let parts = std::fs::read_to_string(tree.join("CMakeFiles/progress.marks"))?.trim().parse()?;
     Ok(Plan { steps: planner.steps, parts })
-}
-
-impl Plan {
-    /// A project that is only ever built serially may rely on that order without saying so, as with `-lfoo` for
-    /// a library of its own. So every step waits for all before it, but for a compile that names no product.
-    pub fn keep_serial_order(&mut self) {
-        for index in 0..self.steps.len() {
-            let step = &self.steps[index];
-            let source = step.source().and_then(|source| std::fs::read(as_path(&source)).ok());
-            let may_run_early = source.is_some_and(|text| {
-                !self.names_earlier_product(index, &text) && !self.names_earlier_product(index, &step.commands[0])
-            });
-            if !may_run_early {
-                self.steps[index].after = (0..index).collect();
-            }
-        }
-    }
-
-    /// Whether `text` has the name of a library or program that is made before the step at `index`.
-    pub fn names_earlier_product(&self, index: usize, text: &[u8]) -> bool {
-        let mut products = self.steps[..index].iter().filter(|step| !step.compiles).flat_map(|step| &step.outputs);
-        products.any(|product| text.contains_str(split_path(product).1))
-    }
 }
 
 impl Step {

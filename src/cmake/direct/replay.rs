@@ -1,6 +1,7 @@
 //! After a compile has failed, the real Make reports it. So that the compile does not run a second time,
 //! Make is given a shell that answers that one command with what it printed.
 
+use super::order::names_product;
 use super::plan::Plan;
 use super::schedule::Progress;
 use crate::bytes::{as_bytes, as_path, concat, shell_line, split_path};
@@ -16,7 +17,8 @@ pub fn arguments(folder: &Folder, plan: &Plan, progress: &[Progress], tree: &Pat
     for (index, (step, progress)) in plan.steps.iter().zip(progress).enumerate() {
         let (Progress::Failed(Some(failed)), Some(source)) = (progress, step.source()) else { continue };
         // A compile that ran early may have lacked memory, or a file that an earlier step makes.
-        if !points_into(&failed.stderr, &source) || plan.names_earlier_product(index, &failed.stderr) {
+        let lacks_product = plan.steps[..index].iter().any(|earlier| names_product(&failed.stderr, earlier));
+        if lacks_product || !points_into(&failed.stderr, &source) {
             continue;
         }
         cases.extend([&shell_line(&step.commands)[..], b")\n"].concat());

@@ -16,7 +16,7 @@ pub enum Progress {
 }
 
 /// Starts nothing more after a failure.
-pub fn run(steps: &[Step], jobs: usize, before_each: impl Fn(&Step) + Sync) -> Vec<Progress> {
+pub fn run(steps: &[Step], shell: &Command, jobs: usize, before_each: impl Fn(&Step) + Sync) -> Vec<Progress> {
     let board = Mutex::new(Vec::from_iter(steps.iter().map(|_| Progress::Waiting)));
     let changed = Condvar::new();
     let work = || {
@@ -36,7 +36,7 @@ pub fn run(steps: &[Step], jobs: usize, before_each: impl Fn(&Step) + Sync) -> V
             drop(progress);
             before_each(&steps[index]);
             let succeed = |line: &bstr::BString| {
-                let finished = Command::new("/bin/sh").args([b"-c", line.as_slice()]).capture(Stderr::NoTerminal);
+                let finished = shell.clone().args([b"-c", line.as_slice()]).capture(Stderr::NoTerminal);
                 match finished {
                     Ok(finished) if finished.status.success() => Ok(finished),
                     failed => Err(failed.ok()),
