@@ -79,7 +79,7 @@ def compiles(space: Workspace, group: str) -> list[Compile]:
     if group == "programs":
         return [(write(space.path, name, text), flags) for name, text, flags in programs()]
     if group == "libraries":
-        flags = [f"-I{TOOLS / 'libraries/include'}", "-I/usr/include/eigen3", "-std=c++17", "-DSPDLOG_COMPILED_LIB"]
+        flags = [f"-I{TOOLS / 'headers/include'}", "-I/usr/include/eigen3", "-std=c++17", "-DSPDLOG_COMPILED_LIB"]
         return [(write(space.path, name, text), flags) for name, text in ON_LIBRARIES.items()]
     if group == "flags":
         path, flags = next(entry for entry in library(space, "yaml-cpp") if entry[0].name == "tag.cpp")

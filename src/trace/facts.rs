@@ -114,7 +114,7 @@ impl Trace {
                 Some(stamp) if stamp.is_folder() || stamp.is_link() && now == **before => !as_path(path).is_dir(),
                 // What is written through a pipe or a device leaves no mark on it.
                 Some(stamp) if !stamp.is_file() => true,
-                _ => now != **before,
+                _ => now != **before && !is_temporary(path),
             }
         };
         let mut paths: Vec<_> = self.written.iter().filter(is_changed).map(|(path, _)| path).collect();
