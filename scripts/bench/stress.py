@@ -239,7 +239,9 @@ def main() -> int:
     args = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with workspace() as space:
-        with_pch = Stress(space, args.seed, Kind(["g++", "-c"]), {"SDFG_LAUNCH_MAX_SIZE": "20MB", "SDFG_LAUNCH_PCH": "eager"})
+        with_pch = Stress(
+            space, args.seed, Kind(["g++", "-c"]), {"SDFG_LAUNCH_MAX_SIZE": "20MB", "SDFG_LAUNCH_PCH": "eager"}
+        )
         # Otherwise nearly all would hit, and load no PCH.
         space.env["SDFG_LAUNCH_RECACHE"] = "true"
         with_pch.crowd(args.compiles // 10, 8, [LAUNCHER], with_pch.cache_faults())
@@ -247,7 +249,9 @@ def main() -> int:
         with_pch.check_healed()
         with_pch.check_pch_is_used()
     with workspace() as space:
-        stress = Stress(space, args.seed, Kind(["gcc", "-c"]), {"SDFG_LAUNCH_MAX_SIZE": "48kB", "SDFG_LAUNCH_PCH": "off"})
+        stress = Stress(
+            space, args.seed, Kind(["gcc", "-c"]), {"SDFG_LAUNCH_MAX_SIZE": "48kB", "SDFG_LAUNCH_PCH": "off"}
+        )
         stress.crowd(args.compiles * 8 // 10, 64, [LAUNCHER], stress.cache_faults())
         stress.check_healed()
         with small_disk(space.path / "small") as mounted:

@@ -1,6 +1,6 @@
 //! What an audit needs to know of a command line: which compiles are alike, and which no table describes.
 
-use super::{Arg, Invocation, Role, pch_flags};
+use super::{Arg, Family, Invocation, Role, pch_flags};
 use crate::digest::Hasher;
 use bstr::{BString, ByteSlice};
 
@@ -48,7 +48,9 @@ impl Invocation {
                 && words.iter().any(|word| word == "-c" || word == "-S")
                 && !words.iter().any(|word| word.starts_with(b"-cc1"))
         };
-        let words = runs.iter().map(|(_, words)| words).rfind(is_driver).filter(|_| self.has_unknown_wrapper)?;
+        // nvcc in turn gives the host compiler flags of its own.
+        let runs = runs.iter().filter(|(program, _)| self.driver.family != Family::Nvcc || program.ends_with(b"nvcc"));
+        let words = runs.map(|(_, words)| words).rfind(is_driver).filter(|_| self.has_unknown_wrapper)?;
         let Ok(args) = self.driver.rules().split(&words[1..], &mut Default::default()) else {
             return Some("a response file".into());
         };

@@ -30,6 +30,8 @@ pub struct Traces {
     last: Vec<u8>,
 }
 
+type Origins<'a> = HashMap<&'a [u8], Origin<'a>>;
+
 /// Where a name was last defined or undefined.
 #[derive(Clone, Copy, PartialEq)]
 enum Origin<'a> {
@@ -91,11 +93,7 @@ impl Traces {
     }
 
     /// The origin of each name, and the names that the start undefines or takes from the command line.
-    fn follow(
-        &self,
-        source: &[u8],
-        start_lines: usize,
-    ) -> anyhow::Result<(HashMap<&[u8], Origin<'_>>, HashSet<&[u8]>)> {
+    fn follow(&self, source: &[u8], start_lines: usize) -> anyhow::Result<(Origins<'_>, HashSet<&[u8]>)> {
         let (mut origins, mut replaced) = (HashMap::default(), HashSet::default());
         let (mut place, mut source_line, mut open_pushes) = (Origin::CommandLine, None, 0);
         for line in self.history.lines() {

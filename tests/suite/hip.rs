@@ -84,7 +84,7 @@ fn what_hipccs_variables_add_counts() {
     launch(&sandbox, line).hit();
     assert!(!sandbox.read("../log").contains("hipcc"), "a hit does not run it");
     sandbox.set("HIPCC_COMPILE_FLAGS_APPEND", "-save-temps");
-    launch(&sandbox, line).uncached(Reason::Flag);
+    launch(&sandbox, line).uncached(Reason::Output);
 }
 
 #[test]

@@ -157,7 +157,8 @@ fn a_script_before_nvcc_is_looked_through() {
     sandbox.write("flags", "-DV=2");
     sandbox.compile(&line).miss();
     sandbox.write("flags", "-DV=2 -Xcompiler -fstack-usage");
-    sandbox.compile(&line).uncached(Reason::Flag);
+    sandbox.compile(&line).miss();
+    sandbox.compile(&line).hit();
 }
 
 #[test]

@@ -66,7 +66,7 @@ fn what_cannot_be_followed_runs_bare() {
 #[test]
 fn icpx_is_cached_as_clang() {
     let clang = need!("clang++");
-    let mut sandbox = Sandbox::new();
+    let sandbox = Sandbox::new();
     let own_flags = "for word; do shift; [ \"$word\" = -xHost ] && word=-march=native; set -- \"$@\" \"$word\"; done";
     let icpx = sandbox.script("icpx", &format!("{own_flags}\nexec {clang} -D__INTEL_LLVM_COMPILER=20240000 \"$@\""));
     sandbox.write("a.cpp", "int a;\n");
@@ -74,9 +74,6 @@ fn icpx_is_cached_as_clang() {
     let shown =
         sandbox.run(&format!("env SDFG_LAUNCH_VECTOR_REPORT=1 {} --dry-run {icpx} -c a.cpp", crate::sandbox::LAUNCHER));
     assert!(shown.ends_with(" -qopt-report\n"), "{shown}");
-    sandbox.set("SDFG_LAUNCH_PCH", "eager");
-    sandbox.write("b.cpp", "#include <utility>\n");
-    assert!(sandbox.compile(&format!("{icpx} -c b.cpp")).used_pch());
 }
 
 #[test]

@@ -443,14 +443,26 @@ fn generated_header_trees_and_edits_compile_as_they_do_bare() {
 fn a_pch_that_is_damaged_while_in_use_does_not_reach_the_object() {
     let mut t = Sandbox::new();
     t.set("SDFG_LAUNCH_PCH", "eager");
-    // gcc has no checksum of a PCH's contents, so it compiles the changed string.
-    let damage = "for pch in ../cache/v1/entries/*/*.plain; do sed s/right-text/wrong-text/g $pch >../new; cat ../new >$pch; done";
-    t.script("bin/g++", &format!("case \"$*\" in *-include*) {damage} ;; esac\nexec /usr/bin/g++ \"$@\""));
+    // gcc has no checksum of a PCH's contents, so it would compile the changed string.
+    let damage = "for pch in $(find .. -name \"*.plain\"); do sed s/right-text/wrong-text/g $pch >../new; cat ../new >$pch; done";
+    t.script("bin/as", &format!("case \"$*\" in *a.o*) {damage} ;; esac\nexec /usr/bin/as \"$@\""));
     t.prepend_path("bin");
     t.write("v.h", "#pragma once\n#define TEXT \"right-text\"\n");
     t.write("a.cpp", "#include \"v.h\"\nchar text[] = TEXT;\n");
     let step = t.compile("g++ -c a.cpp");
     assert!(matches!(&step.0.pch, Some(PchUse::Unused(why)) if why.contains("damaged")), "{step:?}");
+}
+
+#[test]
+fn a_compile_behind_an_unknown_wrapper_runs_once_and_without_a_pch() {
+    let mut t = Sandbox::new();
+    t.set("SDFG_LAUNCH_PCH", "eager");
+    t.set("SDFG_LAUNCH_LOG", t.home().join("log"));
+    let wrapper = t.script("wrap", "exec g++ \"$@\"");
+    t.write("a.cpp", "#include <utility>\n");
+    let step = t.compile(&format!("{wrapper} -c a.cpp"));
+    assert!(matches!(&step.0.pch, Some(PchUse::Unused(why)) if why.contains("wrapper")), "{step:?}");
+    assert_eq!(t.read("../log").matches("-c a.cpp").count(), 1);
 }
 
 #[test]

@@ -83,13 +83,13 @@ fn another_compiler_of_the_same_name_does_not_share() {
 fn another_processor_does_not_share_a_native_build() {
     let qemu = need!("qemu-x86_64");
     let (mut sandbox, _) = project_with_folder();
-    let gcc = sandbox.script("bin/gcc", &format!("exec {qemu} -cpu \"$PROCESSOR\" {} \"$@\"", need!("gcc")));
+    let gcc = sandbox.script("bin/gcc", &format!("exec {qemu} {} \"$@\"", need!("gcc")));
     let (generic, native) = (format!("{gcc} -c main.c"), format!("{gcc} -march=native -c main.c"));
     for (processor, shares_generic, shares_native) in
         [("core2duo", false, false), ("Nehalem", true, false), ("core2duo", true, true)]
     {
         next_machine(&mut sandbox);
-        sandbox.set("PROCESSOR", processor);
+        sandbox.set("QEMU_CPU", processor);
         for (line, shares) in [(&generic, shares_generic), (&native, shares_native)] {
             if shares { remote_hit(&sandbox, line) } else { miss(&sandbox, line) }
         }

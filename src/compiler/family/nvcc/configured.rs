@@ -10,7 +10,8 @@ use bstr::{BString, ByteSlice};
 pub fn host_flags(invocation: &Invocation, config: &Config) -> Result<Vec<BString>, Declined> {
     let mut has_pic = invocation.hidden.iter().any(|arg| arg.words == ["-fPIC"]);
     let mut args = gnu_flags::split(&[], &config.nvcc_host_flags);
-    args.retain(|arg| !is_left_out(arg) && !(arg.words == ["-fPIC"] && std::mem::replace(&mut has_pic, true)));
+    args.retain(|arg| !is_left_out(arg));
+    args.retain(|arg| arg.words != ["-fPIC"] || !std::mem::replace(&mut has_pic, true));
     let is_users_own =
         || Config::load_outside_projects().is_ok_and(|own| own.nvcc_host_flags == config.nvcc_host_flags);
     match args.iter().find(|arg| !is_safe_from_project(arg)) {
