@@ -31,6 +31,10 @@ pub struct PchQuirks {
     pub respells_paths: bool,
     /// Its warnings end with their count, so those of two runs cannot be joined.
     pub counts_warnings: bool,
+    /// In coloured messages it highlights the code that it quotes, but not after a PCH.
+    pub highlights_code: bool,
+    /// It numbers the lambdas in default template arguments anew, so that two can get one symbol.
+    pub renumbers_lambdas: bool,
 }
 
 pub const GCC: PchQuirks = PchQuirks {
@@ -48,6 +52,8 @@ pub const GCC: PchQuirks = PchQuirks {
     module_flags: &["-fmodules-ts", "-fmodules"],
     respells_paths: false,
     counts_warnings: false,
+    highlights_code: false,
+    renumbers_lambdas: false,
 };
 
 pub const CLANG: PchQuirks = PchQuirks {
@@ -72,4 +78,6 @@ pub const CLANG: PchQuirks = PchQuirks {
     module_flags: &[],
     respells_paths: true,
     counts_warnings: true,
+    highlights_code: true,
+    renumbers_lambdas: true,
 };

@@ -77,3 +77,20 @@ pub fn quoted_length(text: &[u8]) -> usize {
     }
     at.min(text.len())
 }
+
+/// The word after the `#` of a directive, and the rest.
+pub fn keyword(directive: &[u8]) -> (&[u8], &[u8]) {
+    let (word, rest) = identifier(directive.get(1..).unwrap_or_default().trim_ascii_start());
+    (word, rest.trim_ascii())
+}
+
+/// The directives of normalized text, each as its keyword and the rest. Some may be in comments.
+pub fn directive_lines(text: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    text.lines().map(<[u8]>::trim_ascii_start).filter(|line| line.starts_with(b"#")).map(keyword)
+}
+
+/// For each `#line` or line marker in normalized text, the file that it names, if it names one.
+pub fn line_directives(text: &[u8]) -> impl Iterator<Item = Option<&[u8]>> {
+    let is_one = |(word, _): &(&[u8], &[u8])| *word == b"line" || word.first().is_some_and(u8::is_ascii_digit);
+    directive_lines(text).filter(is_one).map(|(_, rest)| rest.split_str("\"").nth(1))
+}

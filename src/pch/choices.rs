@@ -5,10 +5,11 @@
 
 use super::Compile;
 use super::outline::{Names, completed_names, open_names};
-use super::prefix::{Directive, Entered, Prefix, keyword};
+use super::prefix::{Directive, Entered, Prefix};
 use crate::bytes::{as_path, concat, join, split_path};
 use crate::digest::Digest;
 use crate::inputs::directives::{Operand, leading_directives, operand};
+use crate::inputs::text::keyword;
 use crate::inputs::text::{identifier, normalize, words};
 use crate::inputs::{SearchPath, Searcher, Start};
 use bstr::{BString, ByteSlice};

@@ -1,10 +1,10 @@
 //! The checks that need the code after the PCH, and so come after the compile.
 
-use super::outline::{Names, completed_names, open_names};
-use super::{Compile, Loaded, directive_lines};
+use super::outline::{Names, completed_names, open_names, resolve_aliases};
+use super::{Compile, Loaded};
 use crate::bytes::as_path;
 use crate::compiler::{covers_private_fields, enabled_warning, is_safe_warning};
-use crate::inputs::text::{identifier, is_word};
+use crate::inputs::text::{directive_lines, identifier, is_word};
 use crate::inputs::{Fact, Inputs};
 use bstr::{BString, ByteSlice};
 use object::{Object, ObjectSection};
@@ -65,7 +65,8 @@ impl Compile<'_> {
         if !warns_of_fields {
             return None;
         }
-        let completed: Names = own_files(false).flat_map(|file| completed_names(&file.text)).collect();
+        let mut completed: Names = own_files(false).flat_map(|file| completed_names(&file.text)).collect();
+        resolve_aliases(&mut completed, own_files(true).chain(own_files(false)).map(|file| file.text.as_slice()));
         let name = own_files(true)
             .find_map(|file| open_names(&file.text).into_iter().find(|name| completed.contains(name)))?;
         let name = identifier(&name).0.as_bstr();

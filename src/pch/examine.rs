@@ -1,13 +1,13 @@
 //! Reads a prefix, as text and preprocessed, for anything that a PCH would change.
 
-use super::outline::incomplete_class_near_concept;
+use super::outline::{has_lambda_in_template_head, incomplete_class_near_concept};
 use super::preprocessed::{self, Item, Line, MARKED_HEADER, Pass};
 use super::stored::{Details, Listed};
 use super::{Compile, Prefix, Purpose, pragmas};
 use crate::bytes::{as_bytes, as_path, concat, join, split_path};
 use crate::compiler::{ClockWatch, MacroFlag};
 use crate::depfile::without_leading_dots;
-use crate::inputs::text::{occurrences, words};
+use crate::inputs::text::{directive_lines, occurrences, words};
 use crate::inputs::{self, Inputs, Listing, Moment, Reading, SourceFile, Stamp, Unscanned};
 use crate::process::{Finished, Stderr};
 use anyhow::{Context, Result, bail};
@@ -63,6 +63,8 @@ impl Compile<'_> {
             pragmas::unbalanced_macro(inputs.files.iter().map(|file| file.text.as_slice()))
                 .map(|file| Flaw::new(blame(&inputs.files[file]).unwrap_or(prefix.last()), "leaves a macro pushed")),
             concept_flaw(lines).filter(|_| prefix.purpose != Purpose::Forced),
+            self.invocation.pch_quirks().renumbers_lambdas.then(|| lambda_flaw(lines)).flatten(),
+            self.caller_path_flaw(lines),
             (!finished.status.success()).then(|| Flaw::new(prefix.last(), "fails when it is included twice")),
             read_clock.then(|| Flaw::new(prefix.last(), "follows a header that reads the clock")),
         ];
@@ -138,9 +140,27 @@ impl Compile<'_> {
         Vec::from_iter(files.map(start).collect::<std::collections::BTreeSet<_>>())
     }
 
+    /// A default argument in one header can ask for the path of a caller in another, and compute with it.
+    fn caller_path_flaw(&self, lines: &[Line]) -> Option<Flaw> {
+        let code = || lines.iter().filter(|line| matches!(line.item, Item::Code(_)) && !self.is_built_in(line.file));
+        let asker = code().position(|line| matches!(line.item, Item::Code(code) if asks_for_path(code)))?;
+        let caller = code().skip(asker).find(|line| self.is_respelled(line.file))?;
+        let reason = "may pass its own path to a function, and a PCH would spell that differently";
+        self.invocation.pch_quirks().respells_paths.then(|| Flaw::new(caller.directive, reason))
+    }
+
+    /// Under a prefix map, clang leaves each `./` out of `__FILE__`.
+    fn loses_dots(&self, file: &[u8], code: &[u8]) -> bool {
+        let has_dots = || {
+            let bare = file.strip_prefix(self.respelled_folder().as_slice()).unwrap_or(file);
+            bare.starts_with(b"./") || bare.contains_str("/./") || bare.contains_str("//")
+        };
+        self.invocation.pch_quirks().respells_paths
+            && code.contains_str(concat(&[split_path(file).1, b"\""]))
+            && has_dots()
+    }
+
     fn hazard_in_line(&self, line: &Line, prefix: &Prefix) -> Option<String> {
-        let asks_for_path =
-            |text: &[u8]| ["__builtin_FILE", "source_location", "omp "].iter().any(|it| text.contains_str(it));
         let code = match line.item {
             Item::Code(code) | Item::Pragma(code) => code,
             Item::Macro(_, Some(body)) if body.contains(&b'"') && body.contains_str("__has_include") => {
@@ -151,7 +171,9 @@ impl Compile<'_> {
         };
         if code.contains(&b'"') && code.contains_str(concat(&[MARKED_HEADER.as_bytes(), b"\""])) {
             Some("expands __BASE_FILE__, which would differ".into())
-        } else if code.contains(&b'"') && code.contains_str(self.respelled_folder()) {
+        } else if code.contains(&b'"')
+            && (code.contains_str(self.respelled_folder()) || self.loses_dots(line.file, code))
+        {
             Some("expands __FILE__, which would differ".into())
         } else if self.invocation.pch_quirks().leaks_optimize && has_optimize_attribute(code) {
             Some("has an `optimize` attribute, which changes the code after a PCH".into())
@@ -161,7 +183,7 @@ impl Compile<'_> {
             || !self.is_respelled(line.file)
         {
             None
-        } else if asks_for_path(code) {
+        } else if asks_for_path(code) || code.contains_str("omp ") {
             Some("asks for its own path, which a PCH would spell differently".into())
         } else {
             let flag = self.invocation.flag_that_shows_paths()?;
@@ -186,6 +208,19 @@ impl Compile<'_> {
             Some(format!("has `#pragma clang {name}`, which a PCH may forget"))
         }
     }
+}
+
+fn asks_for_path(code: &[u8]) -> bool {
+    code.contains_str("__builtin_FILE") || code.contains_str("source_location")
+}
+
+fn lambda_flaw(lines: &[Line]) -> Option<Flaw> {
+    let has_lambda = |lines: &&[Line]| {
+        let code = lines.iter().filter_map(|line| if let Item::Code(code) = line.item { Some(code) } else { None });
+        has_lambda_in_template_head(&bstr::join("\n", code))
+    };
+    let culprit = lines.chunk_by(|one, next| one.directive == next.directive).find(has_lambda)?;
+    Some(Flaw::new(culprit[0].directive, "has a lambda as a default template argument, which a PCH numbers anew"))
 }
 
 fn has_optimize_attribute(code: &[u8]) -> bool {
@@ -257,7 +292,7 @@ fn words_read(lines: &[Line], inputs: &Inputs) -> Vec<u32> {
         Item::Code(text) | Item::Macro(_, Some(text)) | Item::Macro(text, None) => Some(text),
         _ => None,
     });
-    let directives = inputs.files.iter().flat_map(|file| super::directive_lines(&file.text));
+    let directives = inputs.files.iter().flat_map(|file| directive_lines(&file.text));
     let tested =
         directives.filter(|(word, _)| word.starts_with(b"if") || word.starts_with(b"elif")).map(|(_, rest)| rest);
     let hashes: HashSet<u32> = shown.chain(tested).flat_map(words).map(word_hash).collect();

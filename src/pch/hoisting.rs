@@ -1,13 +1,13 @@
 //! Whether a broad PCH may go before a source: not if the source configures one of its headers by a macro.
 
+use super::Compile;
 use super::examine::word_hash;
 use super::find::Match;
 use super::preprocessed::{self, Item};
-use super::{Compile, directive_lines};
 use crate::bytes::{as_path, split_path};
 use crate::depfile::without_leading_dots;
 use crate::inputs::directives::{self, Operand};
-use crate::inputs::text::{identifier, normalize};
+use crate::inputs::text::{directive_lines, identifier, normalize};
 use crate::inputs::{Searcher, Stamp, Start};
 use crate::process::Stderr;
 use bstr::{BString, ByteSlice};

@@ -12,6 +12,9 @@ use crate::process::Finished;
 use bstr::BString;
 use std::path::Path;
 
+/// It starts each change of colour.
+const ESCAPE: u8 = 0x1b;
+
 /// The PCH that a compile used.
 pub struct Loaded {
     pub(super) pch: Pch,
@@ -107,6 +110,9 @@ impl Compile<'_> {
             ));
         } else if failed && !self.invocation.is_ordinary_failure(&finished) || listed.is_err() {
             return Err("it failed in a way that the PCH may have caused".into());
+        } else if self.invocation.pch_quirks().highlights_code && finished.stderr.contains(&ESCAPE) {
+            let reason = "a PCH would take colours from its messages, so it was compiled again without";
+            return Err(if failed { reason.into() } else { Setback::Doubt(reason.into()) });
         } else if watch.tripped(&finished) {
             return Err(Setback::Doubt("it read the clock, so it was compiled again without the PCH".into()));
         } else if !self.is_intact(plain(pch.file)) {

@@ -46,7 +46,7 @@ use crate::config::{Config, PchMode};
 use crate::digest::{Digest, Hasher};
 use crate::inputs::Inputs;
 use crate::reason::Declined;
-use bstr::{BString, ByteSlice};
+use bstr::BString;
 use serde::{Deserialize, Serialize};
 use std::cell::OnceCell;
 
@@ -127,9 +127,9 @@ impl Compile<'_> {
     }
 
     /// A header in the cache folder must name the others by absolute paths. It puts this before a relative
-    /// one, and the `.` tells such a path from one that the user spelled.
+    /// one, and the dots tell such a path from any that a user would spell.
     fn respelled_folder(&self) -> BString {
-        join(self.cwd, b"./")
+        join(self.cwd, b"./././")
     }
 
     /// Gives `__FILE__` its relative path back.
@@ -163,11 +163,6 @@ impl Compile<'_> {
     fn searches_relative_folders(&self) -> bool {
         self.invocation.reading(self.toolchain).search.folders.iter().any(|folder| !folder.starts_with(b"/"))
     }
-}
-
-/// The directives of normalized text, each as its keyword and the rest. Some may be in comments.
-fn directive_lines(text: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
-    text.lines().map(<[u8]>::trim_ascii_start).filter(|line| line.starts_with(b"#")).map(prefix::keyword)
 }
 
 /// The latest time of modification at which a project's header counts as stable, given the times of its

@@ -127,6 +127,54 @@ pub fn incomplete_class_near_concept(code: &[u8]) -> Option<BString> {
     incomplete.filter(|_| tokens.windows(3).any(|three| three[0] == b"concept" && three[2] == b"="))
 }
 
+/// Whether a template has a lambda among its parameters, as in `template <class T = decltype([] {})>`.
+pub fn has_lambda_in_template_head(code: &[u8]) -> bool {
+    let tokens = tokens(code);
+    let head_has_lambda = |head: &[&[u8]]| {
+        let (mut angles, mut brackets) = (0, 0);
+        for three in head.windows(3) {
+            let follows_operand = is_name(three[0]) || matches!(three[0], b")" | b"]" | b">" | b"[");
+            match three[1] {
+                b"[" if !follows_operand && three[2] != b"[" => return true,
+                b"(" | b"{" => brackets += 1,
+                b")" | b"}" => brackets -= 1,
+                b"<" if brackets == 0 => angles += 1,
+                b">" if brackets == 0 => angles -= 1,
+                b";" if brackets == 0 => return false,
+                _ => {}
+            }
+            if angles <= 0 || brackets < 0 {
+                return false;
+            }
+        }
+        false
+    };
+    (0..tokens.len()).any(|at| tokens[at] == b"template" && head_has_lambda(&tokens[at..]))
+}
+
+/// Adds `Widget::` to `names` for each `Alias::` in them that these texts may declare as an alias of `Widget`.
+pub fn resolve_aliases<'a>(names: &mut Names, texts: impl Iterator<Item = &'a [u8]>) {
+    let tokens: Vec<_> = texts.flat_map(tokens).collect();
+    let alias_at = |at: usize| {
+        let declaration = matches!(tokens[at], b"using" | b"typedef").then(|| tokens[at..].split(|it| *it == b";"));
+        match declaration?.next()? {
+            [b"using", alias, b"=", meaning @ ..] | [b"typedef", meaning @ .., alias] => Some((*alias, meaning)),
+            _ => None,
+        }
+    };
+    // An alias can only refer to earlier ones, but the files come in any order.
+    let aliases: Vec<_> = (0..tokens.len()).filter_map(alias_at).collect();
+    let mut count = 0;
+    while std::mem::replace(&mut count, names.len()) != names.len() {
+        for (alias, meaning) in &aliases {
+            if names.contains(&concat(&[alias, b"::"])) {
+                let outermost = meaning.split(|token| *token == b"<").next().unwrap_or_default();
+                names.extend(outermost.iter().filter(|token| is_name(token)).map(|name| concat(&[name, b"::"])));
+            }
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -160,6 +208,16 @@ mod tests {
         ] {
             assert!(!completes(source), "{source}");
         }
+    }
+
+    #[test]
+    fn a_lambda_in_a_template_head_is_told_from_arrays_and_attributes() {
+        for head in ["class T = decltype([] {})", "bool B = (1 > 2), auto F = [] {}", "class T = A<+[] {}>"] {
+            assert!(has_lambda_in_template_head(format!("template <{head}> int f();").as_bytes()), "{head}");
+        }
+        let others =
+            "template <class T = int[], int (&A)[2]> [[nodiscard]] auto f() { return [] {}; } template class X<[] {}>;";
+        assert!(!has_lambda_in_template_head(others.as_bytes()));
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use crate::bytes::concat;
 use crate::digest::{Digest, Hasher};
-use crate::inputs::text::identifier;
+use crate::inputs::text::keyword;
 use bstr::BString;
 use serde::{Deserialize, Serialize};
 
@@ -102,10 +102,4 @@ impl Prefix {
         let count = |start: &[u8]| self.directives.iter().filter(|it| keyword(&it.text).0.starts_with(start)).count();
         "#endif\n".repeat(count(b"if").saturating_sub(count(b"endif")))
     }
-}
-
-/// The word after a directive's `#`, and the rest.
-pub(super) fn keyword(directive: &[u8]) -> (&[u8], &[u8]) {
-    let (word, rest) = identifier(directive.get(1..).unwrap_or_default().trim_ascii_start());
-    (word, rest.trim_ascii())
 }

@@ -45,8 +45,13 @@ double sdfg_code(double sdfg_a, double sdfg_b);
 double sdfg_code(double sdfg_a, double sdfg_b) { int sdfg_unused; return sdfg_a * sdfg_b + sdfg_a / 3; }
 ";
 
-/// It must run after the prefix's own initialisers.
-const INITIALISER: &str = "int sdfg_next();\nextern int sdfg_last;\nint sdfg_last = sdfg_next();\n";
+/// The initialiser must run after those of the prefix, and the unnamed type be numbered after its unnamed types.
+const ORDER: &str = "
+static struct { int sdfg_get(int sdfg_a) { return sdfg_a; } } sdfg_unnamed;
+int sdfg_next();
+extern int sdfg_last;
+int sdfg_last = sdfg_unnamed.sdfg_get(sdfg_next());
+";
 
 pub struct Witness<'a> {
     compile: &'a Compile<'a>,
@@ -71,7 +76,7 @@ impl<'a> Witness<'a> {
         let source = scratch.join("witness.cpp");
         match prefix.purpose {
             Purpose::Automatic => {
-                std::fs::write(&source, concat(&[&prefix.text(), state.as_bytes(), INITIALISER.as_bytes()]))?
+                std::fs::write(&source, concat(&[&prefix.text(), state.as_bytes(), ORDER.as_bytes()]))?
             }
             _ => std::fs::write(&source, state)?,
         }

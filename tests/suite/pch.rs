@@ -107,8 +107,7 @@ fn sources_that_start_alike_share_one_across_projects_and_unread_macros() {
 fn the_builder_holds_none_of_the_build_s_pipes() {
     let mut t = Sandbox::new();
     // A precompile that lasts until it is told to end.
-    t.script("bin/g++", "case \"$*\" in *c++-header*) touch started; timeout 60 sh -c 'until [ -e stop ]; do sleep 0.1; done' ;; esac\nexec /usr/bin/g++ \"$@\"");
-    t.prepend_path("bin");
+    before_cc1plus(&mut t, "*--output-pch*", "touch started; timeout 60 sh -c 'until [ -e stop ]; do sleep 0.1; done'");
     for n in 0..2 {
         t.write("a.cpp", format!("#include <sstream>\nint x = {n};\n"));
         // Returns only once every copy of stdout and of descriptor 7 is closed.
@@ -273,8 +272,7 @@ fn pch_header_goes_only_into_the_chosen_host_cxx_sources() {
 #[test]
 fn others_compile_on_with_the_plain_header_while_one_builds() {
     let mut t = Sandbox::new();
-    t.script("bin/g++", "case \"$*\" in *c++-header*) echo >>builds; timeout 60 sh -c 'until [ -e b.o ]; do sleep 0.1; done' ;; esac\nexec /usr/bin/g++ \"$@\"");
-    t.prepend_path("bin");
+    before_cc1plus(&mut t, "*--output-pch*", "echo >>builds; timeout 60 sh -c 'until [ -e b.o ]; do sleep 0.1; done'");
     t.set("SDFG_LAUNCH_PCH_HEADER", t.write("all.h", "#define V 1\n"));
     t.write("a.cpp", "int a = V;\n");
     t.write("b.cpp", "int b = V;\n");
@@ -288,6 +286,13 @@ fn others_compile_on_with_the_plain_header_while_one_builds() {
             .iter()
             .any(|event| matches!(&event.pch, Some(PchUse::Unused(why)) if why.contains("another process")))
     );
+}
+
+/// Runs `action` whenever gcc's compiler proper is started with arguments that match `pattern`.
+fn before_cc1plus(t: &mut Sandbox, pattern: &str, action: &str) {
+    let real = t.run("g++ -print-prog-name=cc1plus");
+    t.script("bin/cc1plus", &format!("case \"$*\" in {pattern}) {action} ;; esac\nexec {} \"$@\"", real.trim()));
+    t.set("COMPILER_PATH", t.root.join("bin"));
 }
 
 fn database(t: &Sandbox, compiler: &str, sources: &[String]) {

@@ -1,6 +1,6 @@
 //! Prefixes that enter the source's first headers, or hold conditionals, and compiles that fail.
 
-use super::{held, pchs, why_not, with_eager, with_eager_everywhere};
+use super::{before_cc1plus, held, pchs, why_not, with_eager, with_eager_everywhere};
 use crate::inputs::for_each_compiler;
 use crate::sandbox::{Sandbox, wait_until};
 
@@ -145,8 +145,11 @@ fn a_compile_that_fails_outside_the_prefix_runs_once() {
 fn a_compile_builds_the_pch_itself_after_a_builder_was_killed() {
     let mut t = Sandbox::new();
     // The first builder dies as it would with its container.
-    t.script("bin/g++", "case \"$*\" in *sdfg-launch-prefix.h*) mkdir killed 2>/dev/null && kill -9 $PPID && exit ;; esac\nexec /usr/bin/g++ \"$@\"");
-    t.prepend_path("bin");
+    before_cc1plus(
+        &mut t,
+        "*sdfg-launch-prefix.h*",
+        "mkdir killed 2>/dev/null && kill -9 $(ps -o ppid= $PPID) && exit",
+    );
     for n in 0..4 {
         t.write("a.cpp", format!("#include <sstream>\nint x = {n};\n"));
         t.run("sdfg-launch g++ -c a.cpp");

@@ -18,6 +18,12 @@ fn state_that_a_pch_loses_never_reaches_the_object() {
             "struct S;\ntemplate <class T> concept Complete = requires { sizeof(T); };\nconstexpr bool early = Complete<S>;".into(),
             "struct S {};\nbool late = Complete<S>;",
         ),
+        (
+            "-std=c++20",
+            "template <class = decltype([] {})> int next() { static int n; return ++n; }\ninline int one() { return next(); }".into(),
+            "int two() { return next() + one(); }",
+        ),
+        ("", "static struct { int f() { return 1; } } one;".into(), "static struct { int f() { return 2; } } two;\nint n = two.f() + one.f();"),
         ("", "extern int other;\nstatic int seen = other;".into(), "int next();\nint mine = next();\nint f() { return seen; }"),
     ];
     with_eager_everywhere(|t, cc| {
@@ -60,6 +66,35 @@ fn clang_still_finds_unused_private_fields() {
     assert_eq!(held(&t, &compile("#include <widget.h>\nint f() { return Widget().get(); }\n")), "#include <widget.h>");
     assert_eq!(held(&t, &compile("#include <widget.h>\nint Widget::get() const { return 1; }\n")), "#include <base.h>");
     assert!(why_not(&compile("#include <widget.h>\nint x;\n#include <widget.inc>\n")).contains("`Widget`"));
+    assert!(!compile("#include <widget.h>\nusing Self = Widget;\nint Self::get() const { return 1; }\n").used_pch());
     // Only the witness text shows this one, as a PCH's own build does not warn.
     assert!(why_not(&compile("#include <whole.h>\n")).contains("a warning that a PCH would lose"));
+}
+
+#[test]
+fn a_header_s_path_keeps_its_spelling_in_the_code() {
+    with_eager_everywhere(|t, cc| {
+        t.write("near.h", "#pragma once\ninline const char *near() { return __FILE__; }\n");
+        t.write("inc/far.h", "#pragma once\ninline const char *far() { return __FILE__; }\n");
+        t.write("inc/id.h", "#pragma once\nconstexpr char first(const char *s = __builtin_FILE()) { return *s; }\n");
+        t.write(
+            "calls.h",
+            "#pragma once\n#include <id.h>\ninline int calls() { constexpr int c = first(); return c; }\n",
+        );
+        for (name, flags) in [("near", ""), ("far", "-I./inc"), ("far", "-I$W/./inc"), ("calls", "-I$W/inc")] {
+            t.write("a.cpp", format!("#include \"{name}.h\"\nauto used = {name};\n"));
+            t.compile(&format!("{cc} -std=c++17 {flags} -c a.cpp"));
+        }
+    });
+}
+
+#[test]
+fn coloured_messages_keep_their_colours() {
+    with_eager_everywhere(|t, cc| {
+        t.write("a.h", "#pragma once\nstruct S;\n");
+        for code in ["int unused;", "return 1;"] {
+            t.write("a.cpp", format!("#include \"a.h\"\nvoid f() {{ {code} }}\n"));
+            t.compile(&format!("{cc} -Wall -fdiagnostics-color=always -c $W/a.cpp"));
+        }
+    });
 }
