@@ -143,7 +143,8 @@ def check(space: Workspace, case: Case, edits: int, counts: Counter[str]) -> Non
     for device, host in [("1", "1"), *(changes * 2)[first : first + edits]]:
         (folder / "a.cu").write_bytes(edited(case.text, device, host))
         log.write_text("")
-        got = observe(ours, folder, env)
+        # A failure under --threads is left to nvcc.
+        got = observe(ours[:-2] if host == "undeclared" else ours, folder, env)
         expected = observe(with_same_process_id(bare, log.read_bytes()) if "-g" in bare else bare, folder, env)
         counts.update(["Compiles", *(name for name, sign in REUSES.items() if sign in log.read_text(errors="replace"))])
         counts["Fail bare too"] += expected[0] != 0

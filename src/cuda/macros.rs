@@ -95,7 +95,7 @@ impl Traces {
     /// The origin of each name, and the names that the start undefines or takes from the command line.
     fn follow(&self, source: &[u8], start_lines: usize) -> anyhow::Result<(Origins<'_>, HashSet<&[u8]>)> {
         let (mut origins, mut replaced) = (HashMap::default(), HashSet::default());
-        let (mut place, mut source_line, mut open_pushes) = (Origin::CommandLine, None, 0);
+        let (mut place, mut source_line, mut pragmas) = (Origin::CommandLine, None, OpenPragmas::default());
         for line in self.history.lines() {
             if let Some(marker) = LineMarker::parse(line) {
                 source_line = (marker.file == source).then_some(marker.number as usize);
@@ -120,22 +120,41 @@ impl Traces {
                     }
                 }
                 _ if origin == Origin::Tail => {}
-                // From gcc 13 on, these reach the preprocessor's own warnings.
-                Some((b"#pragma", rest)) => {
-                    match rest.strip_prefix(b"GCC diagnostic ").map(|rest| identifier(rest).0) {
-                        Some(b"push") => open_pushes += 1,
-                        Some(b"pop") => open_pushes -= 1,
-                        Some(b"warning" | b"error") if open_pushes == 0 => bail!("it turns on a warning"),
-                        _ => {}
-                    }
-                }
+                Some((b"#pragma", rest)) => pragmas.follow(rest)?,
                 _ => {
                     ensure!(!line.contains_str(identifier(LOST.as_bytes()).0), "it uses the clock or the source's name")
                 }
             }
         }
-        ensure!(open_pushes == 0, "it leaves `#pragma GCC diagnostic push` open");
+        ensure!(pragmas == OpenPragmas::default(), "it leaves a `#pragma GCC` in force");
         Ok((origins, replaced))
+    }
+}
+
+/// How many pushes are open. Pragmas other than gcc's own mean nothing to the preprocessor.
+#[derive(Default, PartialEq)]
+struct OpenPragmas {
+    diagnostics: i32,
+    options: i32,
+}
+
+impl OpenPragmas {
+    fn follow(&mut self, pragma: &[u8]) -> anyhow::Result<()> {
+        let Some(rest) = pragma.strip_prefix(b"GCC ") else { return Ok(()) };
+        let (name, rest) = identifier(rest.trim_ascii_start());
+        match (name, identifier(rest.trim_ascii_start()).0) {
+            // From gcc 13 on, these reach the preprocessor's own warnings.
+            (b"diagnostic", b"push") => self.diagnostics += 1,
+            (b"diagnostic", b"pop") => self.diagnostics -= 1,
+            (b"diagnostic", b"warning" | b"error") if self.diagnostics == 0 => bail!("it turns on a warning"),
+            // These define macros, and no output shows that.
+            (b"push_options", _) => self.options += 1,
+            (b"pop_options", _) => self.options -= 1,
+            (b"target" | b"optimize", _) if self.options > 0 => {}
+            (b"diagnostic" | b"visibility" | b"unroll" | b"ivdep" | b"novector" | b"system_header", _) => {}
+            _ => bail!("it has `#pragma GCC {}`", name.as_bstr()),
+        }
+        Ok(())
     }
 }
 
@@ -166,6 +185,7 @@ mod tests {
         assert!(header("", "#undef SYSTEM", "").is_err());
         assert!(header(&format!("const char *built = {LOST};"), "", "").is_err());
         assert!(header("#pragma GCC diagnostic error \"-Wundef\"", "", "").is_err());
+        assert!(header("#pragma GCC target(\"avx2\")", "", "").is_err());
         assert!(needs_lost_state(b"#pragma GCC pop_options\n") && !needs_lost_state(b"#pragma GCC unroll 4\n"));
     }
 }

@@ -169,6 +169,11 @@ impl Compile<'_> {
     }
 }
 
+/// With threads nvcc goes on after a failed step, and its exit status depends even on the depfile that we ask for.
+pub fn fails_in_its_own_way(invocation: &Invocation) -> bool {
+    invocation.driver.family == Family::Nvcc && invocation.all_args().any(|arg| is_threads(arg) && arg.value != "1")
+}
+
 fn is_threads(arg: &Arg) -> bool {
     matches!(arg.name, "-t" | "--threads")
 }

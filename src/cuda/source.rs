@@ -2,7 +2,7 @@
 
 use crate::bytes::{as_path, without_bom};
 use crate::inputs::directives::leading_directives;
-use crate::inputs::text::identifier;
+use crate::inputs::text::{identifier, line_directives, normalize};
 use bstr::ByteSlice;
 
 pub struct Source {
@@ -13,10 +13,10 @@ pub struct Source {
 }
 
 impl Source {
-    /// `None` for a name that line markers would spell with escapes.
+    /// `None` for a name that line markers would spell with escapes, and where `#line` hides which line is which.
     pub fn read(path: &[u8]) -> Option<Self> {
         let text = std::fs::read(as_path(path)).ok().filter(|_| path.find_byteset("\\\"\n").is_none())?;
-        Self::new(without_bom(&text).to_vec())
+        Self::new(without_bom(&text).to_vec()).filter(|_| line_directives(&normalize(text)).next().is_none())
     }
 
     /// The cut is a guess from single lines. Whoever stores a start checks it against the real preprocessor.

@@ -19,8 +19,11 @@ use serde::{Deserialize, Serialize};
 use std::io;
 use std::path::PathBuf;
 
-const TEXT: &str = "start.ii";
-const MACROS: &str = "macros.h";
+// The tail's `__has_include` looks beside these files, so no project may have one of their names.
+const TEXT: &str = "sdfg-launch-start.ii";
+const MACROS: &str = "sdfg-launch-macros.h";
+const TAIL: &str = "sdfg-launch-tail.cu";
+const LAST_TOKEN: &str = "sdfg-launch-last-token.h";
 
 /// One run of the preprocessor: the host's, or an architecture's.
 pub struct Pass<'a> {
@@ -126,7 +129,7 @@ impl<'a> Pass<'a> {
         }
         let start = std::fs::read(self.folder.join(TEXT)).ok()?;
         // The first lines name the source and, with `-g`, the working directory.
-        let mut text = tail[..marker_for(b"<built-in>")?.0].replace(self.path("tail.cu"), self.name());
+        let mut text = tail[..marker_for(b"<built-in>")?.0].replace(self.path(TAIL), self.name());
         let mut copied = 0;
         for &offset in &details.name_offsets {
             text.extend(start.get(copied..offset)?);
@@ -148,14 +151,14 @@ impl<'a> Pass<'a> {
         }
         let last_token = if details.ends_in_system_token { "#pragma GCC system_header\n;\n" } else { ";\n" };
         let blank_lines = b"\n".repeat((self.source.start_lines + 1).checked_sub(details.next_line)?);
-        let opening = format!("#include \"last-token.h\"\n#line {} \"", details.next_line);
+        let opening = format!("#include \"{LAST_TOKEN}\"\n#line {} \"", details.next_line);
         let text = concat(&[opening.as_bytes(), self.name(), b"\"\n", &blank_lines, self.source.tail()]);
-        std::fs::write(self.folder.join("last-token.h"), last_token).ok()?;
-        std::fs::write(self.folder.join("tail.cu"), text).ok()?;
+        std::fs::write(self.folder.join(LAST_TOKEN), last_token).ok()?;
+        std::fs::write(self.folder.join(TAIL), text).ok()?;
         // `__has_include` must still look beside the source.
         let command =
             Command { args: vec!["-iquote".into(), join(split_path(self.name()).0, b".")], ..self.flags.clone() };
-        let command = command.args(args).args(["-imacros".into(), self.path(MACROS), self.path("tail.cu")]);
+        let command = command.args(args).args(["-imacros".into(), self.path(MACROS), self.path(TAIL)]);
         let mut finished =
             self.compile.run_step(&command).ok().filter(|it| it.status.success() && it.stderr.is_empty())?;
         let text = std::mem::take(&mut finished.stdout);

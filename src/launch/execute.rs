@@ -67,6 +67,10 @@ pub fn execute(compile: &Compile, audit: &Audit, pch: &mut PchMiss) -> Result<Co
     let Ran { finished, listed, shows_epoch } = ran
         .inspect_err(|_| before.remove_written())
         .map_err(|error| if audit.is_tracing() { Reason::Untraceable.with(error) } else { error.into() })?;
+    if !finished.status.success() && crate::cuda::fails_in_its_own_way(&plan.invocation) {
+        before.remove_written();
+        return Err(Reason::CompileFailed.into());
+    }
     // A loaded machine must not inflate the time saved. A farm's time is not spent on our processors.
     let took = if plan.config.prefix.is_empty() { started.elapsed().min(finished.cpu) } else { started.elapsed() };
     let written = before.written();

@@ -28,6 +28,10 @@ impl Cores {
 
     /// Those that are idle, within the limits of the Make or Ninja above us. Takes a first look at the load.
     pub fn of_build() -> Self {
+        // Tests run side by side, and so leave no core idle.
+        if cfg!(debug_assertions) && variable("SDFG_TEST_IDLE_CORES").is_some() {
+            return Self::exactly(3);
+        }
         let cores = crate::host::cores();
         if cores == 1 || crate::host::free_memory().is_some_and(|free| free < MIN_FREE_MEMORY) {
             return Self::exactly(1);

@@ -123,3 +123,17 @@ fn a_start_that_keeps_coming_is_prepared_in_the_background() {
     wait_until("the start", || sandbox.read("../log").contains("a preprocessed start is stored"));
     assert!(compare(&sandbox, &line, &program("", "3", "0")).contains(TAIL));
 }
+
+#[test]
+fn a_tail_sees_only_the_macros_and_files_that_it_would_see_in_the_whole() {
+    let line = format!("{} -c a.cu", need!("cuda13/bin/nvcc"));
+    let tests = "#if defined FAST || __has_include(\"macros.h\")\nint fast;\n#endif\n";
+    for (start, first_tail) in [("#include <stddef.h>\n", ""), ("#include <stddef.h>\n#line 1\n", "#define FAST\n")] {
+        let sandbox = eager();
+        for edit in 0..2 {
+            sandbox.write("a.cu", format!("{start}{first_tail}int edit = {edit};\n"));
+            launch(&sandbox, &line).miss();
+        }
+        compare(&sandbox, &line, &format!("{start}{tests}"));
+    }
+}

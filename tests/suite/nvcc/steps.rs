@@ -28,17 +28,26 @@ fn the_outputs_are_nvccs_on_each_release() {
 #[test]
 fn messages_come_in_nvccs_order_from_one_compile() {
     let nvcc = need!("cuda13/bin/nvcc");
-    let sandbox = with_log(with_three_passes());
+    let mut sandbox = with_log(with_three_passes());
+    sandbox.set("SDFG_TEST_IDLE_CORES", "");
     sandbox.write("host.h", "#warning host\n#define V 1\nvoid on_host() { int unused; }\n");
     sandbox.write("old.h", "#warning old\n#define V 1\nvoid on_old() { int unused; }\n");
     sandbox.write("new.h", "#warning new\n#define V 1\n__device__ int broken = ;\n");
     let line = format!("{nvcc} {TWO_GPUS} -MD -c a.cu");
     let bare = sandbox.observe(&line);
-    let ours = sandbox.observe(&format!("sdfg-launch {line} --threads 3"));
+    let ours = sandbox.observe(&format!("sdfg-launch {line}"));
     assert_eq!((ours.code, &ours.stderr), (bare.code, &bare.stderr));
     assert!(["#warning new", "177-D", "broken"].iter().all(|said| bare.stderr.contains(said)), "{}", bare.stderr);
     assert_eq!(runs_of(&sandbox, "cudafe++"), 1);
     assert!(!sandbox.read("../log").contains("left to nvcc") && !sandbox.root.join("a.o").exists());
+}
+
+#[test]
+fn a_failure_under_threads_is_nvcc_s_own() {
+    let (nvcc, sandbox) = (need!("cuda13/bin/nvcc"), Sandbox::new());
+    sandbox.write("a.cu", "#error stop\n");
+    let line = format!("{nvcc} --threads 2 -c a.cu");
+    assert_eq!(sandbox.output(&format!("sdfg-launch {line}")).status, sandbox.output(&line).status);
 }
 
 #[test]
