@@ -37,6 +37,7 @@ impl Invocation {
             {
                 false
             }
+            Some(word) if has_no_line_comments(word) => false,
             _ if arg.is_for_module_scan() => true,
             _ if arg.role == Role::Debug => !arg.shows_every_path(),
             _ => {
@@ -48,6 +49,12 @@ impl Invocation {
             && !self.has_own_pch()
             && self.all_args().all(is_known)
     }
+}
+
+/// In C90, `//` starts no comment.
+fn has_no_line_comments(flag: &[u8]) -> bool {
+    let standard = flag.split_once_str("std=").map_or(flag.trim_start_with(|c| c == '-'), |(_, name)| name);
+    matches!(standard, b"ansi" | b"c89" | b"c90" | b"iso9899:1990" | b"iso9899:199409")
 }
 
 /// The warnings that are safe with a PCH are decided where the code stands. Only these look beside it.

@@ -10,6 +10,7 @@ use crate::action::{Hit, Manifest};
 use crate::bytes::{as_path, split_path};
 use crate::compiler::pragmas_hide_comments;
 use crate::digest::Digest;
+use crate::inputs::text::line_directives;
 use crate::inputs::{Fact, Inputs, Macros, SourceFile, layout_digest};
 use crate::journal::Via;
 use crate::process::Finished;
@@ -28,7 +29,8 @@ pub fn code_digests(compile: &Compile, inputs: &Inputs, finished: &Finished) -> 
     let Compile { plan, cache, .. } = *compile;
     let invocation = &plan.invocation;
     let is_enabled = invocation.cannot_see_comments() && !inputs.found_gch;
-    if !is_enabled || !inputs.files.iter().all(|file| pragmas_hide_comments(&file.text)) {
+    let hides_quotes = !finished.is_silent() && has_renamed_files(inputs);
+    if !is_enabled || hides_quotes || !inputs.files.iter().all(|file| pragmas_hide_comments(&file.text)) {
         return BString::default();
     }
     let is_installed =
@@ -48,6 +50,11 @@ pub fn code_digests(compile: &Compile, inputs: &Inputs, finished: &Finished) -> 
     pairs.iter().for_each(|(_, code)| *counts.entry(*code).or_default() += 1);
     pairs.retain(|(_, code)| counts[code] == 1);
     postcard::to_stdvec(&pairs).unwrap_or_default().into()
+}
+
+/// After `#line`, a diagnostic quotes a file under another name.
+pub fn has_renamed_files(inputs: &Inputs) -> bool {
+    inputs.files.iter().any(|file| line_directives(&file.text).next().is_some())
 }
 
 /// Serves a result whose files differ from today's only in comments, and stores it for a direct hit next

@@ -8,10 +8,12 @@ use super::{checkouts, comments, farm, remote};
 use crate::action::{Manifest, Output, Reach};
 use crate::bytes::{as_bytes, as_path};
 use crate::compiler::presentation;
-use crate::inputs::{self, Fact, Inputs, Listing, Stamp, Unscanned};
+use crate::inputs::text::line_directives;
+use crate::inputs::{self, Access, Fact, Inputs, Listing, Stamp, Unscanned};
 use crate::process::Stderr;
 use crate::reason::{Declined, Reason};
 use bstr::BString;
+use std::collections::BTreeSet;
 
 pub fn store<'a>(compile: &Compile, audit: &Audit, compiled: &'a Compiled) -> Result<(Manifest, &'a Inputs), Declined> {
     let plan = compile.plan;
@@ -33,13 +35,20 @@ pub fn store<'a>(compile: &Compile, audit: &Audit, compiled: &'a Compiled) -> Re
         condition: (!residue.is_constant).then(|| compile.output_condition()),
         reach: if stays_here { Reach::ThisCheckout } else { checkouts::reach(plan, inputs, printed) },
         data: if residue.is_constant { comments::code_digests(compile, inputs, &finished) } else { BString::default() },
-        facts: [inputs.facts.clone(), residue.facts].concat(),
+        facts: [inputs.facts.clone(), residue.facts, if printed { quotable(compile, inputs) } else { Vec::new() }]
+            .concat(),
         prerequisites: listed.clone(),
         ..Manifest::default()
     };
     let manifest = compile.results().store(manifest, &finished)?;
     remote::share(&manifest, compile.results());
     Ok((manifest, inputs))
+}
+
+/// gcc's diagnostics quote the file that a `#line` names.
+fn quotable(compile: &Compile, inputs: &Inputs) -> Vec<Fact> {
+    let names: BTreeSet<_> = inputs.files.iter().flat_map(|file| line_directives(&file.text)).flatten().collect();
+    names.into_iter().map(|name| Fact::seen(name, Access::Read, &compile.cache.stamps)).collect()
 }
 
 /// The facts of a compile or preprocessor run that has just ended, if its key still describes it.

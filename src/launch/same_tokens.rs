@@ -5,6 +5,7 @@
 //! is then preprocessed only while the code in its files stands as it did in a stored compile.
 
 use super::audit::Audit;
+use super::comments::has_renamed_files;
 use super::compile::Compile;
 use super::history::Seen;
 use super::key::Key;
@@ -13,9 +14,9 @@ use super::{checkouts, record, remote};
 use crate::action::{Hit, Manifest, Reach};
 use crate::bytes::{as_bytes, as_path};
 use crate::cache::Cache;
-use crate::compiler::{ClockWatch, pragmas_are_spelled_out};
+use crate::compiler::{ClockWatch, Family, pragmas_are_spelled_out};
 use crate::digest::{Digest, Hasher};
-use crate::inputs::{Fact, Inputs, LineMarker, Listing, Macros, check_all, layout_digest};
+use crate::inputs::{Fact, Inputs, LineMarker, Listing, Macros, check_all, layout_digest, mentioned_definitions};
 use crate::journal::{Cause, Via};
 use crate::process::{Command, Job, Stderr};
 use anyhow::Context;
@@ -64,8 +65,10 @@ impl<'a> SameTokens<'a> {
         let was_edited = matches!(cause, Cause::SourceChanged | Cause::HeaderChanged(_) | Cause::Flags { .. });
         let is_alike = |old: &Seen| old.fingerprint == seen.fingerprint && old.key.differs_only_in_text(key);
         let to_no_effect = was_edited && self.previous.is_some_and(is_alike);
-        if !to_no_effect && seen.tokens.is_none() || manifest.condition.is_some() || !plan.invocation.sees_only_tokens()
-        {
+        // clang's suggestions name macros that nothing uses.
+        let may_name_macros = manifest.presentation.is_some() && plan.invocation.driver.family != Family::Gcc;
+        let is_conditional = manifest.condition.is_some() || may_name_macros;
+        if !to_no_effect && seen.tokens.is_none() || is_conditional || !plan.invocation.sees_only_tokens() {
             return;
         }
         seen.tokens.get_or_insert_default().note(inputs, cache);
@@ -133,6 +136,9 @@ impl Tokens {
                 layout
             });
         }
+        let macros = invocation.reading(&plan.identity.toolchain).macros;
+        let texts = inputs.files.iter().map(|file| file.text.as_slice()).chain([macros.as_slice()]);
+        hasher.add_all(mentioned_definitions(&Vec::from_iter(texts)));
         // The layouts were read after the scan.
         check_all(&inputs.facts, &cache.stamps).ok()?;
         Some(Self { key: hasher.add_all(&listed).add_all(&plan.place.anchors).finish(), inputs })
@@ -158,9 +164,12 @@ impl Tokens {
         anyhow::ensure!(check_all(&manifest.facts, &cache.stamps).is_ok(), "an input has changed since the compile");
         let mut bundle = cache.store.open_bundle(manifest.bundle)?;
         manifest.outputs.iter().try_for_each(|_| bundle.skip_part())?;
-        // Diagnostics quote lines, comments and all, from the files that they name.
         let printed = [bundle.read_part()?, bundle.read_part()?].concat();
-        anyhow::ensure!(!printed.contains_str("<command"), "a diagnostic points into the command line's macros");
+        // gcc suggests macros for a function that is not declared.
+        let is_about_macros = printed.contains_str("<command") || printed.contains_str("implicit-function");
+        anyhow::ensure!(!is_about_macros, "a diagnostic depends on the macros");
+        anyhow::ensure!(printed.is_empty() || !has_renamed_files(&self.inputs), "a diagnostic may quote any file");
+        // Diagnostics quote lines, comments and all, from the files that they name.
         let is_quoted = |path: &BString| printed.contains_str(crate::bytes::split_path(path).1);
         let sources: foldhash::HashSet<_> = self.inputs.files.iter().map(|file| file.digest).collect();
         let still_counts = |fact: &&Fact| matches!(fact, Fact::Content { path, digest } if is_quoted(path) || !sources.contains(digest));

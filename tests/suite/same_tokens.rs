@@ -135,3 +135,35 @@ fn outputs_that_quote_the_source_see_every_comment() {
         t.compile(line).miss();
     }
 }
+
+#[test]
+fn the_macro_that_a_token_or_a_suggestion_comes_from_counts() {
+    let cc = need!("clang++");
+    let falls = "void f(int x) { switch (x) { case 1: x++; case 2: x++; } }";
+    for (flag, code, before, after) in [
+        ("-Wold-style-cast", "auto bad = BAD;", "BAD SIG_ERR", "BAD ((__sighandler_t) -1)"),
+        ("-Wimplicit-fallthrough", falls, "OLD [[fallthrough]]", "NEW [[fallthrough]]"),
+    ] {
+        let t = Sandbox::new();
+        t.write("a.cpp", format!("#include <signal.h>\n#include \"config.h\"\n{code}\n"));
+        for (version, definition) in [(1, before), (2, before), (2, after)] {
+            t.write("config.h", format!("#define VERSION {version}\n#define {definition}\n"));
+            t.compile(&format!("{cc} -std=c++17 {flag} -c a.cpp")).miss();
+        }
+    }
+}
+
+#[test]
+fn what_only_looks_like_a_harmless_comment_counts() {
+    for_each_compiler(|t, cc| {
+        for word in ["one", "two"] {
+            t.write("c90.c", format!("#define S(x) #x\n#define T(x) S(x)\n#define U a://{word}\nchar s[] = T(U);\n"));
+            t.compile(&format!("{cc} -x c -std=c89 -c c90.c")).miss();
+            t.write("renamed.cpp", format!("#line 1 \"absent.y\"\nvoid f() {{ int unused; }} // {word}\n"));
+            t.compile(&format!("{cc} -Wall -c renamed.cpp")).miss();
+            t.write("generated.cpp", "#line 1 \"grammar.y\"\nvoid f() { int unused; }\n");
+            t.write("grammar.y", format!("void f() {{ int unused; }} // {word}\n"));
+            t.compile(&format!("{cc} -Wall -c generated.cpp")).miss();
+        }
+    });
+}
