@@ -95,6 +95,11 @@ impl TracedLine {
             () if only_reads || extension.is_some() || makes_pch => Purpose::Compile,
             () => Purpose::Link,
         };
+        // The trace cannot tell the search for that library from a look at the old output.
+        let own_library = stem(split_path(&line.output).1).strip_prefix(b"lib").map(|name| [b"-l", name].concat());
+        if let Some(flag) = own_library.filter(|flag| line.args.iter().any(|arg| arg.words.concat() == *flag)) {
+            return Err(Reason::Flag.with(flag.as_bstr()));
+        }
         if line.output == "-" && line.purpose != Purpose::Probe {
             return Err(Reason::Output.with("-"));
         }
@@ -106,7 +111,7 @@ impl TracedLine {
         let words = ResponseFiles::default().expand(words, false, 0)?;
         let [keys, output, members @ ..] = &words[..] else { return Err(Reason::Link.into()) };
         let keys = keys.strip_prefix(b"-").unwrap_or(keys);
-        let makes_archive = keys.iter().all(|key| b"qrcsSDPT".contains(key)) && keys.find_byteset("qr").is_some();
+        let makes_archive = keys.iter().all(|key| b"qrcsSDPTuv".contains(key)) && keys.find_byteset("qr").is_some();
         if !makes_archive
             || words[1..].iter().any(|word| word.starts_with(b"-"))
             || as_path(output).symlink_metadata().is_ok()
@@ -254,7 +259,12 @@ fn is_side_ending(rest: &[u8]) -> bool {
 fn is_unrepeatable(arg: &Arg) -> bool {
     const RANDOM: [&str; 4] = ["build-id=uuid", "--shuffle-sections", "--insert-timestamp", "-randomize-layout-seed"];
     const MEASURED: [&str; 7] = ["time", "-stats", "--perf", "print-stats", "memory-usage", "-fmem-", "-fpre-ipa-mem"];
-    let text = arg.text();
+    let mut text = arg.text();
+    // The linker has response files of its own.
+    for file in arg.text().split(|byte| b", ".contains(byte)).filter_map(|item| item.strip_prefix(b"@")) {
+        let words = std::fs::read(as_path(file)).unwrap_or_default();
+        text.extend(words.fields_with(char::is_whitespace).flat_map(|word| [b",", word].concat()));
+    }
     let is_opaque = arg.role == Role::Decline(Reason::Flag) || text.starts_with(b"-Wl,") || arg.name == "-Xlinker";
     let options = || text.split(|byte| b", ".contains(byte)).filter(|item| item.starts_with(b"-"));
     let has = |signs: &[&str]| {
@@ -287,6 +297,7 @@ mod tests {
             ("-E a.c", Err(Reason::Preprocess)),
             ("-x c -", Err(Reason::Stdin)),
             ("a.o -Wl,-z,now,--build-id=uuid", Err(Reason::Flag)),
+            ("a.o -shared -o libm.so -L. -lm", Err(Reason::Flag)),
             ("a.o -Xlinker --stats", Err(Reason::Flag)),
             ("a.o -v", Err(Reason::Query)),
         ] {

@@ -122,6 +122,14 @@ impl Trace {
         paths
     }
 
+    /// The paths outside the folder for temporary files that were written or removed, and had no file before or after.
+    pub fn left_absent(&self) -> impl Iterator<Item = &BString> {
+        let absent = self.written.iter().filter(|(path, then)| **then == Sight::Nothing && !as_path(path).exists());
+        let is_lasting =
+            |folder: &[u8]| as_path(folder) != std::env::temp_dir() && as_path(&join(folder, b".")).is_dir();
+        absent.map(|(path, _)| path).filter(move |path| is_lasting(split_path(path).0))
+    }
+
     /// Whether this is a temporary file that a program forgot to remove, as some releases of clang do for HIP.
     pub fn is_leftover(&self, path: &[u8]) -> bool {
         let is_new = |path: &[u8]| self.written.get(path.as_bstr()) == Some(&Sight::Nothing);

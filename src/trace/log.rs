@@ -1,7 +1,7 @@
 //! What traced programs did, as it happened.
 
 use super::harmless::{self, library_name};
-use crate::bytes::{as_path, join, split_path};
+use crate::bytes::{as_path, concat, join, split_path};
 use crate::inputs::{Access, FileId, Stamp};
 use bstr::BString;
 use foldhash::{HashMap, HashSet};
@@ -86,7 +86,9 @@ impl Trace {
     fn has_written(&self, path: &BString, home: &[u8]) -> bool {
         let relative = path.strip_prefix(home).and_then(|rest| rest.strip_prefix(b"/")).filter(|_| !home.is_empty());
         let other = relative.map_or_else(|| join(home, path), BString::from);
-        self.written.contains_key(path) || self.written.contains_key(&other)
+        // gfortran writes NAME.mod0, and keeps the old NAME.mod if that is the same.
+        let is_renewed = || path.ends_with(b"mod") && self.written.contains_key(&concat(&[path, b"0"]));
+        self.written.contains_key(path) || self.written.contains_key(&other) || is_renewed()
     }
 
     /// The caller is stopped, so the path is still as the call will find it.
@@ -101,6 +103,11 @@ impl Trace {
         }
         if usage == Use::Input(Access::Read) && harmless::is_descriptor(&path) {
             self.doubt = Some(format!("it reads {path}"));
+        } else if matches!(usage, Use::Write | Use::Append)
+            && harmless::is_descriptor(&path)
+            && !matches!(split_path(&path).1, b"1" | b"2")
+        {
+            self.doubt = Some(format!("it writes to {path}"));
         }
         match usage {
             // Make lists folders for its built-in rules, which the makefiles of LTO and of probes do not use.

@@ -88,3 +88,29 @@ fn flang_s_modules_are_inputs_and_outputs() {
         t.compile(&format!("{fc} -Imods -c user.f90")).hit();
     }
 }
+
+#[test]
+fn the_clock_counts_in_a_flag_and_after_a_doxygen_comment() {
+    let (fc, t) = (need!("gfortran"), Sandbox::new());
+    for (value, flag) in [("STAMP", "-DSTAMP=__DATE__"), ("__DATE__", "")] {
+        t.write("a.F90", format!("!< When it was built.\nprint *, {value}\nend\n"));
+        t.compile(&format!("{fc} {flag} -c a.F90")).uncached(sdfg_launch::reason::Reason::Clock);
+    }
+}
+
+#[test]
+fn files_that_a_compile_reads_before_replacing_or_removes_count() {
+    let (fc, t) = (need!("gfortran"), Sandbox::new());
+    t.write("sizes.f90", MODULE);
+    t.run(&format!("{fc} -c sizes.f90"));
+    t.write("a.f90", format!("{USER}{}", MODULE.replace("n = 1", "n = 2")));
+    t.run(&format!("sdfg-launch {fc} -c a.f90"));
+    t.compile(&format!("{fc} -c a.f90")).miss();
+
+    let line = format!("{fc} --coverage -frandom-seed=1 -c sizes.f90");
+    t.run(&line);
+    t.warm(&line);
+    let counts = t.write("sizes.gcda", "");
+    t.run(&format!("sdfg-launch {line}"));
+    assert!(!counts.exists());
+}

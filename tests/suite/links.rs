@@ -1,7 +1,7 @@
 //! Links and archives.
 
 use crate::need;
-use crate::sandbox::Sandbox;
+use crate::sandbox::{LAUNCHER, Sandbox};
 use sdfg_launch::journal::{Cause, Outcome};
 use sdfg_launch::reason::Reason;
 
@@ -123,4 +123,41 @@ fn an_output_behind_a_symbolic_link_is_written_every_time() {
         t.run("sdfg-launch gcc -S a.c");
         assert!(t.root.join("target").exists());
     }
+}
+
+#[test]
+fn a_thin_archive_follows_the_real_path_of_its_folder() {
+    let t = with_objects("gcc");
+    let line = format!("ar qcT out/lib.a {}", "main.o ".repeat(400));
+    t.run("mkdir -p out far/away");
+    t.compile(&line).miss();
+    t.run("sh -c 'rm -r out && ln -s far/away out'");
+    t.compile(&line).miss();
+}
+
+#[test]
+fn what_a_hit_could_not_give_comes_from_the_linker() {
+    let t = with_objects("gcc");
+    t.write("random", "--build-id=uuid\n");
+    let link = format!("{LAUNCHER} g++ main.o late/libv.a -o prog");
+    for _ in 0..2 {
+        t.run(&format!("sh -c '{link} -Wl,-Map=/dev/fd/3 3>piped.txt'"));
+        assert!(t.read("piped.txt").contains("main.o"));
+        t.run(&format!("sh -c 'install -m600 /dev/null private.txt && {link} -Wl,-Map=private.txt'"));
+        assert_eq!(t.run("stat -c%a private.txt"), "600\n");
+        t.run(&format!("{link} -Wl,@random"));
+    }
+    assert_eq!(t.stats()["link_hits"], 0);
+}
+
+#[test]
+fn a_link_with_lto_depends_on_whether_there_is_a_job_server() {
+    let cc = need!("gcc/bin/gcc");
+    let t = with_objects(&format!("{cc} -flto"));
+    t.write("Makefile", format!("all:\n\t+$(VIA) {cc} -flto=jobserver -flto-partition=max main.o late/libv.a\n"));
+    for jobs in ["-j1", "-j2", "-j3"] {
+        let messages = |via: &str| t.output(&format!("make -s {jobs} VIA={via}")).stderr;
+        assert_eq!(messages(LAUNCHER), messages(""), "{jobs}");
+    }
+    assert_eq!((&t.stats()["link_hits"], &t.stats()["link_misses"]), (&1.into(), &2.into()));
 }

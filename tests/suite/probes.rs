@@ -62,3 +62,13 @@ fn a_failure_that_may_pass_or_is_no_probe_s_comes_from_the_compiler() {
         t.compile("gcc -Bbin/ -c conftest.c").uncached(Reason::CompileFailed);
     }
 }
+
+#[test]
+fn a_failure_to_write_ends_when_the_folder_appears() {
+    let t = Sandbox::new();
+    t.write("conftest.c", "int x;\n");
+    let line = "gcc -c conftest.c -MD -MF sub/conftest.d";
+    t.compile(line).uncached(Reason::CompileFailed);
+    t.run("mkdir sub");
+    t.warm(line);
+}

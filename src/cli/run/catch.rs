@@ -6,7 +6,7 @@ use super::names;
 use crate::bytes::{as_bytes, as_path, concat, split_path};
 use crate::cmake::arguments::{self, Request};
 use crate::cmake::is_python_wrapper;
-use crate::compiler::may_compile;
+use crate::compiler::{is_archiver, may_compile};
 use crate::trace::tracee::{Exec, Next};
 use bstr::{BString, ByteSlice};
 use std::collections::{HashMap, HashSet};
@@ -69,7 +69,10 @@ impl Catcher {
         }
         let is_followed =
             names::is_followed(program) || self.also_followed.iter().any(|more| more == program || more == name);
-        let is_driver = names::is_driver(name) || names::is_driver(program) || KNOWN_SCRIPTS.contains(&name);
+        // `llvm-ranlib` is a link to `llvm-ar`, which acts by its name.
+        let is_driver = names::is_driver(name)
+            || names::is_driver(program) && !is_archiver(program)
+            || KNOWN_SCRIPTS.contains(&name);
         let is_cmake = name == b"cmake" && !exec.args.is_empty();
         if !is_followed && !is_driver && !is_cmake && !exec.is_root {
             return Ok(Verdict::Unknown);

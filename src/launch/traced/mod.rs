@@ -8,7 +8,7 @@ use super::refusal::{Refusal, Runs};
 use super::served::Served;
 use super::{identity, remote};
 use crate::action::{Action, Manifest, Place, Results, absolute, working_directory};
-use crate::bytes::{as_bytes, as_path, concat, split_path};
+use crate::bytes::{as_bytes, as_path, concat, join, split_path, variable};
 use crate::cache::Cache;
 use crate::compiler::{Family, Purpose, Role, TracedLine, check_variables, is_archiver, presentation};
 use crate::config::Config;
@@ -18,8 +18,9 @@ use crate::journal::{Cause, Outcome, Work};
 use crate::process::{Command, Stderr, may_fail_for_our_limits, survive};
 use crate::reason::{Declined, Reason};
 use crate::trace::{self, Tracer};
-use bstr::BString;
-use std::os::unix::fs::MetadataExt;
+use bstr::{BString, ByteSlice};
+use std::collections::BTreeSet;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
 /// Stands for the output's path in the key, and in the names of outputs.
 const OUTPUT: &[u8] = b"\0output";
@@ -113,6 +114,12 @@ impl<'a> Traced<'a> {
         }
         // The trace has these too. In the key they keep the manifests of one key few.
         hasher.add_all(line.sources.iter().map(|path| cache.stamps.digest(as_path(path)).unwrap_or_default()));
+        // A thin archive names its members by their real paths, relative to its own.
+        if self.family.is_none() {
+            let folders: BTreeSet<_> = line.sources.iter().chain([&line.output]).map(|it| split_path(it).0).collect();
+            let real = |folder| as_path(&join(folder, b".")).canonicalize().unwrap_or_default();
+            hasher.add_all(folders.into_iter().map(real).map(|folder| as_bytes(&folder).to_vec()));
+        }
         if line.targets_this_processor() {
             hasher.add_all(crate::host::processor());
         }
@@ -192,6 +199,27 @@ impl<'a> Traced<'a> {
     }
 }
 
+/// gcc's LTO warns or fails depending on whether Make offers it a job server, and of which kind.
+fn jobserver_kind() -> Digest {
+    let flags = variable("MAKEFLAGS").unwrap_or_default();
+    let name = flags.rsplit_once_str("--jobserver-auth=").and_then(|(_, rest)| rest.split_str(" ").next());
+    let is_pipe = |path: BString| as_path(&path).metadata().is_ok_and(|status| status.file_type().is_fifo());
+    Digest::of(match name {
+        None => b"no job server".as_slice(),
+        Some([b'f', b'i', b'f', b'o', b':', ..]) => b"a named pipe",
+        Some(numbers) if numbers.split_str(",").all(|number| is_pipe(concat(&[b"/dev/fd/", number]))) => {
+            b"an open pipe"
+        }
+        Some(_) => b"a closed pipe",
+    })
+}
+
+fn umask() -> u32 {
+    let mask = rustix::process::umask(rustix::fs::Mode::empty());
+    rustix::process::umask(mask);
+    mask.bits() as _
+}
+
 impl Action for Traced<'_> {
     fn key(&self) -> Digest {
         self.key
@@ -200,9 +228,10 @@ impl Action for Traced<'_> {
     fn path_of(&self, output: &[u8]) -> Option<BString> {
         let mut path = output.strip_prefix(OUTPUT).map_or(output.into(), |rest| concat(&[&self.line.output, rest]));
         self.place.localize(&mut path);
-        // A tool may write through a link, where a hit would replace it.
-        let is_replaceable =
-            as_path(&path).symlink_metadata().map_or(true, |status| status.is_file() && status.nlink() == 1);
+        // A tool may write through a link, or into a file and keep its mode, where a hit would replace it.
+        let is_replaceable = as_path(&path).symlink_metadata().map_or(true, |status| {
+            status.is_file() && status.nlink() == 1 && status.mode() & 0o666 == 0o666 & !umask()
+        });
         (is_replaceable && self.line.may_write(&path)).then_some(path)
     }
 
@@ -214,8 +243,12 @@ impl Action for Traced<'_> {
         let has_output = || manifest.outputs.iter().any(|output| output.name == self.name_of(&self.line.output));
         if manifest.presentation.is_some_and(|stored| stored != presentation()) {
             Err(Cause::Presentation)
-        } else if manifest.condition.is_some_and(|stored| stored != Digest::of(&self.line.output)) {
-            Err(Cause::OutputPath)
+        } else if manifest.condition.is_some_and(|it| it != Digest::of(&self.line.output) && it != jobserver_kind()) {
+            Err(if self.has_disposable_output() {
+                Cause::OutputPath
+            } else {
+                Cause::VariableChanged("MAKEFLAGS".into())
+            })
         } else if manifest.code != 0 && self.line.purpose != Purpose::Probe {
             Err(Cause::Damaged)
         } else if manifest.code != 0 && !has_output() && as_path(&self.line.output).is_file() {

@@ -1,11 +1,11 @@
 //! Makes a manifest of a traced command, or says why its result would not come again.
 
-use super::Traced;
+use super::{Traced, jobserver_kind};
 use crate::action::{Manifest, Output, Reach};
-use crate::bytes::{as_bytes, as_path, split_path, variable};
-use crate::compiler::{Clock, Family, Purpose, presentation, traced_variables};
+use crate::bytes::{as_bytes, as_path, join, split_path, variable};
+use crate::compiler::{Arg, Clock, Family, Purpose, presentation, traced_variables};
 use crate::digest::Digest;
-use crate::inputs::{Access, Fact, Stamp};
+use crate::inputs::{Access, Fact, Stamp, State};
 use crate::launch::residue::logs_every_call;
 use crate::launch::{refusal::Runs, remote};
 use crate::process::Finished;
@@ -45,12 +45,13 @@ impl Traced<'_> {
         };
         let shows_output = self.has_disposable_output()
             && (names(&self.line.output) || finished.stderr.contains_str(&self.line.output));
+        let asks_make = trace.runs.iter().any(|(program, _)| program.ends_with(b"/lto1"));
         let hides_folder = self.place.anchors.first().is_some_and(|folder| !names(split_path(folder).1));
         let manifest = Manifest {
             outputs: outputs.iter().map(|path| Output::named(self.name_of(path))).collect(),
             bare_ms,
             presentation: (!finished.is_silent()).then(presentation),
-            condition: shows_output.then(|| Digest::of(&self.line.output)),
+            condition: shows_output.then(|| Digest::of(&self.line.output)).or(asks_make.then(jobserver_kind)),
             reach: if hides_folder { Reach::AnyCheckout } else { Reach::ThisCheckout },
             facts,
             ..Manifest::default()
@@ -71,7 +72,12 @@ impl Traced<'_> {
         };
         let is_lasting =
             |line: &[u8]| is_about_code(line) || LASTING_FAILURES.iter().any(|sign| line.contains_str(sign));
-        self.line.purpose == Purpose::Probe && trace.starved.is_none() && finished.stderr.lines().any(is_lasting)
+        // No fact would show that the folder for an output has appeared.
+        let could_write = || trace.written.keys().all(|path| as_path(&join(split_path(path).0, b".")).is_dir());
+        self.line.purpose == Purpose::Probe
+            && trace.starved.is_none()
+            && could_write()
+            && finished.stderr.lines().any(is_lasting)
     }
 
     /// clang makes the paths of its outputs absolute.
@@ -123,10 +129,11 @@ impl Traced<'_> {
         let Self { line, cache, .. } = self;
         let mut looks = trace.inputs();
         let written: Vec<_> = outputs.iter().filter_map(|path| Stamp::identity_of(path)).collect();
-        // An old output is looked at before it is replaced, and a Fortran module is compared with the new one.
+        // An old output is looked at before it is replaced, and flang compares a module with the new one.
+        let is_compared = |path: &[u8]| line.is_fortran_module(path) && self.family != Some(Family::Gcc);
         let is_output = |look: &Look| {
             let is_written = Stamp::identity_of(look.path).is_some_and(|file| written.contains(&file));
-            is_written && (!look.reads_file() || *look.path == line.output || line.is_fortran_module(look.path))
+            is_written && (!look.reads_file() || *look.path == line.output || is_compared(look.path))
                 || self.has_disposable_output() && look.path.starts_with(split_path(&line.output).0)
         };
         looks.retain(|look| !is_output(look) && !cache.holds(look.path));
@@ -153,11 +160,13 @@ impl Traced<'_> {
             };
             facts.extend(sources.filter(is_recorded).filter_map(time));
         }
-        // An old archive would be added to.
-        facts.extend(self.family.is_none().then(|| Fact::Seen {
-            path: line.output.clone(),
+        // An old archive would be added to, and an old `.gcda` removed.
+        let is_kept = |path: &&BString| !self.has_disposable_output() || !path.starts_with(split_path(&line.output).0);
+        let absent = trace.left_absent().filter(is_kept).chain(self.family.is_none().then_some(&line.output));
+        facts.extend(absent.map(|path| Fact::Seen {
+            path: path.clone(),
             access: Access::LookAtLink,
-            state: crate::inputs::State::Absent,
+            state: State::Absent,
         }));
         Ok(facts)
     }
@@ -173,15 +182,21 @@ impl Traced<'_> {
         }
         let names_clock =
             |look: &&Look| std::fs::read(as_path(look.path)).is_ok_and(|text| Clock::Text.slips_past(&text));
-        let mention = (reader.is_some() || variable("TZ").is_some()).then(|| texts.find(names_clock)).flatten();
-        mention.map_or(Ok(()), |look| Err(Reason::Clock.with(look.path)))
+        let in_flags = || {
+            self.line.args.iter().map(Arg::text).find(|flag| flag.contains_str("__TIME") || flag.contains_str("__DATE"))
+        };
+        let search = || in_flags().or_else(|| texts.find(names_clock).map(|look| look.path.clone()));
+        let mention = (reader.is_some() || variable("TZ").is_some()).then(search).flatten();
+        mention.map_or(Ok(()), |place| Err(Reason::Clock.with(place)))
     }
 }
 
 fn is_binary(path: &[u8]) -> bool {
     let mut start = [0; 256];
     let length = std::fs::File::open(as_path(path)).and_then(|mut file| std::io::Read::read(&mut file, &mut start));
-    length.is_ok_and(|length| start[..length].contains(&0) || start.starts_with(b"!<"))
+    length.is_ok_and(|length| {
+        start[..length].contains(&0) || start.starts_with(b"!<arch>") || start.starts_with(b"!<thin>")
+    })
 }
 
 /// Files with the same text, which `#pragma once` may or may not take for one.
