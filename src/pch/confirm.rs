@@ -30,7 +30,7 @@ impl Compile<'_> {
                     .map(|(_, path)| format!("after the PCH the compiler spelled {path} as an absolute path"))
             })
             .or_else(|| {
-                (!loaded.respelled.is_empty() && self.object_has_any(&loaded.respelled))
+                (!loaded.respelled.is_empty() && self.object_has_any(&loaded.respelled, inputs))
                     .then(|| "the object may have a header's path as the PCH spells it".into())
             })
     }
@@ -73,10 +73,14 @@ impl Compile<'_> {
         Some(format!("it defines a part of `{name}`, and with that in a PCH clang would miss an unused private field"))
     }
 
+    /// Whether the object has a path that starts so, and that is not how the bare compiler spells an input.
     /// Debug information does not count, as it may differ.
-    fn object_has_any(&self, texts: &[BString]) -> bool {
+    fn object_has_any(&self, starts: &[BString], inputs: &Inputs) -> bool {
         let Ok(bytes) = std::fs::read(as_path(&self.invocation.output)) else { return false };
-        let has_any = |bytes: &[u8]| texts.iter().any(|text| bytes.contains_str(text));
+        let has_any = |bytes: &[u8]| {
+            let is_bare = |at: usize| inputs.files.iter().any(|file| bytes[at..].starts_with(&file.path));
+            starts.iter().any(|start| !bytes.find_iter(start).all(is_bare))
+        };
         let Ok(object) = object::File::parse(bytes.as_slice()) else { return has_any(&bytes) };
         let mut sections =
             object.sections().filter(|section| !section.name().is_ok_and(|name| name.starts_with(".debug")));

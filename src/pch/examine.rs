@@ -43,7 +43,8 @@ impl Compile<'_> {
         std::fs::write(scratch.join(MARKED_HEADER), text)?;
         let started = Moment::now();
         started.wait_until_past();
-        let (finished, read_clock) = self.preprocess(&self.invocation.macro_flags(), scratch)?;
+        // Our own `__COUNTER__` is an error under clang's `-pedantic-errors`. The witness sees the headers' warnings.
+        let (finished, read_clock) = self.preprocess(&self.invocation.macro_flags(), &["-w"], scratch)?;
         let listed = self.invocation.read_depfile(as_bytes(&scratch.join("examined")));
         let listed = listed.ok().context("its first headers do not preprocess")?;
         let inputs = self.scan_prefix(&listed, scratch, started)?;
@@ -90,10 +91,11 @@ impl Compile<'_> {
     }
 
     /// Preprocesses the marked header with only these of the command line's macros. Also says whether that read the clock.
-    fn preprocess(&self, macros: &[MacroFlag], scratch: &Path) -> Result<(Finished, bool)> {
+    fn preprocess(&self, macros: &[MacroFlag], flags: &[&str], scratch: &Path) -> Result<(Finished, bool)> {
         let (header, depfile) = (scratch.join(MARKED_HEADER), scratch.join("examined"));
         let _ = std::fs::remove_file(&depfile);
-        let mut command = self.invocation.examine_command(macros, &header, &depfile).args(self.spelling_flag());
+        let mut command =
+            self.invocation.examine_command(macros, &header, &depfile).args(flags).args(self.spelling_flag());
         let watch = ClockWatch::start(self.toolchain.clock, &mut command)?;
         let finished = command.capture(Stderr::NoTerminal)?;
         let read_clock = watch.tripped(&finished);
@@ -104,7 +106,7 @@ impl Compile<'_> {
     pub(super) fn reads_any(&self, text: &[u8], macros: &[MacroFlag], names: &[&[u8]], scratch: &Path) -> Result<bool> {
         let poison = names.iter().flat_map(|name| [b"#pragma GCC poison ", *name, b"\n"]);
         std::fs::write(scratch.join(MARKED_HEADER), bstr::concat(poison.chain([text])))?;
-        let (finished, _) = self.preprocess(macros, scratch)?;
+        let (finished, _) = self.preprocess(macros, &[], scratch)?;
         Ok(!finished.status.success() || finished.stderr.contains_str("poison"))
     }
 
@@ -158,6 +160,7 @@ impl Compile<'_> {
         self.invocation.pch_quirks().respells_paths
             && code.contains_str(concat(&[split_path(file).1, b"\""]))
             && has_dots()
+            && self.spelling_flag().is_some()
     }
 
     fn hazard_in_line(&self, line: &Line, prefix: &Prefix) -> Option<String> {

@@ -55,3 +55,13 @@ fn gcc_gets_one_under_the_flags_of_module_scanning() {
     }
     assert_eq!(super::pchs(&t).len(), 1);
 }
+
+#[test]
+fn pedantic_errors_and_an_include_folder_that_ends_in_a_dot_allow_a_pch() {
+    super::with_eager_everywhere(|t, cc| {
+        t.write("lib/a.h", "#pragma once\ninline const char *in_header() { return __FILE__; }\n");
+        t.write("lib/a.cpp", "#include \"lib/a.h\"\nconst char *paths[] = {in_header(), __FILE__};\n");
+        let step = t.compile(&format!("{cc} -pedantic-errors -I$W/. -c $W/lib/a.cpp"));
+        assert!(step.used_pch(), "{cc}: {step:?}");
+    });
+}
