@@ -18,6 +18,11 @@ CMAKE_LIBRARIES = {
 }
 
 
+def needed_flags(package: str) -> str:
+    """Older sources count on a header that today's standard library no longer includes by the way."""
+    return "" if package == "leveldb" else "-include cstdint"
+
+
 def source(package: str) -> Path:
     """The unpacked and patched source, which is downloaded once. Copy it before you edit it."""
     folder = SOURCES / package

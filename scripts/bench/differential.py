@@ -64,7 +64,7 @@ def library(space: Workspace, name: str) -> list[Compile]:
     if not folder.path.exists():
         folder.path.mkdir()
         entries = configure(folder, name, "gcc12", "")
-        kept = [(entry.file, [w for w in entry.words if re.match("-[ID]|-f|-std", w)]) for entry in entries]
+        kept = [(it.file, [w for w in it.words if re.match("-[ID]|-f|-std|-include$|cstdint$", w)]) for it in entries]
         write(folder.path, "compiles.json", json.dumps(kept, default=str))
     return [(Path(path), flags) for path, flags in json.loads((folder.path / "compiles.json").read_text())]
 

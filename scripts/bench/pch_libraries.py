@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from common import LAUNCHER, NEWEST_CLANG, NEWEST_GCC, Cost, Workspace, children_cpu, print_table, workspace
-from debian import CMAKE_LIBRARIES, source
+from debian import CMAKE_LIBRARIES, needed_flags, source
 
 COMPILERS = {"gcc": NEWEST_GCC, "clang": NEWEST_CLANG, "gcc12": "g++", "clang16": "clang++-16"}
 # The header that most of each library's sources read.
@@ -52,7 +52,7 @@ def configure(space: Workspace, library: str, compiler: str, flags: str) -> list
     shutil.copytree(source(library), space.path / "source", ignore=shutil.ignore_patterns(".pc", "debian"))
     options = [
         f"-DCMAKE_CXX_COMPILER={COMPILERS[compiler]}",
-        f"-DCMAKE_CXX_FLAGS={flags}",
+        f"-DCMAKE_CXX_FLAGS={flags} {needed_flags(library)}",
         "-DCMAKE_BUILD_TYPE=None",
         "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
         f"-DCMAKE_CXX_COMPILER_LAUNCHER={space.path / 'launch'}",

@@ -16,8 +16,6 @@ import debian
 from common import LAUNCHER, NEWEST_CLANG, NEWEST_GCC, Workspace, print_table, workspace
 
 COMPILERS = {"gcc": "g++", "newest-gcc": NEWEST_GCC, "newest-clang": NEWEST_CLANG}
-# Older sources count on headers that today's standard library no longer includes by the way.
-FLAGS = "-include cstdint"
 
 
 def objects(folder: Path) -> dict[Path, bytes]:
@@ -37,7 +35,7 @@ def check(project: str, compiler: str, build_type: str, pch: str) -> tuple[list[
         space.env["SDFG_LAUNCH_PCH"] = pch
         bare, ours = space.path / "bare", space.path / "ours"
         options = [f"-DCMAKE_CXX_COMPILER={COMPILERS[compiler]}", f"-DCMAKE_BUILD_TYPE={build_type}"]
-        options += [f"-DCMAKE_CXX_FLAGS={FLAGS}"] * (compiler != "gcc" and project != "leveldb")
+        options += [f"-DCMAKE_CXX_FLAGS={debian.needed_flags(project)}"]
         configure = ["cmake", "-GNinja", "-S", str(debian.source(project)), *debian.CMAKE_LIBRARIES[project], *options]
         space.run([*configure, "-B", bare])
         space.run([*configure, "-B", ours, f"-DCMAKE_CXX_COMPILER_LAUNCHER={LAUNCHER}"])

@@ -37,10 +37,10 @@ pub struct Found {
 }
 
 #[derive(Default)]
-pub struct Lookup {
+pub struct Lookup<'a> {
     pub found: Vec<Found>,
     /// The folders that did not have it.
-    pub passed: Vec<BString>,
+    pub passed: Vec<&'a [u8]>,
 }
 
 pub struct Searcher<'a> {
@@ -66,7 +66,10 @@ impl<'a> Searcher<'a> {
         searcher
     }
 
-    pub fn look_up(&mut self, name: &[u8], start: &Start) -> Lookup {
+    pub fn look_up<'s>(&mut self, name: &[u8], start: &'s Start) -> Lookup<'s>
+    where
+        'a: 's,
+    {
         let (beside, first) = match start {
             _ if name.starts_with(b"/") => (Some(b"".as_slice()), self.path.folders.len()),
             Start::Quoted(folder) | Start::Everywhere(folder) => (Some(folder.as_slice()), 0),
@@ -83,7 +86,7 @@ impl<'a> Searcher<'a> {
         for (position, folder) in places {
             let path = join(folder, name);
             let Some(stamp) = self.file(&path) else {
-                lookup.passed.push(folder.into());
+                lookup.passed.push(folder);
                 continue;
             };
             lookup.found.push(Found { path, stamp, position });

@@ -47,6 +47,8 @@ pub fn compile(compile: &Compile, near_miss: Option<Cause>) -> Result<Served, De
         });
     }
     let outcome = stored.map_or_else(Outcome::Uncached, |_| Outcome::Miss(cause));
-    let Compiled { finished, bare_ms, pch_use, .. } = compiled;
+    let Compiled { finished, bare_ms, pch_use, read, .. } = compiled;
+    // The process is about to end, and freeing every header's text would only delay that.
+    std::mem::forget(read);
     Ok(Served::ran(outcome, finished.status).with_pch(pch_use, bare_ms.saturating_sub(repaid_ms)))
 }

@@ -1,7 +1,7 @@
 //! Which of a compile's files include which. It ignores conditionals, so it serves only for estimates.
 
 use crate::bytes::{as_path, join, split_path, tidy};
-use crate::inputs::directives::{self, Operand};
+use crate::inputs::directives::{Include, Operand};
 use crate::inputs::{Inputs, SourceFile};
 use bstr::{BString, ByteSlice};
 use foldhash::HashMap;
@@ -28,15 +28,15 @@ impl<'a> Graph<'a> {
         }
         let mut graph = Self { files, includes: Vec::new(), folders, by_name };
         let includes_of = |(number, file): (usize, &SourceFile)| {
-            let edge = |include: directives::Include| {
-                let (name, beside) = match include.operand {
+            let edge = |include: &Include| {
+                let (name, beside) = match &include.operand {
                     Operand::Quoted(name) => (name, Some(split_path(&file.path).0)),
                     Operand::Angled(name) => (name, None),
                     _ => return None,
                 };
-                graph.resolve(&name, beside, Some(number)).map(|target| (name, target))
+                graph.resolve(name, beside, Some(number)).map(|target| (name.clone(), target))
             };
-            directives::scan(&file.text).includes.into_iter().filter_map(edge).collect()
+            file.includes.iter().filter_map(edge).collect()
         };
         graph.includes = files.iter().enumerate().map(includes_of).collect();
         graph
@@ -53,8 +53,10 @@ impl<'a> Graph<'a> {
         }
         let mut places = beside.into_iter().chain(self.folders.iter().map(|folder| folder.as_slice()));
         places.find_map(|folder| {
-            let path = tidy(as_path(&join(folder, name)));
-            namesakes.iter().copied().find(|&file| tidy(as_path(&self.files[file].path)) == path)
+            let path = join(folder, name);
+            let is_it =
+                |other: &[u8]| other == path || name.starts_with(b".") && tidy(as_path(other)) == tidy(as_path(&path));
+            namesakes.iter().copied().find(|&file| is_it(&self.files[file].path))
         })
     }
 

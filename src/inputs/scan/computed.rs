@@ -120,7 +120,8 @@ impl Scanner<'_> {
             let mut folders: HashSet<BString> = askers.map(|(path, _)| split_path(path).0.into()).collect();
             folders.extend(self.reading.search.folders.first().cloned());
             for folder in folders {
-                let lookup = self.searcher.look_up(&name, &Start::Everywhere(folder));
+                let start = Start::Everywhere(folder);
+                let lookup = self.searcher.look_up(&name, &start);
                 self.note_search(&name, &lookup.passed);
                 for Found { path, stamp, .. } in lookup.found {
                     if !self.spellings.contains_key(&path) {

@@ -153,7 +153,7 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
-    pub fn note_search(&mut self, name: &[u8], passed: &[BString]) {
+    pub fn note_search(&mut self, name: &[u8], passed: &[&[u8]]) {
         passed.iter().for_each(|folder| self.searcher.note_missing(folder, name));
         if name.starts_with(b"/") {
             self.inputs.absolute_names.push(name.into());

@@ -50,7 +50,7 @@ pub struct SourceFile {
     pub digest: Digest,
     /// Normalized.
     pub text: Vec<u8>,
-    includes: Vec<Include>,
+    pub includes: Vec<Include>,
     pragma_once: bool,
 }
 
