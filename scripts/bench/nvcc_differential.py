@@ -71,7 +71,7 @@ REUSES = {
     "Left to nvcc": "left to nvcc",
 }
 AUDITED: set[tuple[str, ...]] = set()
-TEMPORARY = re.compile(rb"tmpxft_[0-9a-f]{8}_[0-9a-f]{8}-\d+")
+TEMPORARY = re.compile(rb"tmpxft_[0-9a-f]{8}_[0-9a-f]{8}[-_]\d+")
 
 
 @dataclass(frozen=True)
@@ -143,8 +143,10 @@ def check(space: Workspace, case: Case, edits: int, counts: Counter[str]) -> Non
     for device, host in [("1", "1"), *(changes * 2)[first : first + edits]]:
         (folder / "a.cu").write_bytes(edited(case.text, device, host))
         log.write_text("")
+        got = observe(ours, folder, env)
         # A failure under --threads is left to nvcc.
-        got = observe(ours[:-2] if host == "undeclared" else ours, folder, env)
+        if got[0] != 0:
+            got = observe(ours[:-2], folder, env)
         expected = observe(with_same_process_id(bare, log.read_bytes()) if "-g" in bare else bare, folder, env)
         counts.update(["Compiles", *(name for name, sign in REUSES.items() if sign in log.read_text(errors="replace"))])
         counts["Fail bare too"] += expected[0] != 0

@@ -3,7 +3,8 @@
 use super::find::Match;
 use super::{Compile, Purpose};
 use crate::bytes::{concat, split_path};
-use bstr::{BString, ByteSlice};
+use crate::inputs::Stamp;
+use bstr::ByteSlice;
 
 impl Compile<'_> {
     /// The PCH's own warnings and then `printed`, with include chains that start in the source instead of
@@ -16,15 +17,8 @@ impl Compile<'_> {
         scratch: &[u8],
     ) -> Option<Vec<u8>> {
         let Match { details, prefix, .. } = found;
-        let names: Vec<BString> = match printed {
-            [] => Vec::new(),
-            _ => details
-                .listed
-                .iter()
-                .filter_map(|file| Some(concat(&[b"/", split_path(file.path.as_ref()?).1, b":"])))
-                .collect(),
-        };
-        let is_in_pch = |line: &[u8]| line.contains_str(header) || names.iter().any(|name| line.contains_str(name));
+        let paths = || details.listed.iter().filter_map(|file| file.path.as_ref());
+        let is_in_pch = |line: &[u8]| line.contains_str(header) || paths().any(|path| may_name(line, path));
         // gcc may have forgotten a pragma that silences a warning there, but a note only explains another message.
         let is_safe = |line: &[u8]| {
             details.warnings.is_empty() && (is_chain(line) || is_note(line) && !line.contains_str(header))
@@ -53,6 +47,16 @@ impl Compile<'_> {
         }
         (!text.contains_str(header)).then_some(text)
     }
+}
+
+/// Whether a message may be about the file at `path`. A file of the same name in another folder is told apart.
+fn may_name(line: &[u8], path: &[u8]) -> bool {
+    let name = split_path(path).1;
+    let ends = line.find_iter(name).filter(|&at| line[..at].ends_with(b"/")).map(|at| at + name.len());
+    ends.filter(|&end| line[end..].starts_with(b":")).any(|end| {
+        let shown = line[..end].rsplit_once_str(" from ").map_or(&line[..end], |(_, shown)| shown);
+        Stamp::identity_of(shown).is_none_or(|file| Stamp::identity_of(path).is_none_or(|other| file == other))
+    })
 }
 
 fn is_chain(line: &[u8]) -> bool {

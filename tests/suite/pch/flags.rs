@@ -65,3 +65,14 @@ fn pedantic_errors_and_an_include_folder_that_ends_in_a_dot_allow_a_pch() {
         assert!(step.used_pch(), "{cc}: {step:?}");
     });
 }
+
+#[test]
+fn a_warning_in_a_namesake_of_a_precompiled_header_needs_no_second_compile() {
+    super::with_eager_everywhere(|t, cc| {
+        t.write("base/traits.h", "#pragma once\nint base();\n");
+        t.write("own/traits.h", "#pragma once\ninline void f() { int unused; }\n");
+        t.write("a.cpp", "#include <base/traits.h>\nint x;\n#include <own/traits.h>\n");
+        let step = t.compile(&format!("{cc} -Wall -I$W -c $W/a.cpp"));
+        assert!(step.used_pch(), "{cc}: {step:?}");
+    });
+}
