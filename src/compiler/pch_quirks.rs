@@ -31,6 +31,8 @@ pub struct PchQuirks {
     pub respells_paths: bool,
     /// Its warnings end with their count, so those of two runs cannot be joined.
     pub counts_warnings: bool,
+    /// It prints an include chain from the source on. gcc goes the other way, and prints each line only once.
+    pub prints_whole_chains: bool,
     /// In coloured messages it highlights the code that it quotes, but not after a PCH.
     pub highlights_code: bool,
     /// It numbers the lambdas in default template arguments anew, so that two can get one symbol.
@@ -52,6 +54,7 @@ pub const GCC: PchQuirks = PchQuirks {
     module_flags: &["-fmodules-ts", "-fmodules"],
     respells_paths: false,
     counts_warnings: false,
+    prints_whole_chains: false,
     highlights_code: false,
     renumbers_lambdas: false,
 };
@@ -78,6 +81,7 @@ pub const CLANG: PchQuirks = PchQuirks {
     module_flags: &[],
     respells_paths: true,
     counts_warnings: true,
+    prints_whole_chains: true,
     highlights_code: true,
     renumbers_lambdas: true,
 };

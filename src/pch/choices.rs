@@ -36,6 +36,8 @@ struct Collector<'a> {
     searcher: Searcher<'a>,
     /// What the source defines, if a PCH must not hold the classes that it belongs to.
     completed: Option<Names>,
+    /// How many headers with such a class were met.
+    class_headers: usize,
     seen: Vec<BString>,
     choices: Vec<Prefix>,
 }
@@ -51,6 +53,7 @@ impl Compile<'_> {
             search: &search,
             searcher: Searcher::new(&search),
             completed: self.invocation.warns_of_private_fields().then(|| completed_names(&normalize(source.clone()))),
+            class_headers: 0,
             seen: Vec::new(),
             choices: Vec::new(),
         };
@@ -59,11 +62,12 @@ impl Compile<'_> {
         let forced: Vec<_> = self.invocation.forced_includes().map(as_directive).collect();
         let (own, stop) = leading(read_head(&source));
         let mut prefix = Prefix::default();
-        let is_complete =
-            collector.collect(&forced, b".", &mut prefix) && collector.collect(&own, split_path(path).0, &mut prefix);
+        if collector.collect(&forced, b"./", None, &mut prefix) {
+            collector.collect(&own, path, Some(&[]), &mut prefix);
+        }
         match stop {
             _ if !collector.choices.is_empty() => Ok(collector.choices),
-            _ if !is_complete && collector.completed.is_some() => {
+            _ if collector.class_headers > 0 => {
                 Err("its first header has a class of its own, whose unused private fields clang would miss in a PCH"
                     .into())
             }
@@ -76,21 +80,23 @@ impl Compile<'_> {
 }
 
 impl Collector<'_> {
-    /// Adds the directives of a file in `folder` to `prefix`, and notes each place where it can end.
-    /// Returns whether it got through them all.
-    fn collect(&mut self, directives: &[Leading], folder: &[u8], prefix: &mut Prefix) -> bool {
+    /// Adds the directives of `file` to `prefix`, and notes each place where it can end. `outer` is the file's
+    /// include chain, if that starts in the source. Returns whether it got through them all.
+    fn collect(&mut self, directives: &[Leading], file: &[u8], outer: Option<&[BString]>, prefix: &mut Prefix) -> bool {
+        let folder = split_path(file).0;
         let mut has_new_include = false;
         for Leading { line, text, is_enclosed } in directives {
-            let line = (prefix.entered.is_empty() && *line > 0).then_some(*line);
-            let mut directive = Directive { text: text.clone(), line, name: None };
+            let place = concat(&[file, format!(":{line}").as_bytes()]);
+            let trail = outer.map(|outer| [outer, &[place]].concat());
+            let mut directive = Directive { text: text.clone(), trail: trail.clone().unwrap_or_default(), name: None };
             if let (b"include", rest) = keyword(text) {
                 let Some((included, path)) = operand(rest).and_then(|operand| self.resolve(operand, folder)) else {
                     return false;
                 };
-                if path.filter(|_| !is_enclosed).is_some_and(|path| !self.enter(path, prefix)) {
+                if path.filter(|_| !is_enclosed).is_some_and(|path| !self.enter(path, trail.as_deref(), prefix)) {
                     return false;
                 }
-                (directive, has_new_include) = (Directive { line, ..included }, true);
+                (directive, has_new_include) = (Directive { trail: directive.trail, ..included }, true);
             }
             prefix.push(directive);
             if prefix.directives.len() > MAX_DIRECTIVES {
@@ -104,7 +110,7 @@ impl Collector<'_> {
     }
 
     /// Notes the prefixes that end inside a header. Returns whether a PCH may also hold all of it.
-    fn enter(&mut self, path: BString, outer: &Prefix) -> bool {
+    fn enter(&mut self, path: BString, trail: Option<&[BString]>, outer: &Prefix) -> bool {
         if self.seen.contains(&path) {
             return true;
         }
@@ -112,6 +118,8 @@ impl Collector<'_> {
         let Ok(text) = std::fs::read(as_path(&path)) else { return true };
         let may_hold_all =
             self.completed.as_ref().is_none_or(|completed| open_names(&normalize(text.clone())).is_disjoint(completed));
+        let met_before = self.class_headers;
+        self.class_headers += usize::from(!may_hold_all);
         let mut head = read_head(&text);
         let guard = take_guard(&mut head);
         let is_defined = |guard: &BString| {
@@ -127,9 +135,8 @@ impl Collector<'_> {
         let mut prefix = outer.clone();
         let position = outer.directives.len();
         prefix.entered.push(Entered { path: path.clone(), digest: Digest::of(&text), guard, position });
-        // If classes matter, what stopped the prefix inside this header may have been one of them.
-        let is_complete = self.collect(&leading(head).0, split_path(&path).0, &mut prefix);
-        may_hold_all && (is_complete || self.completed.is_none())
+        self.collect(&leading(head).0, &path, trail, &mut prefix);
+        self.class_headers == met_before
     }
 
     /// The directive that finds the same header from the cache folder, and the header's path if it is
@@ -149,7 +156,8 @@ impl Collector<'_> {
             let absolute = join(&self.compile.respelled_folder(), &path);
             let text = concat(&[b"#include \"", &absolute, b"\""]);
             let can_be_quoted = absolute.find_byteset("\"\n\\").is_none();
-            return can_be_quoted.then_some((Directive { text, line: None, name: Some(path.clone()) }, Some(path)));
+            return can_be_quoted
+                .then_some((Directive { text, trail: Vec::new(), name: Some(path.clone()) }, Some(path)));
         }
         if name.find_byteset(">\\'").is_some() {
             return None;

@@ -39,7 +39,7 @@ pub fn force_header(
         }
     };
     invocation.force_include(&name).ok()?;
-    Some(Directive { text, line: None, name: Some(name) })
+    Some(Directive { text, trail: Vec::new(), name: Some(name) })
 }
 
 /// A relative glob may match from any folder on.

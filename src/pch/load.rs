@@ -93,6 +93,10 @@ impl Compile<'_> {
         if !details.warnings.is_empty() && details.presentation != presentation() {
             return Err("the PCH's warnings were stored for another terminal or locale".into());
         }
+        let header = self.cache.store.path(plain(pch.header));
+        if self.bare_messages(found, b"", as_bytes(&header), as_bytes(scratch)).is_none() {
+            return Err("the PCH's warnings have an include chain that cannot be shown as the compiler shows it".into());
+        }
         let invocation = self.invocation.with_pch(&self.cache.store.path(plain(pch.file)), scratch)?;
         let listing = scratch.join("listing");
         let steps = invocation.steps(self.config, as_bytes(&listing));
@@ -118,7 +122,6 @@ impl Compile<'_> {
         } else if !self.is_intact(plain(pch.file)) {
             return Err("the PCH was damaged or evicted while it was in use".into());
         }
-        let header = self.cache.store.path(plain(pch.header));
         finished.stderr = match self.bare_messages(found, &finished.stderr, as_bytes(&header), as_bytes(scratch)) {
             Some(messages) => messages,
             None if failed => {

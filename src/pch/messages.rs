@@ -37,11 +37,14 @@ impl Compile<'_> {
         }
         // From the last, so that line 1 is not taken for the start of line 12.
         for (number, directive) in prefix.directives.iter().enumerate().rev() {
-            let place = match (prefix.purpose, directive.line) {
-                (Purpose::Forced, _) => self.invocation.pch_quirks().forced_include_place.into(),
-                (_, Some(line)) => concat(&[&self.invocation.source, format!(":{line}").as_bytes()]),
-                // A chain through an entered header has more lines, some of which gcc prints only once.
-                (_, None) => concat(&[header, b"?"]),
+            let quirks = self.invocation.pch_quirks();
+            let place = match (prefix.purpose, &directive.trail[..]) {
+                (Purpose::Forced, _) => quirks.forced_include_place.into(),
+                (_, [place]) => place.clone(),
+                (_, trail @ [_, ..]) if quirks.prints_whole_chains => {
+                    bstr::join(":\nIn file included from ", trail).into()
+                }
+                _ => concat(&[header, b"?"]),
             };
             text = text.replace(concat(&[header, format!(":{}", number + 1).as_bytes()]), place);
         }

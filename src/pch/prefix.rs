@@ -22,8 +22,8 @@ pub enum Purpose {
 pub struct Directive {
     /// As it stands in the precompiled header.
     pub text: BString,
-    /// Its line, if it stands in the source itself.
-    pub line: Option<usize>,
+    /// The include chain that leads to it, as `FILE:LINE` from the source on. It is empty for a forced include.
+    pub trail: Vec<BString>,
     /// For an `#include`, the name or path of the header.
     pub name: Option<BString>,
 }
@@ -52,7 +52,7 @@ pub struct Prefix {
 impl Directive {
     /// `#include <name>`
     pub fn angled(name: BString) -> Self {
-        Self { text: concat(&[b"#include <", &name, b">"]), line: None, name: Some(name) }
+        Self { text: concat(&[b"#include <", &name, b">"]), trail: Vec::new(), name: Some(name) }
     }
 
     pub(super) fn is_conditional(&self) -> bool {

@@ -159,3 +159,16 @@ fn a_compile_builds_the_pch_itself_after_a_builder_was_killed() {
     }
     assert_eq!(pchs(&t).len(), 1);
 }
+
+#[test]
+fn a_warning_below_an_entered_header_keeps_its_include_chain() {
+    super::with_eager_everywhere(|t, cc| {
+        t.write("noisy.h", "#pragma once\ninline void f() { int unused; }\n");
+        // Code that would repeat keeps the prefix inside these two.
+        t.write("inner.h", "\n\n#include \"noisy.h\"\nint inner();\n");
+        t.write("outer.h", "\n#include \"inner.h\"\nint outer();\n");
+        t.write("a.cpp", "#include \"outer.h\"\n");
+        let step = t.compile(&format!("{cc} -Wall -c $W/a.cpp"));
+        assert_eq!(step.used_pch(), cc.contains("clang"), "{cc}: {step:?}");
+    });
+}

@@ -67,6 +67,8 @@ fn clang_still_finds_unused_private_fields() {
     assert_eq!(held(&t, &compile("#include <widget.h>\nint Widget::get() const { return 1; }\n")), "#include <base.h>");
     assert!(why_not(&compile("#include <widget.h>\nint x;\n#include <widget.inc>\n")).contains("`Widget`"));
     assert!(!compile("#include <widget.h>\nusing Self = Widget;\nint Self::get() const { return 1; }\n").used_pch());
+    t.write("long.h", format!("#pragma once\n{}", "#undef NOTHING\n".repeat(300)));
+    assert_eq!(held(&t, &compile("#include <long.h>\nint x;\n")), "#include <long.h>");
     // Only the witness text shows this one, as a PCH's own build does not warn.
     assert!(why_not(&compile("#include <whole.h>\n")).contains("a warning that a PCH would lose"));
 }
