@@ -56,10 +56,11 @@ def hits(space: Workspace, compiler: str) -> list[object]:
 def misses(space: Workspace, compiler: str) -> list[object]:
     """The launcher's own CPU time is read from the kernel, since a compile varies by more than that."""
     own, bare = [], []
+    # The hits' first compile was the audit for these flags. A new folder makes a miss that needs no other.
     for n in range(MISS_ROUNDS):
-        line = compile_line(compiler, f"-fmax-errors={n + 9}" if compiler == "g++" else f"-ferror-limit={n + 9}")
+        line = compile_line(compiler, f"-Iabsent{n}")
         bare.append(1000 * space.run(line).cpu)
-        process = os.posix_spawn(LAUNCHER, [LAUNCHER, *line], space.env)
+        process = os.posix_spawn(LAUNCHER, [LAUNCHER, *line], {**space.env, "SDFG_LAUNCH_PCH": "off"})
         os.waitid(os.P_PID, process, os.WEXITED | os.WNOWAIT)
         with open(f"/proc/{process}/schedstat") as schedule:
             own.append(int(schedule.read().split()[0]) / 1e6)

@@ -57,9 +57,10 @@ def kernel(space: Workspace) -> str:
     return f"{make} tinyconfig && {make} vmlinux"
 
 
-def blas(_: Workspace) -> str:
-    """The part of Debian's LAPACK that the rest builds on."""
-    return f"cmake {debian.source('lapack')} -DCMAKE_BUILD_TYPE=Release && make -j2 blas"
+def lapack(_: Workspace) -> str:
+    """The routines in double precision, with their BLAS."""
+    others = "-DBUILD_SINGLE=OFF -DBUILD_COMPLEX=OFF -DBUILD_COMPLEX16=OFF"
+    return f"cmake -GNinja {debian.source('lapack')} -DCMAKE_BUILD_TYPE=Release {others} && ninja -j2 lapack blas"
 
 
 def import_std(compiler: str) -> str:
@@ -81,7 +82,7 @@ def many_flags(_: Workspace) -> str:
 
 PROJECTS = {
     project.__name__: project
-    for project in (many_flags, libiberty, fribidi, leveldb_lto, blas, modules_gcc, modules_clang, googletest, kernel)
+    for project in (many_flags, libiberty, fribidi, leveldb_lto, lapack, modules_gcc, modules_clang, googletest, kernel)
 }
 
 
@@ -91,7 +92,9 @@ def build(space: Workspace, prefix: list[str], script: str) -> tuple[Cost, dict[
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     cost = space.run([*prefix, "sh", "-c", script], cwd=folder)
-    return cost, {path: path.read_bytes() for kind in ("*.o", "*.dwo", "*.su", "*.a") for path in folder.rglob(kind)}
+    outputs = [path for kind in ("*.o", "*.dwo", "*.su", "*.a") for path in folder.rglob(kind)]
+    # CMake builds that check with LTO and no seed, so it differs between two bare builds.
+    return cost, {path: path.read_bytes() for path in outputs if "FortranCInterface" not in path.parts}
 
 
 def with_ccache(space: Workspace) -> list[str]:
@@ -128,7 +131,7 @@ def main() -> int:
     parser.add_argument("--only", nargs="+", choices=PROJECTS, default=list(PROJECTS))
     parser.add_argument("--no-ccache", action="store_true")
     args = parser.parse_args()
-    has_peer = {name: not args.no_ccache and not name.startswith(("blas", "modules")) for name in args.only}
+    has_peer = {name: not args.no_ccache and not name.startswith(("lapack", "modules")) for name in args.only}
     results = [check(name, PROJECTS[name], has_peer[name]) for name in args.only]
     header = ["Project", "Bare", "First, CPU", "Second", "Faster than bare", "ccache's second", "Faster than ccache"]
     header += ["Compile hits, misses", "Links", "Probes", "Files that differ"]

@@ -8,6 +8,7 @@ use crate::inputs::Access;
 use crate::process::{Streams, cpu_time, forward_to, interrupted};
 use bstr::{BString, ByteSlice};
 use foldhash::{HashMap, HashSet};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use std::ffi::CString;
 use std::io;
 use std::ops::Range;
@@ -37,6 +38,7 @@ pub fn is_permitted() -> bool {
 
 pub fn run(tracer: &Tracer, program: &Program, streams: Streams) -> io::Result<Ended> {
     let home = if program.folder.is_none() { as_bytes(&std::env::current_dir()?).into() } else { BString::default() };
+    let _pinned = tracer.shares_core.then(Pinned::to_this_core);
     let root = start(program, streams)?;
     let mut family =
         Family { tracer, home, alive: HashSet::from_iter([root]), images: HashMap::default(), has_started: false };
@@ -48,6 +50,23 @@ pub fn run(tracer: &Tracer, program: &Program, streams: Streams) -> io::Result<E
         // Being traced may be what made it fail.
         Some(doubt) if trace.was_disturbed || !status.success() => Err(io::Error::other(doubt.clone())),
         _ => Ok((status, cpu)),
+    }
+}
+
+/// While this lives, our thread and the programs that it starts stay on one core. It holds the cores allowed before.
+struct Pinned(CpuSet);
+
+impl Pinned {
+    fn to_this_core() -> Option<Self> {
+        let (allowed, mut one) = (sched_getaffinity(None).ok()?, CpuSet::new());
+        one.set(sched_getcpu());
+        sched_setaffinity(None, &one).ok().map(|()| Self(allowed))
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        let _ = sched_setaffinity(None, &self.0);
     }
 }
 

@@ -57,6 +57,9 @@ pub struct Tracer {
     trace: Arc<Mutex<Trace>>,
     /// Whether to notice calls that fail for lack of resources, which takes a second stop for each call.
     pub checks_results: bool,
+    /// Whether to keep the programs on our core. On a virtual machine, waking another core for each stop takes
+    /// longer than a short program does. It suits only programs that are short and run one at a time.
+    pub shares_core: bool,
 }
 
 impl Tracer {

@@ -170,7 +170,8 @@ impl<'a> Traced<'a> {
         let cause = near_miss.unwrap_or_else(|| self.cause_without_manifests());
         let give_up = |declined: &Declined| _ = self.cache.store.folder.remember(kind, declined);
         self.started.wait_until_past();
-        let tracer = Tracer::default();
+        let mut tracer = Tracer::default();
+        tracer.shares_core = self.line.purpose == Purpose::Probe;
         let finished = self.run(&tracer).map_err(|error| Reason::Untraceable.with(error));
         let finished = finished.inspect_err(|declined| tracer.trace().doubt.iter().for_each(|_| give_up(declined)))?;
         if !finished.status.success() && may_fail_for_our_limits() {
