@@ -7,7 +7,7 @@ use super::history::History;
 use super::same_tokens::SameTokens;
 use super::served::Served;
 use super::with_pch::PchMiss;
-use super::{comments, record};
+use super::{comments, record, unused_macros};
 use crate::journal::{Cause, Outcome};
 use crate::process::survive;
 use crate::reason::{Declined, Reason};
@@ -17,7 +17,8 @@ pub fn compile(compile: &Compile, near_miss: Option<Cause>) -> Result<Served, De
     let Compile { plan, key, cache, .. } = *compile;
     let history = History::load(plan, cache);
     let previous = history.closest(plan);
-    if let Some(hit) = comments::serve(compile, previous.map(|seen| &seen.key)) {
+    let previous_key = previous.map(|seen| &seen.key);
+    if let Some(hit) = comments::serve(compile, previous_key).or_else(|| unused_macros::serve(compile, previous_key)) {
         return Ok(Served::print(hit));
     }
     let cause = history.explain(near_miss, plan, key, cache);

@@ -27,6 +27,7 @@ mod residue;
 mod same_tokens;
 mod served;
 mod traced;
+mod unused_macros;
 mod upgrade;
 mod with_cuda;
 mod with_pch;

@@ -1,4 +1,4 @@
-//! Hits after changes that do not reach the compiler: an unused macro or `-D`.
+//! Hits after changes that do not reach the compiler, such as that of an unused macro in a header.
 //!
 //! Those take a preprocessor run, which a cold build and an ordinary edit should not pay for. So a
 //! source is watched only once a miss has given the same output as the compile before, and

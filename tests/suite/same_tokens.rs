@@ -167,3 +167,21 @@ fn what_only_looks_like_a_harmless_comment_counts() {
         }
     });
 }
+
+#[test]
+fn a_new_flag_for_a_macro_that_nothing_uses_hits_at_once() {
+    for_all_compilers(|t, cc| {
+        t.write(
+            "a.h",
+            "#define CAT(a, b) a##b\n#if CAT(PAS, TED)\nint pasted;\n#endif\n#ifdef TESTED\nint tested;\n#endif\n",
+        );
+        t.write("a.cpp", "#include \"a.h\"\nint INNER;\nint *p = &OUTER;\n");
+        let compile = |flags: &str| t.compile(&format!("{cc} -g -MD -DOUTER=INNER {flags} -c a.cpp"));
+        compile("").miss();
+        compile("-DBUILD=1").hit();
+        compile("-D BUILD=2 -UOTHER").hit();
+        for used in ["-DPASTED", "-DTESTED", "-DINNER=renamed", "-g3", "-g3 -DBUILD=1"] {
+            compile(used).miss();
+        }
+    });
+}
