@@ -87,8 +87,9 @@ impl Compile<'_> {
 
     fn load(&self, found: &Match, scratch: &Path, scan: Scan) -> Result<Compiled, Setback> {
         let Match { pch, details, prefix } = found;
-        if pch.fallbacks >= 3 && pch.fallbacks > pch.uses {
-            return Err("most compiles with this PCH had to run again without it".into());
+        // A compile that runs twice loses about what two others gain.
+        if pch.fallbacks >= 3 && 2 * pch.fallbacks > pch.uses {
+            return Err("too many compiles with this PCH had to run again without it".into());
         }
         if !details.warnings.is_empty() && details.presentation != presentation() {
             return Err("the PCH's warnings were stored for another terminal or locale".into());

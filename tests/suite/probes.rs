@@ -29,7 +29,9 @@ fn kbuild_s_probes_hit_whatever_their_folder_is_called() {
     for (flag, pid) in ["-mno-red-zone", "-mno-such-flag", "-fno-such-flag"].iter().zip(1..) {
         let steps = [pid, 1000 + pid].map(|pid| {
             t.write(format!(".tmp_{pid}/.keep"), "");
-            t.compile(&format!("gcc -Werror {flag} -c -x c /dev/null -o .tmp_{pid}/tmp"))
+            let step = t.compile(&format!("gcc -Werror {flag} -c -x c /dev/null -o .tmp_{pid}/tmp"));
+            t.run(&format!("rm -r .tmp_{pid}"));
+            step
         });
         steps[1].hit();
     }

@@ -129,7 +129,7 @@ impl<'a> Traced<'a> {
     /// Kbuild's probes write into a folder that is named after their process id.
     fn has_disposable_output(&self) -> bool {
         self.line.purpose == Purpose::Probe
-            && self.line.output.starts_with(b".tmp_")
+            && split_path(&self.line.output).0.starts_with(b".tmp_")
             && self.line.sources == ["/dev/null"]
     }
 

@@ -13,6 +13,7 @@ use crate::reason::{Declined, Reason};
 use crate::trace::{Look, Trace, variables_fact, variables_read};
 use bstr::{BString, ByteSlice};
 use foldhash::HashMap;
+use std::path::PathBuf;
 
 /// A failure is kept only if it says one of these, since a full disk or a lack of memory would not.
 #[rustfmt::skip]
@@ -89,6 +90,13 @@ impl Traced<'_> {
         relative.flatten().unwrap_or(path).into()
     }
 
+    /// Whether the path lies in the folder that Kbuild made for this one probe. gcc also looks at its full path.
+    fn is_disposable(&self, path: &[u8]) -> bool {
+        let folder = as_path(split_path(&self.line.output).0);
+        let is_below = |start: PathBuf| as_path(path).starts_with(start.join(folder));
+        self.has_disposable_output() && (is_below(PathBuf::new()) || std::env::current_dir().is_ok_and(is_below))
+    }
+
     /// The files that a hit must bring back.
     fn outputs(&self, trace: &Trace) -> Result<Vec<BString>, Declined> {
         let is_made_folder =
@@ -134,7 +142,7 @@ impl Traced<'_> {
         let is_output = |look: &Look| {
             let is_written = Stamp::identity_of(look.path).is_some_and(|file| written.contains(&file));
             is_written && (!look.reads_file() || *look.path == line.output || is_compared(look.path))
-                || self.has_disposable_output() && look.path.starts_with(split_path(&line.output).0)
+                || self.is_disposable(look.path)
         };
         looks.retain(|look| !is_output(look) && !cache.holds(look.path));
         let started = outputs.first().map_or(self.started, |output| self.started.by_clock_of(as_path(output)));
@@ -161,8 +169,10 @@ impl Traced<'_> {
             facts.extend(sources.filter(is_recorded).filter_map(time));
         }
         // An old archive would be added to, and an old `.gcda` removed.
-        let is_kept = |path: &&BString| !self.has_disposable_output() || !path.starts_with(split_path(&line.output).0);
-        let absent = trace.left_absent().filter(is_kept).chain(self.family.is_none().then_some(&line.output));
+        let absent = trace
+            .left_absent()
+            .filter(|path| !self.is_disposable(path))
+            .chain(self.family.is_none().then_some(&line.output));
         facts.extend(absent.map(|path| Fact::Seen {
             path: path.clone(),
             access: Access::LookAtLink,
