@@ -89,7 +89,7 @@ impl<'a> PchMiss<'a> {
                 self.wish = Wish::Broad;
                 let found = pch.find_broad()?;
                 self.wish = Wish::Nothing;
-                match pch.check_hoisting(&found) {
+                match pch.check_hoisting(&found, history) {
                     Ok(()) => found,
                     Err(why_not) => find_automatic(&pch, &mut self.wish).map_err(|_| why_not)?,
                 }
@@ -136,8 +136,13 @@ impl<'a> PchMiss<'a> {
             history.save(&pch);
         }
         let cpu_ms = finished.cpu.as_millis() as u64;
+        if let Some(inputs) = inputs.filter(|_| plan.config.pch == PchMode::Broad) {
+            pch.observe_noise(inputs, &finished.stderr);
+        }
         match (&self.wish, inputs) {
-            (Wish::Broad, Some(inputs)) => pch.observe_broad(inputs, cpu_ms, self.loaded.as_ref()),
+            (Wish::Broad, Some(inputs)) if finished.is_silent() => {
+                pch.observe_broad(inputs, cpu_ms, self.loaded.as_ref())
+            }
             (Wish::Automatic(choices), Some(inputs)) if plan.config.pch != PchMode::Eager => {
                 let is_idle = cache.store.folder.lock(&format!("job-{}-0", BuildPch::NAME), Duration::ZERO).is_some();
                 let due = pch.observe(choices, inputs, cpu_ms, self.loaded.as_ref(), is_idle);

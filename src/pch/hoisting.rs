@@ -1,9 +1,10 @@
-//! Whether a broad PCH may go before a source: not if the source configures one of its headers by a macro.
+//! Whether a broad PCH may go before a source: not if the source configures one of its headers by a macro, nor
+//! if it will probably warn.
 
-use super::Compile;
 use super::examine::word_hash;
 use super::find::Match;
 use super::preprocessed::{self, Item};
+use super::{Compile, PchHistory};
 use crate::bytes::{as_path, split_path};
 use crate::depfile::without_leading_dots;
 use crate::inputs::directives::{self, Operand};
@@ -14,11 +15,23 @@ use bstr::{BString, ByteSlice};
 use foldhash::HashSet;
 
 impl Compile<'_> {
-    /// Fails with the macro that stands in the way.
-    pub fn check_hoisting(&self, Match { details, .. }: &Match) -> Result<(), String> {
+    /// Fails with the macro or the warning that stands in the way.
+    pub fn check_hoisting(&self, Match { details, .. }: &Match, history: &PchHistory) -> Result<(), String> {
+        if history.printed {
+            return Err("it warned last time, and with the broad PCH a compile that warns runs twice".into());
+        }
         let paths = || details.listed.iter().filter_map(|file| file.path.as_ref());
         let is_read = |name: &[u8]| details.words.binary_search(&word_hash(name)).is_ok();
-        if !self.may_define(paths(), is_read) {
+        let (noise, mut may_define) = (self.noise(), false);
+        let is_complete = self.visit_own_files(paths(), |path, text| {
+            may_define |= directive_lines(text)
+                .any(|(word, rest)| matches!(word, b"define" | b"undef") && is_read(identifier(rest).0));
+            match noise.is_likely_from(path) {
+                true => Err(format!("{path} draws warnings, and with the broad PCH a compile that warns runs twice")),
+                false => Ok(()),
+            }
+        })?;
+        if is_complete && !may_define {
             return Ok(());
         }
         // Only the preprocessor knows whether the definition is in a branch that is taken, and comes first.
@@ -47,9 +60,13 @@ impl Compile<'_> {
         if finished.status.success() { Ok(()) } else { Err("it does not preprocess".into()) }
     }
 
-    /// Whether the source or a header that it may include sets a macro that `is_read`. It leaves out the
-    /// compiler's own headers, which work in any order, and those in `skipped`.
-    fn may_define<'p>(&self, skipped: impl Iterator<Item = &'p BString>, is_read: impl Fn(&[u8]) -> bool) -> bool {
+    /// Visits the path and text of the source and of each header that it may include, and returns whether it found
+    /// them all. It leaves out the compiler's own headers, which work in any order, and those in `skipped`.
+    fn visit_own_files<'p>(
+        &self,
+        skipped: impl Iterator<Item = &'p BString>,
+        mut visit: impl FnMut(&BString, &[u8]) -> Result<(), String>,
+    ) -> Result<bool, String> {
         let mut skipped: HashSet<_> =
             skipped.filter(|path| !self.is_built_in(path)).filter_map(|path| Stamp::identity_of(path)).collect();
         let reading = self.invocation.reading(self.toolchain);
@@ -61,12 +78,8 @@ impl Compile<'_> {
                 if self.is_built_in(&found.path) || !skipped.insert(found.stamp.identity()) {
                     continue;
                 }
-                let Ok(text) = std::fs::read(as_path(&found.path)).map(normalize) else { return true };
-                if directive_lines(&text)
-                    .any(|(word, rest)| matches!(word, b"define" | b"undef") && is_read(identifier(rest).0))
-                {
-                    return true;
-                }
+                let Ok(text) = std::fs::read(as_path(&found.path)).map(normalize) else { return Ok(false) };
+                visit(&found.path, &text)?;
                 let folder = || BString::from(split_path(&found.path).0);
                 for include in directives::scan(&text).includes {
                     pending.push(match include.operand {
@@ -75,11 +88,11 @@ impl Compile<'_> {
                         }
                         Operand::Quoted(name) => (name, Start::Quoted(folder())),
                         Operand::Angled(name) => (name, Start::Angled),
-                        _ => return true,
+                        _ => return Ok(false),
                     });
                 }
             }
         }
-        false
+        Ok(true)
     }
 }

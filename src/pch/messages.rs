@@ -62,7 +62,7 @@ fn may_name(line: &[u8], path: &[u8]) -> bool {
     })
 }
 
-fn is_chain(line: &[u8]) -> bool {
+pub(super) fn is_chain(line: &[u8]) -> bool {
     line.starts_with(b"In file included from ") || line.starts_with(b"                 from ")
 }
 

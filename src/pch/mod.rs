@@ -23,6 +23,7 @@ mod graph;
 mod hoisting;
 mod load;
 mod messages;
+mod noise;
 mod outline;
 mod pragmas;
 mod prefix;

@@ -69,3 +69,23 @@ fn a_cold_build_learns_its_headers_and_keeps_out_where_they_would_change_a_sourc
         assert_eq!(launch(&t, "int plain;\n").miss(), Cause::MadeWithPch);
     });
 }
+
+#[test]
+fn a_source_that_will_probably_warn_is_compiled_once() {
+    for_each_compiler(|mut t, cc| {
+        learn(&mut t, cc);
+        t.write("loud.h", "#pragma once\ninline void loud() { int unused; }\n");
+        let reason = |name: &str, text: &str| {
+            t.write(name, text);
+            why_not(&t.compile(&format!("{cc} -Wall -isystem sys -c {name}"))).to_string()
+        };
+        for name in ["first.cpp", "second.cpp"] {
+            assert!(reason(name, "#include \"loud.h\"\n").contains("compiled again"));
+        }
+        assert!(reason("third.cpp", "#include \"loud.h\"\n").contains("loud.h draws warnings"));
+        assert!(reason("first.cpp", "void f() { int unused; }\n").contains("warned last time"));
+        t.write("quiet.cpp", "int quiet;\n");
+        t.run(&format!("sdfg-launch {cc} -Wall -isystem sys -c quiet.cpp"));
+        assert!(t.last_step().used_pch());
+    });
+}
