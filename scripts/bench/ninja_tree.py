@@ -32,20 +32,25 @@ class Tree:
     source: Path
     options: argparse.Namespace
     env: Mapping[str, str] = field(default_factory=dict)
+    under_run: bool = False
     targets: list[str] = field(default_factory=list)
 
     @property
     def folder(self) -> Path:
         return self.source / f"build-{self.cache}"
 
+    @property
+    def runner(self) -> list[str]:
+        return [LAUNCHER, "run", "--"] if self.under_run else []
+
     def configure(self, flags: str = "") -> float:
         settings = {
             "BUILD_TYPE": self.options.build_type,
             "CXX_COMPILER": self.options.compiler,
-            "CXX_COMPILER_LAUNCHER": CACHES[self.cache],
+            "CXX_COMPILER_LAUNCHER": "" if self.under_run else CACHES[self.cache],
             "CXX_FLAGS": flags,
         }
-        command = ["cmake", "-GNinja", "-S", str(self.source), "-B", str(self.folder)]
+        command = [*self.runner, "cmake", "-GNinja", "-S", str(self.source), "-B", str(self.folder)]
         command += [*debian.CMAKE_LIBRARIES[self.project], *(f"-DCMAKE_{k}={v}" for k, v in settings.items())]
         seconds = self.space.run(command, env=self.env).wall
         if self.options.sources:
@@ -55,7 +60,8 @@ class Tree:
         return seconds
 
     def build(self) -> float:
-        return self.space.run(["ninja", f"-j{self.options.jobs}", *self.targets], self.folder, self.env).wall
+        command = [*self.runner, "ninja", f"-j{self.options.jobs}", *self.targets]
+        return self.space.run(command, self.folder, self.env).wall
 
     def clean(self) -> None:
         self.space.run(["ninja", "-t", "clean"], self.folder)

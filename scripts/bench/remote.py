@@ -19,6 +19,9 @@ import debian
 from common import LAUNCHER, Workspace, print_table, workspace
 from ninja_tree import CACHES, Tree, add_options
 
+UNDER_RUN = "sdfg-launch run, remote_all"
+SETUPS = [*CACHES, UNDER_RUN]
+
 
 @dataclass
 class Traffic:
@@ -86,15 +89,17 @@ class Job:
     hits: str
 
 
-def run_job(space: Workspace, cache: str, port: int, options: argparse.Namespace) -> Job:
+def run_job(space: Workspace, setup: str, port: int, options: argparse.Namespace) -> Job:
     """Nothing is left from an earlier job. The checkout has the same path each time, as in a container."""
     source = space.path / "checkout"
     for folder in (source, space.env["SDFG_LAUNCH_DIR"], space.env["CCACHE_DIR"]):
         shutil.rmtree(folder, ignore_errors=True)
     shutil.copytree(debian.source(options.project), source, copy_function=shutil.copy)
     url = f"redis://127.0.0.1:{port}"
-    env = {"SDFG_LAUNCH_REMOTE": url, "CCACHE_REMOTE_STORAGE": url}
-    tree = Tree(space, cache, options.project, source, options, env)
+    under_run = setup == UNDER_RUN
+    cache = "sdfg-launch" if under_run else setup
+    env = {"SDFG_LAUNCH_REMOTE": url, "SDFG_LAUNCH_REMOTE_ALL": str(under_run).lower(), "CCACHE_REMOTE_STORAGE": url}
+    tree = Tree(space, cache, options.project, source, options, env, under_run)
     configure, build = tree.configure(), tree.build()
     if CACHES[cache] == LAUNCHER:
         build += space.run([LAUNCHER, "stats", "--wait"], env=env).wall
@@ -103,15 +108,15 @@ def run_job(space: Workspace, cache: str, port: int, options: argparse.Namespace
 
 
 def compare(space: Workspace, port: int, options: argparse.Namespace) -> list[list[str]]:
-    jobs: dict[str, list[Job]] = {cache: [] for cache in CACHES}
+    jobs: dict[str, list[Job]] = {cache: [] for cache in SETUPS}
     for _ in range(options.rounds):
-        for cache in CACHES:
+        for cache in SETUPS:
             jobs[cache].append(run_job(space, cache, port, options))
     build = {cache: statistics.median(job.build for job in own) for cache, own in jobs.items()}
     whole = {cache: statistics.median(job.configure + job.build for job in own) for cache, own in jobs.items()}
     return [
         [cache, jobs[cache][-1].hits, *(f"{it[cache]:.2f} s, {it['ccache'] / it[cache]:.2f}×" for it in (build, whole))]
-        for cache in CACHES
+        for cache in SETUPS
     ]
 
 
@@ -125,7 +130,7 @@ def main() -> None:
     with workspace() as space, redis(space.path) as port:
         counter, far = Relay(port, 0), Relay(port, options.latency / 1000)
         traffic = []
-        for cache in CACHES:
+        for cache in SETUPS:
             for _ in ("fills the remote", "hits"):
                 counter.traffic = seen = Traffic()
                 job = run_job(space, cache, counter.port, options)

@@ -142,10 +142,14 @@ impl<'a> Traced<'a> {
         Results { action: self, cache: self.cache, config: &self.config }
     }
 
+    /// Links are large, and a probe may be quicker than a far remote. So the user decides whether they travel.
+    fn is_shared(&self) -> bool {
+        self.line.purpose == Purpose::Compile || self.config.remote_all
+    }
+
     /// Declines only while nothing has been printed, so that the command can still run.
     pub fn serve(&self) -> Result<Served, Declined> {
-        let look_remotely =
-            || (self.line.purpose == Purpose::Compile && !self.config.recache).then(|| remote::look_up(self.results()));
+        let look_remotely = || (self.is_shared() && !self.config.recache).then(|| remote::look_up(self.results()));
         let near_miss = match self.results().find().or_else(|cause| look_remotely().flatten().ok_or(cause)) {
             Ok(hit) => return Ok(Served::print(hit)),
             Err(near_miss) => near_miss,

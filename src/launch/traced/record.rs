@@ -59,7 +59,7 @@ impl Traced<'_> {
         };
         let manifest = self.results().store(manifest, finished)?;
         self.note_result(&manifest);
-        if self.line.purpose == Purpose::Compile {
+        if self.is_shared() {
             remote::share(&manifest, self.results());
         }
         Ok(manifest)

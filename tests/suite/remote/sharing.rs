@@ -33,6 +33,29 @@ fn a_header_that_only_this_machine_has_is_seen() {
 }
 
 #[test]
+fn links_and_probes_travel_only_when_asked_to() {
+    let (mut sandbox, _) = project_with_folder();
+    sandbox.write("conftest.c", "#include <missing.h>\n");
+    sandbox.write("start.c", "int answer(void);\nint main(void) { return answer(); }\n");
+    sandbox.run("gcc -c main.c start.c");
+    let lines = ["gcc start.o main.o -o program", "gcc -E conftest.c"];
+    for is_asked in [false, true] {
+        sandbox.set("SDFG_LAUNCH_REMOTE_ALL", is_asked.to_string());
+        next_machine(&mut sandbox);
+        lines.iter().for_each(|line| miss(&sandbox, line));
+        next_machine(&mut sandbox);
+        lines.iter().for_each(|line| if is_asked { remote_hit(&sandbox, line) } else { miss(&sandbox, line) });
+    }
+    assert_eq!(sandbox.output("./program").status.code(), Some(42));
+
+    next_machine(&mut sandbox);
+    sandbox.write("answer.h", "#define ANSWER 7\n");
+    sandbox.run("gcc -c main.c");
+    miss(&sandbox, lines[0]);
+    assert_eq!(sandbox.output("./program").status.code(), Some(7));
+}
+
+#[test]
 fn relocated_checkouts_share_with_debug_information() {
     let (mut sandbox, _) = project_with_folder();
     sandbox.set("SDFG_LAUNCH_RELOCATE", "auto");
