@@ -6,6 +6,7 @@ use super::flags::{Arg, Dep, Role};
 use super::response::ResponseFiles;
 use super::{Driver, Family};
 use crate::bytes::{as_path, join, split_path, tidy};
+use crate::inputs::Stamp;
 use crate::inputs::text::is_word;
 use crate::reason::{Declined, Reason};
 use bstr::{BString, ByteSlice};
@@ -27,6 +28,8 @@ pub struct TracedLine {
     pub sources: Vec<BString>,
     /// Where the result goes, whether or not the line says so.
     pub output: BString,
+    /// The output is there beforehand, and is an input too.
+    pub reads_output: bool,
 }
 
 #[rustfmt::skip]
@@ -47,9 +50,13 @@ const OUTPUT_FLAGS: [&str; 22] = [
     "-foptimization-record-file=", "-fthin-link-bitcode=", "-fdump-*=", "-fopt-info*=", "-a*=", "--MF", "--dependency-output",
 ];
 
-/// Whether the program is `ar`, under any of its names.
+/// Whether the program is `ar` or `ranlib`, under any of their names.
 pub fn is_archiver(program: &[u8]) -> bool {
-    split_path(program).1.split_str("-").any(|part| part == b"ar")
+    is_called(program, "ar") || is_called(program, "ranlib")
+}
+
+fn is_called(program: &[u8], tool: &str) -> bool {
+    split_path(program).1.split_str("-").any(|part| part == tool.as_bytes())
 }
 
 impl TracedLine {
@@ -80,7 +87,7 @@ impl TracedLine {
         let default = extension
             .map_or("a.out".into(), |extension| [stem(split_path(source).1), extension.as_bytes()].join(&b'.').into());
         let output = values(Role::Output).next_back().unwrap_or(default);
-        let mut line = Self { purpose: Purpose::Compile, args, sources, output };
+        let mut line = Self { purpose: Purpose::Compile, args, sources, output, reads_output: false };
         // Build systems run these steps for every source, before they compile it.
         let prepares_compile = line.is_fortran() || line.has_flag("-fdeps-file=");
         let is_header =
@@ -106,9 +113,28 @@ impl TracedLine {
         Ok(line)
     }
 
-    /// For `ar KEYS ARCHIVE MEMBER…` that makes a new archive. Adding to one depends on what it held.
-    pub fn of_archiver(words: &[BString]) -> Result<Self, Declined> {
+    /// For `ar KEYS ARCHIVE MEMBER…` that makes a new archive, and for `ranlib ARCHIVE`. The latter is slow
+    /// where it loads LLVM's plugins.
+    pub fn of_archiver(program: &[u8], words: &[BString]) -> Result<Self, Declined> {
         let words = ResponseFiles::default().expand(words, false, 0)?;
+        let as_arg =
+            |word: &BString| Arg { role: Role::Source, name: "", value: word.clone(), words: vec![word.clone()] };
+        let line = |output: &BString, members: &[BString], reads_output| Self {
+            purpose: Purpose::Link,
+            args: words.iter().map(as_arg).collect(),
+            sources: members.to_vec(),
+            output: output.clone(),
+            reads_output,
+        };
+        if is_called(program, "ranlib") {
+            // A hit would not keep the mode of an archive that can be executed.
+            let is_plain =
+                |path: &BString| Stamp::of(as_path(path)).is_some_and(|it| it.is_file() && !it.is_executable());
+            return match &words[..] {
+                [archive] if !archive.starts_with(b"-") && is_plain(archive) => Ok(line(archive, &[], true)),
+                _ => Err(Reason::Link.into()),
+            };
+        }
         let [keys, output, members @ ..] = &words[..] else { return Err(Reason::Link.into()) };
         let keys = keys.strip_prefix(b"-").unwrap_or(keys);
         let makes_archive = keys.iter().all(|key| b"qrcsSDPTuv".contains(key)) && keys.find_byteset("qr").is_some();
@@ -118,13 +144,7 @@ impl TracedLine {
         {
             return Err(Reason::Link.with("it does not make a new archive"));
         }
-        let args = words.iter().map(|word| Arg {
-            role: Role::Source,
-            name: "",
-            value: word.clone(),
-            words: vec![word.clone()],
-        });
-        Ok(Self { purpose: Purpose::Link, args: args.collect(), sources: members.to_vec(), output: output.clone() })
+        Ok(line(output, members, false))
     }
 
     /// autoconf and Meson name their sources alike, and Kbuild compiles nothing.

@@ -92,6 +92,33 @@ fn a_new_archive_is_cached_and_an_addition_to_one_is_not() {
 }
 
 #[test]
+fn ranlib_is_cached_where_it_leaves_the_archive_as_it_is() {
+    let t = Sandbox::new();
+    let members = "a.o ".repeat(400);
+    let index = |text: &str, keys: &str| {
+        t.write("a.c", text);
+        t.run(&format!("sh -c 'rm -f lib.a && gcc -c a.c && ar {keys} lib.a {members} && cp lib.a bare.a'"));
+        t.run("ranlib bare.a");
+        t.run("sdfg-launch run -- sh -c 'ranlib lib.a'");
+        t.run("cmp lib.a bare.a");
+        (t.stats()["link_hits"].as_u64().unwrap(), t.stats()["link_misses"].as_u64().unwrap())
+    };
+    assert_eq!(index("int a;\n", "qc"), (0, 1));
+    assert_eq!(index("int a;\n", "qc"), (1, 1));
+    assert_eq!(index("int b;\n", "qc"), (1, 2));
+    for keys in ["qcS", "qcS", "qcU"] {
+        assert_eq!(index("int a;\n", keys), (1, 2), "{keys}");
+    }
+
+    // A thin archive's index depends on files outside it.
+    index("int a;\n", "qcT");
+    t.write("a.c", "int c;\n");
+    t.run("sh -c 'gcc -c a.c && ranlib bare.a'");
+    t.run("sdfg-launch ranlib lib.a");
+    t.run("cmp lib.a bare.a");
+}
+
+#[test]
 fn a_link_that_fails_is_not_repeatable_or_is_switched_off_runs() {
     let mut t = with_objects("gcc");
     t.compile("gcc main.o -o prog").uncached(Reason::Link);

@@ -5,7 +5,7 @@ use bstr::ByteSlice;
 #[rustfmt::skip]
 const DRIVERS: &[&str] = &[
     "cc", "c++", "CC", "gcc", "g++", "clang", "clang++", "nvcc", "nvc", "nvc++", "hipcc", "icx", "icpx",
-    "gfortran", "flang", "ifx", "nvfortran", "ftn", "ar",
+    "gfortran", "flang", "ifx", "nvfortran", "ftn", "ar", "ranlib",
 ];
 
 #[rustfmt::skip]
@@ -39,9 +39,9 @@ pub fn is_driver(name: &[u8]) -> bool {
     is_among(DRIVERS, tool_of(name))
 }
 
-/// Build systems expect `gcc-ar` and `llvm-ar` beside the real compiler, so those get no link on PATH.
+/// Build systems expect `gcc-ar`, `llvm-ar` and their `ranlib` beside the real compiler, so those get no link on PATH.
 pub fn gets_link(name: &[u8]) -> bool {
-    name == b"cmake" || is_driver(name) && !name.contains_str("gcc-ar") && !name.contains_str("llvm-ar")
+    name == b"cmake" || is_driver(name) && !["gcc-ar", "llvm-ar", "ranlib"].iter().any(|part| name.contains_str(part))
 }
 
 pub fn is_build_tool(name: &[u8]) -> bool {

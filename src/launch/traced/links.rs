@@ -44,17 +44,16 @@ impl Traced<'_> {
     }
 
     fn latest_entry(&self) -> Entry {
-        Entry {
-            kind: Kind::Note,
-            key: Hasher::new("latest results").add(&self.place.cwd).add(&self.line.output).finish(),
-        }
+        let kind = if self.line.reads_output { "latest indexes" } else { "latest results" };
+        Entry { kind: Kind::Note, key: Hasher::new(kind).add(&self.place.cwd).add(&self.line.output).finish() }
     }
 
     fn as_it_is_now(&self) -> Latest {
         let Self { line, cache, .. } = self;
         let flags = line.args.iter().map(|arg| arg.text()).filter(|text| !line.sources.contains(text)).collect();
         let digest = |path: &BString| (path.clone(), cache.stamps.digest(as_path(path)).unwrap_or_default());
-        Latest { bundles: Vec::new(), flags, sources: line.sources.iter().map(digest).collect() }
+        let sources = line.sources.iter().chain(line.reads_output.then_some(&line.output));
+        Latest { bundles: Vec::new(), flags, sources: sources.map(digest).collect() }
     }
 
     /// For a miss whose key has no manifests: what has changed since the output was last made.

@@ -60,7 +60,7 @@ impl<'a> Traced<'a> {
         let driver = driver.ok_or_else(keep_reason)?;
         let line = match driver {
             Some(driver) => TracedLine::parse(driver, &command.args, &cwd),
-            None => TracedLine::of_archiver(&command.args),
+            None => TracedLine::of_archiver(&command.program, &command.args),
         };
         let line =
             line.map_err(|declined| if matches!(declined.reason, Timing | Flag) { declined } else { keep_reason() })?;
@@ -114,6 +114,9 @@ impl<'a> Traced<'a> {
         }
         // The trace has these too. In the key they keep the manifests of one key few.
         hasher.add_all(line.sources.iter().map(|path| cache.stamps.digest(as_path(path)).unwrap_or_default()));
+        if line.reads_output {
+            hasher.add(cache.stamps.digest(as_path(&line.output))?);
+        }
         // A thin archive names its members by their real paths, relative to its own.
         if self.family.is_none() {
             let folders: BTreeSet<_> = line.sources.iter().chain([&line.output]).map(|it| split_path(it).0).collect();

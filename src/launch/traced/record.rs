@@ -38,7 +38,11 @@ impl Traced<'_> {
         }
         let facts = self.facts(trace, &outputs)?;
         if self.work_out_key()? != self.key {
-            return Err(Reason::InputChanged.with(self.subject()));
+            // The old archive is gone, so nothing can show that it was the one in the key.
+            return Err(match self.line.reads_output {
+                true => Reason::Link.with("it changed the archive's index"),
+                false => Reason::InputChanged.with(self.subject()),
+            });
         }
         let names = |path: &[u8]| {
             let mut texts = outputs.iter().map(|output| std::fs::read(as_path(output)).unwrap_or_default());
@@ -172,7 +176,7 @@ impl Traced<'_> {
         let absent = trace
             .left_absent()
             .filter(|path| !self.is_disposable(path))
-            .chain(self.family.is_none().then_some(&line.output));
+            .chain((self.family.is_none() && !line.reads_output).then_some(&line.output));
         facts.extend(absent.map(|path| Fact::Seen {
             path: path.clone(),
             access: Access::LookAtLink,
