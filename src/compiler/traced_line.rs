@@ -6,7 +6,6 @@ use super::flags::{Arg, Dep, Role};
 use super::response::ResponseFiles;
 use super::{Driver, Family};
 use crate::bytes::{as_path, join, split_path, tidy};
-use crate::inputs::Stamp;
 use crate::inputs::text::is_word;
 use crate::reason::{Declined, Reason};
 use bstr::{BString, ByteSlice};
@@ -127,19 +126,19 @@ impl TracedLine {
             reads_output,
         };
         if is_called(program, "ranlib") {
-            // A hit would not keep the mode of an archive that can be executed.
-            let is_plain =
-                |path: &BString| Stamp::of(as_path(path)).is_some_and(|it| it.is_file() && !it.is_executable());
             return match &words[..] {
-                [archive] if !archive.starts_with(b"-") && is_plain(archive) => Ok(line(archive, &[], true)),
+                [archive] if !archive.starts_with(b"-") && as_path(archive).is_file() => Ok(line(archive, &[], true)),
                 _ => Err(Reason::Link.into()),
             };
         }
-        let [keys, output, members @ ..] = &words[..] else { return Err(Reason::Link.into()) };
-        let keys = keys.strip_prefix(b"-").unwrap_or(keys);
+        let key_words = 1 + words.iter().skip(1).take_while(|word| word.starts_with(b"-")).count();
+        let Some((keys, [output, members @ ..])) = words.split_at_checked(key_words) else {
+            return Err(Reason::Link.into());
+        };
+        let keys: Vec<u8> = keys.iter().flat_map(|word| word.strip_prefix(b"-").unwrap_or(word)).copied().collect();
         let makes_archive = keys.iter().all(|key| b"qrcsSDPTuv".contains(key)) && keys.find_byteset("qr").is_some();
         if !makes_archive
-            || words[1..].iter().any(|word| word.starts_with(b"-"))
+            || members.iter().any(|word| word.starts_with(b"-"))
             || as_path(output).symlink_metadata().is_ok()
         {
             return Err(Reason::Link.with("it does not make a new archive"));

@@ -6,7 +6,7 @@ use super::refusal::{Refusal, Runs};
 use crate::action::{Place, absolute, working_directory};
 use crate::bytes::{as_bytes, as_path, split_path};
 use crate::cache::Cache;
-use crate::compiler::{Invocation, Parsed, may_compile};
+use crate::compiler::{Invocation, Parsed, is_archiver, may_compile};
 use crate::config::{Config, Relocate};
 use crate::inputs::Moment;
 use crate::process::Command;
@@ -70,6 +70,9 @@ impl Plan {
     ) -> Result<Self, Declined> {
         let started = Moment::now();
         let enabled = |config: Config| if config.disable { Err(Declined::from(Reason::Disabled)) } else { Ok(config) };
+        if is_archiver(&called.program) {
+            return Err(Reason::Link.into());
+        }
         let command = identity::repaired(called, cache).filter(|_| allows_repair(called, config, cache));
         if let Some(repaired) = &command {
             fallback.runs = Runs::Command(repaired.clone());
@@ -117,7 +120,9 @@ impl Plan {
         let is_written_through = |path: &BString| {
             as_path(path).symlink_metadata().is_ok_and(|status| {
                 let is_unlinked_first = *path == invocation.output && invocation.replaces_output() && status.len() > 0;
-                !status.is_file() || status.nlink() > 1 && !is_unlinked_first
+                let is_protected =
+                    status.permissions().readonly() || status.uid() != rustix::process::geteuid().as_raw();
+                !status.is_file() || (status.nlink() > 1 || is_protected) && !is_unlinked_first
             })
         };
         // The compiler refuses to overwrite its source.

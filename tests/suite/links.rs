@@ -89,6 +89,11 @@ fn a_new_archive_is_cached_and_an_addition_to_one_is_not() {
     t.write("a.c", "int b;\n");
     t.run("sh -c 'rm lib.a && gcc -c a.c'");
     t.compile(&line).miss();
+    let line = line.replace("qc", "-r -c");
+    t.run("rm lib.a");
+    t.compile(&line).miss();
+    t.run("rm lib.a");
+    t.compile(&line).hit();
 }
 
 #[test]
@@ -106,8 +111,15 @@ fn ranlib_is_cached_where_it_leaves_the_archive_as_it_is() {
     assert_eq!(index("int a;\n", "qc"), (0, 1));
     assert_eq!(index("int a;\n", "qc"), (1, 1));
     assert_eq!(index("int b;\n", "qc"), (1, 2));
+
+    // A hit keeps the file, with its mode and its other names, and gives it a new time.
+    t.run("sh -c 'chmod 654 lib.a && ln lib.a twin.a && touch -d yesterday lib.a && touch -d -1hour then'");
+    t.run("sdfg-launch ranlib lib.a");
+    t.last_step().hit();
+    t.run("sh -c 'test twin.a -ef lib.a && test lib.a -nt then'");
+    assert_eq!(t.run("stat -c%a lib.a"), "654\n");
     for keys in ["qcS", "qcS", "qcU"] {
-        assert_eq!(index("int a;\n", keys), (1, 2), "{keys}");
+        assert_eq!(index("int a;\n", keys), (2, 2), "{keys}");
     }
 
     // A thin archive's index depends on files outside it.

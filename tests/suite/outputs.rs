@@ -146,3 +146,14 @@ fn every_prerequisite_but_the_source_gets_an_empty_rule() {
     t.write("a.c", "#include <stddef.h>\n");
     t.warm(&format!("{} -fsanitize=undefined -fsanitize-ignorelist=ignore.txt -MD -MP -c a.c", need!("clang-16")));
 }
+
+#[test]
+fn a_protected_file_that_the_compiler_writes_into_is_not_replaced() {
+    let t = Sandbox::new();
+    t.write("a.c", "int a;\n");
+    t.warm("gcc -S a.c");
+    t.run("chmod 444 a.s");
+    let bare = t.output("gcc -S a.c");
+    assert_eq!(t.output("sdfg-launch gcc -S a.c"), bare);
+    assert_eq!(t.run("stat -c%a a.s"), "444\n");
+}

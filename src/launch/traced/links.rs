@@ -83,7 +83,8 @@ impl Traced<'_> {
         bundles.retain(|bundle| *bundle != manifest.bundle);
         bundles.insert(0, manifest.bundle);
         for key in bundles.split_off(bundles.len().min(MAX_RESULTS_PER_LINK)) {
-            if self.line.purpose == Purpose::Link {
+            // A result without outputs is tiny, and shares its bundle with others.
+            if self.line.purpose == Purpose::Link && !self.line.reads_output {
                 store.remove(Entry { kind: Kind::Bundle, key });
             }
         }

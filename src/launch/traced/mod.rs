@@ -24,6 +24,8 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
 /// Stands for the output's path in the key, and in the names of outputs.
 const OUTPUT: &[u8] = b"\0output";
+/// The variant of a result whose tool wrote its output again as it found it, as GNU's `ranlib` does.
+const REWRITES_OUTPUT: u8 = 1;
 
 pub struct Traced<'a> {
     runs: &'a Runs,
@@ -222,6 +224,15 @@ fn jobserver_kind() -> Digest {
     })
 }
 
+/// Stands for writing the same bytes again by way of a temporary file beside it, and fails where that would.
+fn touch(path: &[u8]) -> std::io::Result<()> {
+    use rustix::fs::{Access, Timespec, Timestamps, UTIME_NOW};
+    rustix::fs::access(as_path(&join(split_path(path).0, b".")), Access::WRITE_OK)?;
+    let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
+    let file = std::fs::File::options().write(true).open(as_path(path))?;
+    Ok(rustix::fs::futimens(file, &Timestamps { last_access: now, last_modification: now })?)
+}
+
 fn umask() -> u32 {
     let mask = rustix::process::umask(rustix::fs::Mode::empty());
     rustix::process::umask(mask);
@@ -236,11 +247,12 @@ impl Action for Traced<'_> {
     fn path_of(&self, output: &[u8]) -> Option<BString> {
         let mut path = output.strip_prefix(OUTPUT).map_or(output.into(), |rest| concat(&[&self.line.output, rest]));
         self.place.localize(&mut path);
-        // A tool may write through a link, or into a file and keep its mode, where a hit would replace it.
+        // A tool may write through a link, or into a file and keep its mode and owner, where a hit would replace it.
         let is_replaceable = as_path(&path).symlink_metadata().map_or(true, |status| {
-            status.is_file() && status.nlink() == 1 && status.mode() & 0o666 == 0o666 & !umask()
+            let is_ours = status.uid() == rustix::process::geteuid().as_raw();
+            status.is_file() && is_ours && status.nlink() == 1 && status.mode() & 0o666 == 0o666 & !umask()
         });
-        (is_replaceable && self.line.may_write(&path)).then_some(path)
+        (is_replaceable && !self.line.reads_output && self.line.may_write(&path)).then_some(path)
     }
 
     fn place(&self) -> &Place {
@@ -265,6 +277,10 @@ impl Action for Traced<'_> {
         } else {
             Ok(())
         }
+    }
+
+    fn finish_restore(&self, manifest: &Manifest) -> std::io::Result<()> {
+        if self.line.reads_output && manifest.variant == REWRITES_OUTPUT { touch(&self.line.output) } else { Ok(()) }
     }
 
     fn keeps_unchanged(&self, output: &[u8]) -> bool {

@@ -1,6 +1,6 @@
 //! Makes a manifest of a traced command, or says why its result would not come again.
 
-use super::{Traced, jobserver_kind};
+use super::{REWRITES_OUTPUT, Traced, jobserver_kind};
 use crate::action::{Manifest, Output, Reach};
 use crate::bytes::{as_bytes, as_path, join, split_path, variable};
 use crate::compiler::{Arg, Clock, Family, Purpose, presentation, traced_variables};
@@ -52,8 +52,10 @@ impl Traced<'_> {
             && (names(&self.line.output) || finished.stderr.contains_str(&self.line.output));
         let asks_make = trace.runs.iter().any(|(program, _)| program.ends_with(b"/lto1"));
         let hides_folder = self.place.anchors.first().is_some_and(|folder| !names(split_path(folder).1));
+        let is_rewritten = self.line.reads_output && outputs == std::slice::from_ref(&self.line.output);
         let manifest = Manifest {
-            outputs: outputs.iter().map(|path| Output::named(self.name_of(path))).collect(),
+            outputs: outputs.iter().filter(|_| !is_rewritten).map(|path| Output::named(self.name_of(path))).collect(),
+            variant: if is_rewritten { REWRITES_OUTPUT } else { 0 },
             bare_ms,
             presentation: (!finished.is_silent()).then(presentation),
             condition: shows_output.then(|| Digest::of(&self.line.output)).or(asks_make.then(jobserver_kind)),
