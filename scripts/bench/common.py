@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import json
 import os
 import resource
@@ -52,6 +53,14 @@ class Workspace:
         if done.returncode != 0:
             raise RuntimeError(f"{command} failed:\n{(done.stdout + done.stderr).decode(errors='replace')[-4000:]}")
         return cost
+
+    def wait_for_background(self) -> float:
+        """The seconds for which the launcher's jobs went on. They must not run into the next timing."""
+        started = time.perf_counter()
+        for slot in Path(self.env["SDFG_LAUNCH_DIR"]).glob("*/local/locks/job-*"):
+            with slot.open() as file:
+                fcntl.flock(file, fcntl.LOCK_EX)
+        return time.perf_counter() - started
 
     def stats(self) -> dict[str, Any]:
         """The launcher's statistics for this cache."""

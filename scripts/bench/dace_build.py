@@ -7,7 +7,6 @@ import argparse
 import json
 import shutil
 import subprocess
-import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
@@ -54,8 +53,7 @@ def compare(title: str, setups: list[Setup], workload: list[str], rounds: int) -
         for _ in range(1 + rounds):
             for setup in setups:
                 setup.run_round(space, workload)
-                # Lets work in the background end before the next is timed.
-                time.sleep(1)
+                space.wait_for_background()
     bare, launched = setups[:2]
     rows = [
         [

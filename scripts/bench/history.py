@@ -94,7 +94,7 @@ def main() -> None:
             seconds, cells, background = {}, {}, 0.0
             for tree in trees if number % 2 else reversed(trees):
                 seconds[tree.cache] = tree.build()
-                background += tree.wait_for_background()
+                background += space.wait_for_background()
                 cells[tree.cache] = f"{seconds[tree.cache]:.2f} s, {tree.take_counts()} hit"
                 totals[tree.cache] += seconds[tree.cache]
             rows.append([step.name, *(cells[cache] for cache in CACHES), ratio(seconds), f"{background:.1f} s"])

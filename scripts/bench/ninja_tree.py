@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import argparse
-import fcntl
 import json
 import subprocess
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -65,14 +63,6 @@ class Tree:
 
     def clean(self) -> None:
         self.space.run(["ninja", "-t", "clean"], self.folder)
-
-    def wait_for_background(self) -> float:
-        """The seconds for which the launcher's jobs went on. They must not run into the next timing."""
-        started = time.perf_counter()
-        for slot in Path(self.space.env["SDFG_LAUNCH_DIR"]).glob("*/local/locks/job-*"):
-            with slot.open() as file:
-                fcntl.flock(file, fcntl.LOCK_EX)
-        return time.perf_counter() - started
 
     def take_counts(self) -> str:
         """Hits among the compiles since the last call."""

@@ -103,7 +103,7 @@ def run_job(space: Workspace, setup: str, port: int, options: argparse.Namespace
     configure, build = tree.configure(), tree.build()
     if CACHES[cache] == LAUNCHER:
         build += space.run([LAUNCHER, "stats", "--wait"], env=env).wall
-    tree.wait_for_background()
+    space.wait_for_background()
     return Job(configure, build, tree.take_counts())
 
 

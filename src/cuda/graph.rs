@@ -83,17 +83,22 @@ pub fn run(tasks: &[Task], cores: &mut Cores) -> io::Result<Finished> {
     Ok(whole)
 }
 
-fn this_thread() -> Pid {
+pub fn this_thread() -> Pid {
     let link = std::fs::read_link("/proc/thread-self").ok();
     let number = link.and_then(|link| link.file_name()?.to_str()?.parse().ok());
     number.and_then(Pid::from_raw).unwrap_or_else(rustix::process::getpid)
 }
 
-/// Ends every program below a thread or a process. A compiler driver does not pass signals on.
-fn stop(parent: &Pid) {
+/// The programs that a thread or a process has started.
+pub fn children(parent: &Pid) -> Vec<Pid> {
     let parent = parent.as_raw_nonzero();
     let children = std::fs::read_to_string(format!("/proc/{parent}/task/{parent}/children")).unwrap_or_default();
-    for child in children.split_whitespace().filter_map(|number| Pid::from_raw(number.parse().ok()?)) {
+    children.split_whitespace().filter_map(|number| Pid::from_raw(number.parse().ok()?)).collect()
+}
+
+/// Ends every program below a thread or a process. A compiler driver does not pass signals on.
+fn stop(parent: &Pid) {
+    for child in children(parent) {
         stop(&child);
         let _ = kill_process(child, Signal::TERM);
     }

@@ -14,6 +14,7 @@ mod host;
 mod host_pch;
 mod listing;
 mod macros;
+mod module_id;
 mod names;
 mod plan;
 mod ptxas;

@@ -3,10 +3,11 @@
 use super::demand::Due;
 use super::graph::Task;
 use super::host::HostCompile;
-use super::plan::{MAKES_MODULE_ID, MODULE_ID, Plan, Step, Tool};
+use super::module_id::ModuleId;
+use super::plan::{MAKES_MODULE_ID, Plan, Step, Tool};
 use super::source::Source;
 use super::{Compile, listing, ptxas, start};
-use crate::bytes::{as_bytes, as_path};
+use crate::bytes::as_path;
 use crate::process::Finished;
 use bstr::BString;
 use std::io;
@@ -19,6 +20,7 @@ pub struct Steps<'a> {
     plan: &'a Plan,
     source: Option<&'a Source>,
     host: Option<HostCompile<'a>>,
+    module_id: Option<ModuleId<'a>>,
     /// For each step: whether it has succeeded.
     is_done: Vec<AtomicBool>,
     /// For each cicc: its run beside cudafe++.
@@ -34,6 +36,7 @@ impl<'a> Steps<'a> {
             plan,
             source,
             host: source.and_then(|source| HostCompile::new(compile, plan, source)),
+            module_id: plan.with_tool(Tool::Cudafe).next().map(|(_, step)| ModuleId::new(compile, step, source)),
             is_done: plan.steps.iter().map(|_| AtomicBool::new(false)).collect(),
             early_runs: plan.steps.iter().map(|_| Mutex::default()).collect(),
             unserved: Mutex::default(),
@@ -61,6 +64,7 @@ impl<'a> Steps<'a> {
 
     /// Notes what could have been reused, and says what is now worth preparing.
     pub fn learn(&self) -> Due {
+        self.module_id.iter().for_each(ModuleId::learn);
         let passes = std::mem::take(&mut *self.unserved.lock().unwrap_or_else(PoisonError::into_inner));
         // A pass that only lists the headers follows a compile that has counted already.
         let compiles = self.plan.steps.last().is_some_and(|step| step.tool != Tool::DepfileFilter);
@@ -71,7 +75,13 @@ impl<'a> Steps<'a> {
     fn early_needs(&self, step: &Step) -> Option<Vec<usize>> {
         match step.tool {
             Tool::Cicc if !step.has(MAKES_MODULE_ID) => {
-                Some(step.needs.iter().copied().filter(|&need| self.plan.steps[need].tool != Tool::Cudafe).collect())
+                let waits = self.module_id.as_ref()?.expects_process_id();
+                let early = |&need: &usize| match &self.plan.steps[need] {
+                    cudafe @ Step { tool: Tool::Cudafe, .. } if waits => cudafe.needs.clone(),
+                    Step { tool: Tool::Cudafe, .. } => Vec::new(),
+                    _ => vec![need],
+                };
+                Some(step.needs.iter().flat_map(early).collect())
             }
             Tool::HostCompiler => self.host.as_ref()?.early_needs(),
             _ => None,
@@ -86,10 +96,9 @@ impl<'a> Steps<'a> {
         }
         if let (Tool::HostCompiler, Some(host)) = (step.tool, &self.host) {
             host.run_early();
-        } else if let Some(module_id) = step.value(MODULE_ID) {
-            // cicc waits for cudafe++ only to read the module id, which it can also work out itself.
-            let command = step.replacing(module_id, as_bytes(&self.own_module_id(index))).args([MAKES_MODULE_ID]);
-            let _ = std::fs::remove_file(self.own_module_id(index));
+        } else if let Some(command) =
+            self.module_id.as_ref().and_then(|id| id.early_command(step, &self.own_module_id(index)))
+        {
             let finished = self.compile.run_step(&command)?;
             *self.early_runs[index].lock().unwrap_or_else(PoisonError::into_inner) = Some(finished);
         }
@@ -106,7 +115,10 @@ impl<'a> Steps<'a> {
                 self.preprocess(start::Pass::new(self.compile, index, step, source)?)
             }
             (Tool::DepfileFilter, ..) => self.write_depfile(step).map(|()| Finished::default()),
-            (Tool::Cicc, ..) => self.early_cicc(index, step).map_or_else(|| self.compile.run_step(&step.command), Ok),
+            (Tool::Cudafe, ..) => {
+                self.module_id.as_ref().map_or_else(|| self.compile.run_step(&step.command), ModuleId::run_cudafe)
+            }
+            (Tool::Cicc, ..) => self.early_cicc(index).map_or_else(|| self.compile.run_step(&step.command), Ok),
             (Tool::Ptxas, ..) if self.compile.may_reuse() && index + 1 < self.plan.steps.len() => {
                 ptxas::run(self.compile, step, &self.plan.steps[step.needs[0]].writes[0])
             }
@@ -126,13 +138,13 @@ impl<'a> Steps<'a> {
         Ok(finished)
     }
 
-    /// The early run, unless its module id is not that of cudafe++. The id names the file's first external
-    /// definition, which may depend on `__CUDA_ARCH__`, and has the process id where there is none.
-    fn early_cicc(&self, index: usize, step: &Step) -> Option<Finished> {
+    /// The early run, unless its module id is not that of cudafe++. The first external definition may
+    /// depend on `__CUDA_ARCH__`.
+    fn early_cicc(&self, index: usize) -> Option<Finished> {
         let finished = self.early_runs[index].lock().unwrap_or_else(PoisonError::into_inner).take()?;
         let own = std::fs::read(self.own_module_id(index)).unwrap_or_default();
         let failed_before_id = matches!(finished.status.code(), Some(1 | 2)) && own.is_empty();
-        (failed_before_id || std::fs::read(as_path(step.value(MODULE_ID)?)).ok()? == own).then_some(finished)
+        (failed_before_id || self.module_id.as_ref()?.real()? == own).then_some(finished)
     }
 
     fn write_depfile(&self, step: &Step) -> io::Result<()> {

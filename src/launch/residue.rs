@@ -87,10 +87,11 @@ impl<'a> Predicted<'a> {
         let invocation = &plan.invocation;
         let search_path = invocation.reading(&plan.identity.toolchain).search.folders;
         let real = |folder: &[u8]| absolute(&plan.place.cwd, folder).canonicalize().ok();
-        // The code that nvcc generates looks into the toolkit's folders alike for every source.
-        let is_for_sources =
-            |folder: &&BString| inputs.read_by_generated_code == 0 || !plan.identity.toolchain.folders.contains(folder);
-        let header_folders = search_path.iter().filter(is_for_sources).filter_map(|folder| real(folder));
+        // The code that nvcc generates looks into the toolkit's folders alike for every source. CMake often names
+        // those folders again, in another spelling.
+        let built_in = plan.identity.toolchain.folders.iter().filter(|_| inputs.read_by_generated_code > 0);
+        let built_in: Vec<_> = built_in.filter_map(|folder| real(folder)).collect();
+        let header_folders = search_path.iter().filter_map(|folder| real(folder)).filter(|it| !built_in.contains(it));
         let own_folders = [&invocation.source, &invocation.output].map(|path| real(split_path(path).0));
         let (files, absent, folders) = Default::default();
         let mut predicted =

@@ -31,6 +31,18 @@ fn compare(sandbox: &Sandbox, line: &str, text: &str) -> String {
 }
 
 #[test]
+fn the_start_is_reused_when_cmake_names_the_toolkit_s_folder_again() {
+    let (nvcc, sandbox) = (need!("cuda13/bin/nvcc"), eager());
+    let folder = nvcc.replace("bin/nvcc", "targets/x86_64-linux/include");
+    let line = format!("{nvcc} -isystem {folder} -c a.cu");
+    for edit in 0..2 {
+        sandbox.write("a.cu", program("#include <cstdio>", "1", &format!("EOF + {edit}")));
+        launch(&sandbox, &line).miss();
+    }
+    assert!(compare(&sandbox, &line, &program("#include <cstdio>", "2", "3")).contains(TAIL));
+}
+
+#[test]
 fn edits_reuse_the_start_while_it_holds() {
     let nvcc = need!("cuda13/bin/nvcc");
     let mut sandbox = eager();

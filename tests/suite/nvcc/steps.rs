@@ -62,6 +62,25 @@ fn a_module_id_that_depends_on_the_pass_is_that_of_the_host() {
 }
 
 #[test]
+fn cicc_runs_once_where_the_module_id_has_a_process_id() {
+    for nvcc in [need!("cuda12/bin/nvcc"), need!("cuda13/bin/nvcc"), need!(NEWEST)] {
+        let sandbox = with_log(Sandbox::new());
+        // An audit comes first, and then a compile that shows what kind of id such a source gets.
+        for value in 0..3 {
+            sandbox.write("../log", "");
+            let kernel = format!("static __global__ void k(int *p) {{ *p = {value}; }}");
+            sandbox.write("a.cu", format!("{kernel}\nstatic void *used __attribute__((used)) = (void *)k;\n"));
+            sandbox.run(&format!("sdfg-launch {nvcc} --threads 2 -rdc=true -c a.cu"));
+        }
+        assert_eq!(runs_of(&sandbox, "cicc"), 1, "{nvcc}");
+        // The device link defines this function under the id that the object's device code has.
+        sandbox.run(&format!("{nvcc} -dlink a.o -o link.o"));
+        let wanted = sandbox.run("sh -c 'nm -u a.o | grep -o __cudaRegisterLinkedBinary.*'");
+        assert!(sandbox.run("nm link.o").contains(&format!("T {wanted}")), "{wanted}");
+    }
+}
+
+#[test]
 fn one_setting_gives_the_whole_compile_to_nvcc() {
     let nvcc = need!("cuda13/bin/nvcc");
     let mut sandbox = with_log(Sandbox::new());
