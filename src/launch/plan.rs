@@ -114,7 +114,8 @@ impl Plan {
         Ok(Self { called: called.clone(), invocation, config, identity, forced_header, place, source, started })
     }
 
-    /// A hit replaces its outputs, which is wrong where the compiler would write through a device or a link.
+    /// A hit replaces its outputs, which is wrong where the compiler would write into a device, a link or a
+    /// protected file.
     pub fn check_outputs(&self) -> Result<(), Declined> {
         let invocation = &self.invocation;
         let is_written_through = |path: &BString| {

@@ -7,7 +7,7 @@ use crate::compiler::Invocation;
 use crate::config::{Config, PchMode};
 use crate::inputs::Inputs;
 use crate::pch::{Compile, Directive, Loaded, PchHistory, Prefix, Purpose, Scan};
-use crate::process::{Command, Finished, Job};
+use crate::process::{Command, Finished, Job, wait_for_idle_core};
 use crate::reason::{Declined, Reason};
 use bstr::BString;
 use std::borrow::Cow;
@@ -131,6 +131,7 @@ impl<'a> PchMiss<'a> {
     pub fn learn(self, finished: &Finished, inputs: Option<&Inputs>) {
         let (pch, PchPlan { plan, cache, .. }) = (self.plan.compile(), &self.plan);
         let Some(mut history) = self.history else { return };
+        let is_rebuild = history.has_compiled();
         if self.loaded.is_none() && finished.status.success() {
             history.note_bare_compile(finished);
             history.save(&pch);
@@ -147,7 +148,7 @@ impl<'a> PchMiss<'a> {
                 let is_idle = cache.store.folder.lock(&format!("job-{}-0", BuildPch::NAME), Duration::ZERO).is_some();
                 let due = pch.observe(choices, inputs, cpu_ms, self.loaded.as_ref(), is_idle);
                 if !due.is_empty() {
-                    BuildPch { called: plan.called.clone(), choices: due }.start(&pch, cache);
+                    BuildPch { called: plan.called.clone(), choices: due, can_wait: is_rebuild }.start(&pch, cache);
                 }
             }
             _ => {}
@@ -197,6 +198,8 @@ pub struct BuildPch {
     called: Command,
     /// The last that is safe gets the PCH.
     choices: Vec<Prefix>,
+    /// It is for the next edit, and the running build would hardly gain from it.
+    can_wait: bool,
 }
 
 impl BuildPch {
@@ -213,7 +216,11 @@ impl BuildPch {
     /// For the compile `words`, and sources that start by including each `<name>`.
     pub fn of_headers(words: &[BString], names: Vec<BString>) -> Option<Self> {
         let first = |count| Prefix::new(Purpose::Automatic, names[..count].iter().cloned().map(Directive::angled));
-        Some(Self { called: Call::new(words).ok()?.command, choices: (1..=names.len()).map(first).collect() })
+        Some(Self {
+            called: Call::new(words).ok()?.command,
+            choices: (1..=names.len()).map(first).collect(),
+            can_wait: false,
+        })
     }
 }
 
@@ -221,6 +228,9 @@ impl Job for BuildPch {
     const NAME: &str = "pch";
 
     fn run(self) -> anyhow::Result<()> {
+        if self.can_wait {
+            wait_for_idle_core(Duration::from_secs(15));
+        }
         let (plan, cache) = Plan::again(&self.called)?;
         let pch_plan = PchPlan::new(&plan, &cache);
         let pch = pch_plan.compile();

@@ -96,6 +96,10 @@ impl PchHistory {
         let _ = compile.cache.store.write(Self::entry(compile), self);
     }
 
+    pub fn has_compiled(&self) -> bool {
+        self.bare_cpu_ms.is_some()
+    }
+
     pub fn note_bare_compile(&mut self, finished: &crate::process::Finished) {
         self.bare_cpu_ms = Some(finished.cpu.as_millis() as u64);
         // The warning that the PCH was avoided for has been mended.

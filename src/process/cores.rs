@@ -64,6 +64,15 @@ impl Cores {
     }
 }
 
+/// Returns once a core has been idle at two looks in a row, or after `patience`. Even the lowest priority takes
+/// a good share from a build whose jobs are short.
+pub fn wait_for_idle_core(patience: Duration) {
+    let (deadline, mut load) = (Instant::now() + patience, Load::new());
+    while load.others() >= crate::host::cores() && Instant::now() < deadline {
+        std::thread::sleep(FIRST_PAUSE);
+    }
+}
+
 /// The last `-j N` or `-jN`, where that is a limit.
 fn jobs_flag<'a>(words: impl Iterator<Item = &'a [u8]>) -> Option<usize> {
     let words: Vec<_> = words.take_while(|word| *word != b"--").collect();

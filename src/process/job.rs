@@ -123,6 +123,12 @@ pub fn run_job<J: Job>() -> anyhow::Result<()> {
 /// Lets the build have the processor first, and makes the job the first to go when memory runs out.
 fn give_way() {
     let _ = process::setpriority_process(None, LOWEST_PRIORITY);
+    // Without this, Linux takes the job's core for busy, and starts two compilers on the other.
+    #[cfg(target_os = "linux")]
+    // SAFETY: the call reads one integer, the priority. musl has no wrapper for it.
+    unsafe {
+        libc::syscall(libc::SYS_sched_setscheduler, 0, libc::SCHED_IDLE, &0);
+    }
     // Linux shares the processor between sessions before it looks at the priority of a process.
     let _ = std::fs::write("/proc/self/autogroup", LOWEST_PRIORITY.to_string());
     let _ = std::fs::write("/proc/self/oom_score_adj", "1000");

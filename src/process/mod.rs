@@ -10,7 +10,7 @@ mod signals;
 mod terminal;
 
 pub use capture::{Finished, Stderr, Streams, anonymous_file, cpu_time, path_for_others};
-pub use cores::Cores;
+pub use cores::{Cores, wait_for_idle_core};
 pub use job::{Job, detach, run_job, start_beside};
 pub use limits::{may_fail_for_our_limits, tight_limit};
 pub use locate::{
