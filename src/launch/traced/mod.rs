@@ -189,7 +189,9 @@ impl<'a> Traced<'a> {
         finished.print();
         let stored = survive(|| self.store(&tracer.trace(), &finished)).unwrap_or_else(|| Err(Reason::Panic.into()));
         let stored = stored.inspect_err(|declined| {
-            if declined.reason == Reason::Untraceable {
+            // An archive that is not worth storing seldom becomes so, and tracing doubles its time.
+            let is_not_worth_it = self.family.is_none() && declined.reason == Reason::Link && finished.status.success();
+            if declined.reason == Reason::Untraceable || is_not_worth_it {
                 give_up(declined);
             }
         });
