@@ -4,6 +4,7 @@ use super::survey::{Header, Survey};
 use crate::bytes::{as_path, concat};
 use crate::compiler::Invocation;
 use crate::inputs::Stamp;
+use crate::inputs::text::words;
 use crate::process::Stderr;
 use anyhow::{Context, Result, anyhow, ensure};
 use bstr::{BString, ByteSlice};
@@ -16,6 +17,10 @@ const LOAD_COST: f64 = 0.1;
 const SAVING: f64 = 0.7;
 /// The gain is measured on this many sources.
 const TIMED_SOURCES: usize = 6;
+/// The checks of a new PCH, and the compiles that go without it meanwhile, cost about as much as its build.
+const BUILDS_PER_PCH: f64 = 2.0;
+/// What the launcher itself spends on a miss with a PCH.
+const OWN_SECONDS: f64 = 0.03;
 
 pub struct Suggestion {
     pub text: Vec<u8>,
@@ -71,10 +76,26 @@ impl Survey {
         Ok(Some(Suggestion {
             text,
             headers: chosen.into_iter().map(|(_, name, percent)| (name, percent)).collect(),
-            saved_seconds: saved_each * sources * self.weight,
-            build_seconds: flag_sets * build,
+            saved_seconds: (saved_each - OWN_SECONDS) * sources * self.weight,
+            build_seconds: self.count_pchs(&covered) as f64 * BUILDS_PER_PCH * build,
             define_first: self.define_first.clone(),
         }))
+    }
+
+    /// Sources share a PCH of these headers if their flags agree, and the macros that the headers mention.
+    fn count_pchs(&self, headers: &HashSet<&Path>) -> usize {
+        let texts: Vec<_> = headers.iter().filter_map(|path| std::fs::read(path).ok()).collect();
+        let mentioned: HashSet<&[u8]> = texts.iter().flat_map(|text| words(text)).collect();
+        let mut kinds = Vec::new();
+        for (_, invocation) in &self.sources {
+            let mut macros = invocation.macro_flags();
+            macros.retain(|flag| mentioned.contains(flag.name()));
+            let kind = (Vec::from_iter(invocation.pch_flags()), macros);
+            if !kinds.contains(&kind) {
+                kinds.push(kind);
+            }
+        }
+        kinds.len()
     }
 
     fn closure<'a>(&'a self, path: &'a Path) -> HashSet<&'a Path> {
