@@ -1,7 +1,7 @@
 //! Lets cicc run beside cudafe++, for which it waits only to read the module's id.
 //!
 //! The id names the source's first external definition, and cicc can work that out itself. But where cudafe++
-//! needs an id before it has met one, as for libcu++ under `-rdc`, it ends the id with its process id instead.
+//! needs an id before it has met one, as for DaCe's code under `-rdc`, it ends the id with its process id instead.
 //! Either way the early cicc counts only if its id turns out to be that of cudafe++.
 
 use super::Compile;
