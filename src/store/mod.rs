@@ -96,11 +96,8 @@ impl Store {
 
     /// Opens an entry and marks it as used: eviction goes by modification time.
     pub fn open_entry(&self, entry: Entry) -> io::Result<File> {
-        use rustix::fs::{Timespec, Timestamps, UTIME_NOW};
         let file = File::open(self.path(entry))?;
-        // "Now" for both times needs only write permission, which a group's members have.
-        let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
-        let _ = rustix::fs::futimens(&file, &Timestamps { last_access: now, last_modification: now });
+        let _ = touch(&file);
         Ok(file)
     }
 
@@ -151,6 +148,13 @@ impl Store {
         let files = fs::read_dir(self.folder.shard(shard)).into_iter().flatten().flatten();
         files.filter_map(|file| Entry::from_file_name(file.file_name().to_str()?))
     }
+}
+
+/// "Now" for both times needs only write permission, which a group's members have.
+pub(crate) fn touch(file: &File) -> io::Result<()> {
+    use rustix::fs::{Timespec, Timestamps, UTIME_NOW};
+    let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
+    Ok(rustix::fs::futimens(file, &Timestamps { last_access: now, last_modification: now })?)
 }
 
 #[cfg(test)]

@@ -228,11 +228,8 @@ fn jobserver_kind() -> Digest {
 
 /// Stands for writing the same bytes again by way of a temporary file beside it, and fails where that would.
 fn touch(path: &[u8]) -> std::io::Result<()> {
-    use rustix::fs::{Access, Timespec, Timestamps, UTIME_NOW};
-    rustix::fs::access(as_path(&join(split_path(path).0, b".")), Access::WRITE_OK)?;
-    let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
-    let file = std::fs::File::options().write(true).open(as_path(path))?;
-    Ok(rustix::fs::futimens(file, &Timestamps { last_access: now, last_modification: now })?)
+    rustix::fs::access(as_path(&join(split_path(path).0, b".")), rustix::fs::Access::WRITE_OK)?;
+    crate::store::touch(&std::fs::File::options().write(true).open(as_path(path))?)
 }
 
 fn umask() -> u32 {
