@@ -100,12 +100,13 @@ fn a_new_archive_is_cached_and_an_addition_to_one_is_not() {
 fn ranlib_is_cached_where_it_leaves_the_archive_as_it_is() {
     let t = Sandbox::new();
     let members = "a.o ".repeat(400);
+    // Each kind of archive has its own name, since one that could not be stored is not traced again.
     let index = |text: &str, keys: &str| {
         t.write("a.c", text);
-        t.run(&format!("sh -c 'rm -f lib.a && gcc -c a.c && ar {keys} lib.a {members} && cp lib.a bare.a'"));
+        t.run(&format!("sh -c 'rm -f {keys}.a && gcc -c a.c && ar {keys} {keys}.a {members} && cp {keys}.a bare.a'"));
         t.run("ranlib bare.a");
-        t.run("sdfg-launch run -- sh -c 'ranlib lib.a'");
-        t.run("cmp lib.a bare.a");
+        t.run(&format!("sdfg-launch run -- sh -c 'ranlib {keys}.a'"));
+        t.run(&format!("cmp {keys}.a bare.a"));
         (t.stats()["link_hits"].as_u64().unwrap(), t.stats()["link_misses"].as_u64().unwrap())
     };
     assert_eq!(index("int a;\n", "qc"), (0, 1));
@@ -113,21 +114,21 @@ fn ranlib_is_cached_where_it_leaves_the_archive_as_it_is() {
     assert_eq!(index("int b;\n", "qc"), (1, 2));
 
     // A hit keeps the file, with its mode and its other names, and gives it a new time.
-    t.run("sh -c 'chmod 654 lib.a && ln lib.a twin.a && touch -d yesterday lib.a && touch -d -1hour then'");
-    t.run("sdfg-launch ranlib lib.a");
+    t.run("sh -c 'chmod 654 qc.a && ln qc.a twin.a && touch -d yesterday qc.a && touch -d -1hour then'");
+    t.run("sdfg-launch ranlib qc.a");
     t.last_step().hit();
-    t.run("sh -c 'test twin.a -ef lib.a && test lib.a -nt then'");
-    assert_eq!(t.run("stat -c%a lib.a"), "654\n");
+    t.run("sh -c 'test twin.a -ef qc.a && test qc.a -nt then'");
+    assert_eq!(t.run("stat -c%a qc.a"), "654\n");
     for keys in ["qcS", "qcS", "qcU"] {
         assert_eq!(index("int a;\n", keys), (2, 2), "{keys}");
     }
 
     // A thin archive's index depends on files outside it.
-    index("int a;\n", "qcT");
+    assert_eq!(index("int a;\n", "qcT"), (2, 3));
     t.write("a.c", "int c;\n");
     t.run("sh -c 'gcc -c a.c && ranlib bare.a'");
-    t.run("sdfg-launch ranlib lib.a");
-    t.run("cmp lib.a bare.a");
+    t.run("sdfg-launch ranlib qcT.a");
+    t.run("cmp qcT.a bare.a");
 }
 
 #[test]

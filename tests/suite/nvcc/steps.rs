@@ -73,6 +73,7 @@ fn cicc_runs_once_where_the_module_id_has_a_process_id() {
             sandbox.run(&format!("sdfg-launch {nvcc} --threads 2 -rdc=true -c a.cu"));
         }
         assert_eq!(runs_of(&sandbox, "cicc"), 1, "{nvcc}");
+        assert!(sandbox.read("../log").contains("/module-id-"), "that run of cicc was not the early one");
         // The device link defines this function under the id that the object's device code has.
         sandbox.run(&format!("{nvcc} -dlink a.o -o link.o"));
         let wanted = sandbox.run("sh -c 'nm -u a.o | grep -o __cudaRegisterLinkedBinary.*'");
