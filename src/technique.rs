@@ -40,6 +40,11 @@ techniques! {
     NvccPch, "nvcc_pch", 1, "The start of a CUDA source's host code was precompiled.";
     NvccEarlyHost, "nvcc_early_host", 1, "A CUDA source's host code was compiled before its device code was ready.";
     NvccCubin, "nvcc_cubin", 1, "The cubin of an earlier compile with the same PTX was reused.";
+    NvccPtx, "nvcc_ptx", 1, "The PTX of an earlier compile with the same device code was reused.";
+    NvccKeptHost, "nvcc_kept_host", 1, "The host code of an earlier compile was kept around new device code.";
+    NvccWaiting, "nvcc_waiting", 1, "One of nvcc's front ends had read the start of the source before the compile came.";
+    Allocator, "allocator", 1, "The compiler's front end ran with the preloaded allocator.";
+    Farm, "farm", 1, "It was compiled on the build farm.";
     Prefix, "prefix", 1, "It was compiled behind the setting `prefix`.";
     CmakeProbes, "cmake_probes", 1, "The `cmake` shim recorded a probe.";
     Upgrade, "upgrade", 1, "A release that named no techniques stored it, and it has passed today's checks.";

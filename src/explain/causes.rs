@@ -58,6 +58,19 @@ pub fn without_pch(build: &Build) -> Vec<Group<'_>> {
     })
 }
 
+/// A compile is in one group for each technique that passed it over.
+pub fn passed_over(build: &Build) -> Vec<Group<'_>> {
+    let all = build.compiles().flat_map(|event| &event.passed_over);
+    let techniques = std::collections::BTreeSet::from_iter(all.map(|passed| &passed.technique));
+    let by_reason = |technique: &String| {
+        group(build.compiles(), |event| {
+            let passed = event.passed_over.iter().find(|passed| passed.technique == *technique)?;
+            Some(format!("{technique}: {}", passed.reason))
+        })
+    };
+    techniques.into_iter().flat_map(by_reason).collect()
+}
+
 /// How many misses had no PCH to use yet, if they are many, slow, and most of the build's misses.
 pub fn would_gain_from_broad_pch(build: &Build) -> Option<usize> {
     let waiting = without_pch(build)

@@ -3,6 +3,7 @@
 use crate::digest::Hasher;
 use crate::process::BUILD_VARIABLE;
 use crate::reason::{Declined, Reason};
+use crate::technique::Technique;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::fmt;
@@ -46,6 +47,21 @@ pub struct Event {
     /// The names of the techniques that made the result, be it in this call or when it was stored.
     #[serde(default, skip_serializing_if = "is_default")]
     pub techniques: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub passed_over: Vec<PassedOver>,
+}
+
+/// A technique that could have served this kind of call, and what kept it from this one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PassedOver {
+    pub technique: String,
+    pub reason: String,
+}
+
+impl PassedOver {
+    pub fn new(technique: Technique, reason: impl fmt::Display) -> Self {
+        Self { technique: technique.name().to_owned(), reason: reason.to_string() }
+    }
 }
 
 /// What a call is for. Links and probes are counted apart from compiles.
@@ -217,6 +233,7 @@ impl Event {
             driver: driver(),
             work: Work::Compile,
             techniques: Vec::new(),
+            passed_over: Vec::new(),
         }
     }
 

@@ -6,7 +6,7 @@
 mod event;
 mod totals;
 
-pub use event::{Cause, Event, Outcome, PchUse, Via, Work};
+pub use event::{Cause, Event, Outcome, PassedOver, PchUse, Via, Work};
 pub use totals::Totals;
 
 use crate::store::Folder;

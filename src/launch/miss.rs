@@ -5,7 +5,7 @@ use super::observe::Audit;
 use super::plan::Compile;
 use super::record;
 use super::reuse::{Comments, Miss, Reuse, SameTokens, UnusedDefines};
-use super::run::{Attempt, Compiled, CudaRunner, PchRunner, PrefixRunner, Runner};
+use super::run::{Attempt, Compiled, Runner, runners};
 use super::served::Served;
 use super::stored::Stored;
 use crate::journal::{Cause, Outcome};
@@ -30,8 +30,7 @@ pub fn serve(stored: &Stored, near_miss: Option<Cause>) -> Result<Served, Declin
 
     let cause = history.explain(near_miss, compile);
     plan.started.wait_until_past();
-    let mut runners: [&mut dyn Runner; _] =
-        [&mut PrefixRunner, &mut PchRunner::new(compile), &mut CudaRunner::default()];
+    let mut runners = runners(compile);
     let compiled = first_that_runs(&mut runners, compile, &audit).inspect_err(|declined| audit.note(declined))?;
     compiled.finished.print();
 
@@ -61,7 +60,11 @@ pub fn serve(stored: &Stored, near_miss: Option<Cause>) -> Result<Served, Declin
 }
 
 /// The command runs as it was called if every runner passes the work on.
-fn first_that_runs(runners: &mut [&mut dyn Runner], compile: Compile, audit: &Audit) -> Result<Compiled, Declined> {
+fn first_that_runs(
+    runners: &mut [Box<dyn Runner + '_>],
+    compile: Compile,
+    audit: &Audit,
+) -> Result<Compiled, Declined> {
     let attempt = Attempt::new(compile, &audit.observer)?;
     for runner in runners {
         if let Some(compiled) = runner.run(&attempt)? {

@@ -1,7 +1,7 @@
 //! How a call was served: its exit status, and what the journal gets to know.
 
 use crate::action::Hit;
-use crate::journal::{Event, Outcome, PchUse, Via, Work};
+use crate::journal::{Event, Outcome, PassedOver, PchUse, Via, Work};
 use crate::technique::{Technique, Techniques};
 use std::process::ExitStatus;
 use std::time::SystemTime;
@@ -14,6 +14,7 @@ pub struct Served {
     /// What the bare compiler would have taken, where we did better.
     pub bare_ms: u64,
     pub pch: Option<PchUse>,
+    pub passed_over: Vec<PassedOver>,
 }
 
 impl Served {
@@ -32,7 +33,7 @@ impl Served {
     }
 
     pub fn ran(outcome: Outcome, status: ExitStatus, techniques: Techniques) -> Self {
-        Self { status, work: Work::Compile, outcome, techniques, bare_ms: 0, pch: None }
+        Self { status, work: Work::Compile, outcome, techniques, bare_ms: 0, pch: None, passed_over: Vec::new() }
     }
 
     pub fn event(self, started: SystemTime, source: String) -> Event {
@@ -41,6 +42,7 @@ impl Served {
             saved_ms: self.bare_ms.saturating_sub(event.wall_ms),
             techniques: self.techniques.names().map(String::from).collect(),
             pch: self.pch,
+            passed_over: self.passed_over,
             work: self.work,
             ..event
         }

@@ -26,6 +26,7 @@ pub fn build_json(build: &Build) -> Value {
         "pch_uses": build.totals.pch_uses,
         "techniques": build.techniques(),
         "without_pch": Value::from_iter(causes::without_pch(build).iter().map(counted)),
+        "passed_over": Value::from_iter(causes::passed_over(build).iter().map(counted)),
         "cmake": Value::from_iter(cmake.map(event_json)),
         "other_calls": Value::from_iter(causes::other_calls(build).iter().map(counted)),
     })
@@ -63,5 +64,6 @@ pub fn event_json(event: &Event) -> Value {
         "text": describe(&event.outcome, &Base::default()),
         "pch": event.pch,
         "techniques": event.techniques,
+        "passed_over": event.passed_over,
     })
 }

@@ -50,6 +50,10 @@ impl Printer<'_> {
         let techniques = build.techniques().into_iter().map(|(name, results)| format!("{name} {results}"));
         let techniques = Vec::from_iter(techniques).join(", ");
         self.section("Results by technique", Vec::from_iter(Some(techniques).filter(|line| !line.is_empty())))?;
+        let passed_over = causes::passed_over(build);
+        let passed_over =
+            passed_over.iter().map(|group| format!("{} without {}", count(group.events.len(), "compile"), group.text));
+        self.section("Techniques that were not used", passed_over.collect())?;
         let cmake = build.events.iter().rev().filter(|event| matches!(event.outcome, Outcome::Cmake(_)));
         let cmake = cmake
             .map(|event| format!("{}: {}", self.base.shorten(&event.source), describe(&event.outcome, &self.base)));
@@ -105,6 +109,9 @@ impl Printer<'_> {
         writeln!(self.out, "  {label} ({when}{time}): {}", self.cause(&describe(&event.outcome, &self.base)))?;
         if !event.techniques.is_empty() {
             writeln!(self.out, "    made with: {}", printable(&event.techniques.join(", ")))?;
+        }
+        for passed in &event.passed_over {
+            writeln!(self.out, "    without {}: {}", printable(&passed.technique), printable(&passed.reason))?;
         }
         match &event.pch {
             Some(PchUse::Used(name)) => {

@@ -7,7 +7,12 @@ mod pch_builder;
 mod prefix;
 
 pub use attempt::{Attempt, Compiled, Runner};
-pub use cuda::{CudaRunner, PrepareCuda};
-pub use pch::PchRunner;
+pub use cuda::PrepareCuda;
 pub use pch_builder::BuildPch;
-pub use prefix::PrefixRunner;
+
+use super::plan::Compile;
+
+/// Lists the runners in the order in which they are asked.
+pub fn runners(compile: Compile<'_>) -> Vec<Box<dyn Runner + '_>> {
+    vec![Box::new(prefix::PrefixRunner), Box::new(pch::PchRunner::new(compile)), Box::<cuda::CudaRunner>::default()]
+}
