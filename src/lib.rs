@@ -13,6 +13,7 @@ mod cuda;
 mod depfile;
 pub mod digest;
 mod explain;
+mod farm;
 #[cfg(any(test, fuzzing))]
 mod fuzz;
 mod headers;

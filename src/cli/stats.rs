@@ -1,6 +1,9 @@
 //! `stats`: what the cache has done and what it holds.
 
-use crate::explain::text::{count, seconds};
+use crate::cache::Cache;
+use crate::config::{Config, without_credentials};
+use crate::explain::text::{count, printable, seconds};
+use crate::farm::Farm;
 use crate::journal::{Journal, Totals};
 use crate::store::{Direction, Kind, Pause, Remote, Usage};
 use anyhow::Result;
@@ -35,6 +38,15 @@ struct Stats {
     /// The first of `remotes`.
     remote: Option<RemoteState>,
     remotes: Vec<RemoteState>,
+    farm: Option<FarmState>,
+}
+
+#[derive(serde::Serialize)]
+struct FarmState {
+    url: String,
+    /// Why the settings cannot be used.
+    error: Option<String>,
+    paused: Option<Pause>,
 }
 
 #[derive(Clone, serde::Serialize)]
@@ -74,6 +86,7 @@ impl Args {
             dir: config.dir.display().to_string(),
             remote: remotes.first().cloned(),
             remotes,
+            farm: FarmState::new(&config),
         };
         if self.json {
             writeln!(out, "{}", serde_json::to_string_pretty(&stats)?)?;
@@ -111,7 +124,33 @@ impl Stats {
         if self.pch_size_bytes > 0 {
             writeln!(out, "            {} of it are precompiled headers", ByteSize(self.pch_size_bytes))?;
         }
-        self.remotes.iter().try_for_each(|remote| remote.print(out))
+        self.remotes.iter().try_for_each(|remote| remote.print(out))?;
+        self.farm.iter().try_for_each(|farm| farm.print(totals, out))
+    }
+}
+
+impl FarmState {
+    fn new(config: &Config) -> Option<Self> {
+        let (url, cache) = (without_credentials(config.farm.as_ref()?), Cache::open(config).ok()?);
+        Some(match Farm::open(config, &cache) {
+            Ok(farm) => Self { url, error: None, paused: farm.pause() },
+            Err(error) => Self { url, error: Some(format!("{error:#}")), paused: None },
+        })
+    }
+
+    fn print(&self, totals: &Totals, out: &mut dyn Write) -> Result<()> {
+        writeln!(out, "Farm        {}", self.url)?;
+        if let Some(error) = &self.error {
+            writeln!(out, "            skipped: {error}")?;
+        }
+        if let Some(Pause { reason, seconds_left }) = &self.paused {
+            writeln!(out, "            skipped for another {seconds_left} s: {}", printable(reason))?;
+        }
+        writeln!(out, "            {:8}  compiled there", totals.on_farm)?;
+        for (reason, &count) in &totals.stayed_here {
+            detail(out, count, &format!("compiled here: {}", printable(reason)))?;
+        }
+        Ok(())
     }
 }
 

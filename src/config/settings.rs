@@ -25,6 +25,12 @@ impl Config {
         };
         has_what_it_needs && !self.without.contains(&technique)
     }
+
+    /// Whether misses go to a farm. A `prefix` has its own way to other machines.
+    pub fn uses_farm(&self) -> bool {
+        let has_prefix = !self.prefix.is_empty() && self.allows(Technique::Prefix);
+        self.farm.is_some() && self.allows(Technique::Farm) && !has_prefix && !self.disable
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -122,6 +128,20 @@ settings! {
     remote_token: Option<String> = None, NotInProjects, text, show_secret;
     "How long a compile waits for a remote's answer"
     remote_timeout: Duration = Duration::from_secs(3), NotInProjects, duration, show_duration;
+    "The URL of a Remote Execution API server that compiles misses: grpc://HOST:PORT or grpcs://HOST:PORT"
+    farm: Option<String> = None, NotInProjects, remotes, show_remotes;
+    "The name of the farm's instance"
+    farm_instance: Option<String> = None, NotInProjects, text, show_words;
+    "The platform properties that choose the farm's workers, each as NAME=VALUE"
+    farm_platform: Vec<(String, String)> = Vec::new(), NotInProjects, properties, show_properties;
+    "The farm's bearer token, or the password if its URL has a user"
+    farm_token: Option<String> = None, NotInProjects, text, show_secret;
+    "How long the farm may be silent when it is asked something"
+    farm_timeout: Duration = Duration::from_secs(10), NotInProjects, duration, show_duration;
+    "How long a compile waits for one of the farm's workers"
+    farm_queue_timeout: Duration = Duration::from_secs(60), NotInProjects, long_duration, show_duration;
+    "With a farm, how many compiles and links run here at once; one for each core if empty. With 0, all that can travel does"
+    farm_local_jobs: Option<usize> = None, NotInProjects, jobs, show_jobs;
     "A command to put before the compiler on a miss, such as distcc"
     prefix: Vec<BString> = Vec::new(), NotInProjects, words, show_words;
     "auto, or split to always get nvcc's depfile from a separate pass"
@@ -173,6 +193,14 @@ fn show_techniques(techniques: &[Technique]) -> String {
 
 fn show_globs(globs: &[glob::Pattern]) -> String {
     show_words(globs.iter().map(glob::Pattern::as_str))
+}
+
+fn show_properties(properties: &[(String, String)]) -> String {
+    crate::bytes::shell_line(properties.iter().map(|(name, value)| format!("{name}={value}"))).to_string()
+}
+
+fn show_jobs(jobs: &Option<usize>) -> String {
+    show_words(jobs.map(|jobs| jobs.to_string()))
 }
 
 fn show_size(size: &u64) -> String {

@@ -52,10 +52,37 @@ impl Value<'_> {
     }
 
     pub fn duration(&self) -> Result<Duration> {
+        self.duration_up_to(60)
+    }
+
+    pub fn long_duration(&self) -> Result<Duration> {
+        self.duration_up_to(3600)
+    }
+
+    fn duration_up_to(&self, seconds: u64) -> Result<Duration> {
         let text = self.text.to_str_lossy();
-        let allowed = Duration::from_millis(1)..=Duration::from_secs(60);
+        let allowed = Duration::from_millis(1)..=Duration::from_secs(seconds);
         let duration = humantime::parse_duration(&text).ok().filter(|duration| allowed.contains(duration));
-        duration.with_context(|| format!("`{text}` is not a time from 1ms to 60s, such as 500ms or 5s"))
+        duration.with_context(|| format!("`{text}` is not a time from 1ms to {seconds}s, such as 500ms or 5s"))
+    }
+
+    pub fn jobs(&self) -> Result<Option<usize>> {
+        const MAX_JOBS: usize = 1024;
+        let Some(text) = self.text()? else { return Ok(None) };
+        let jobs = text.parse().ok().filter(|&jobs| jobs <= MAX_JOBS);
+        jobs.map(Some).with_context(|| format!("`{text}` is not a number from 0 to {MAX_JOBS}"))
+    }
+
+    /// They are sorted, as the Remote Execution API wants them.
+    pub fn properties(&self) -> Result<Vec<(String, String)>> {
+        let mut properties = Vec::new();
+        for word in self.words()? {
+            let pair = word.to_str()?.split_once('=').filter(|(name, _)| !name.is_empty());
+            let (name, value) = pair.with_context(|| format!("`{word}` is not NAME=VALUE"))?;
+            properties.push((name.to_owned(), value.to_owned()));
+        }
+        properties.sort();
+        Ok(properties)
     }
 
     pub fn path(&self) -> Result<PathBuf> {

@@ -3,7 +3,6 @@
 use super::text::{count, duration};
 use super::trees::Trees;
 use crate::journal::{Event, Journal, Outcome, Totals, Work};
-use crate::reason::Reason;
 use foldhash::HashMap;
 
 /// With no call running for this long, the next one starts a new build.
@@ -20,12 +19,7 @@ pub struct Build {
 
 /// Whether a call was meant to turn a source into an object.
 pub fn is_compile(event: &Event) -> bool {
-    match &event.outcome {
-        _ if event.work != Work::Compile => false,
-        Outcome::Hit(_) | Outcome::Miss(_) => true,
-        Outcome::Uncached(why) => !matches!(why.reason, Reason::Link | Reason::Preprocess | Reason::Query),
-        Outcome::Cmake(_) | Outcome::Zeroed => false,
-    }
+    event.work == Work::Compile && event.outcome.is_compile()
 }
 
 /// Whether a call was a compile, or a link or probe that was looked up in the cache.
@@ -102,6 +96,9 @@ impl Build {
     pub fn summary(&self) -> String {
         let totals = &self.totals;
         let mut parts = vec![count(totals.hits, "hit"), count(totals.misses, "miss")];
+        if totals.on_farm > 0 {
+            parts.push(format!("{} compiled on the farm", totals.on_farm));
+        }
         if totals.uncached > 0 {
             parts.push(format!("{} uncached", totals.uncached));
         }
@@ -164,6 +161,7 @@ fn until_pause(newest_first: impl Iterator<Item = Event>, latest: &Event) -> Vec
 mod tests {
     use super::*;
     use crate::journal::Cause;
+    use crate::reason::Reason;
 
     /// Each call is its number, its start and how long it took, oldest first. Its hundreds are its driver.
     fn last_of(calls: &[(u64, u64, u64)]) -> Vec<u64> {

@@ -58,6 +58,10 @@ pub fn without_pch(build: &Build) -> Vec<Group<'_>> {
     })
 }
 
+pub fn stayed_here(build: &Build) -> Vec<Group<'_>> {
+    group(build.compiles(), |event| event.why_it_stayed().map(String::from))
+}
+
 /// A compile is in one group for each technique that passed it over.
 pub fn passed_over(build: &Build) -> Vec<Group<'_>> {
     let all = build.compiles().flat_map(|event| &event.passed_over);

@@ -88,6 +88,17 @@ pub enum Outcome {
     Zeroed,
 }
 
+impl Outcome {
+    /// Whether a call that is no link or probe was meant to turn a source into an object.
+    pub fn is_compile(&self) -> bool {
+        match self {
+            Self::Hit(_) | Self::Miss(_) => true,
+            Self::Uncached(why) => !matches!(why.reason, Reason::Link | Reason::Preprocess | Reason::Query),
+            Self::Cmake(_) | Self::Zeroed => false,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Via {
@@ -246,6 +257,16 @@ impl Event {
             self.source = Path::new(&self.folder).join(std::mem::replace(detail, language)).display().to_string();
         }
         self
+    }
+
+    /// Whether this call had the farm compile it. A hit on such a result did not.
+    pub fn ran_on_farm(&self) -> bool {
+        !matches!(self.outcome, Outcome::Hit(_)) && self.techniques.iter().any(|name| name == Technique::Farm.name())
+    }
+
+    /// Why it was compiled here although there is a farm.
+    pub fn why_it_stayed(&self) -> Option<&str> {
+        Some(&self.passed_over.iter().find(|passed| passed.technique == Technique::Farm.name())?.reason)
     }
 
     pub fn end_ms(&self) -> u64 {

@@ -23,6 +23,9 @@ pub struct Totals {
     pub saved_by_pch_ms: u64,
     pub saved_by_cmake_ms: u64,
     pub reasons: BTreeMap<Reason, u64>,
+    pub on_farm: u64,
+    /// The compiles that ran here although there is a farm, by their reasons without the details.
+    pub stayed_here: BTreeMap<String, u64>,
 }
 
 impl Totals {
@@ -49,6 +52,10 @@ impl Totals {
             }
             Outcome::Cmake(_) => save(&mut self.saved_by_cmake_ms),
             Outcome::Zeroed => *self = Self::default(),
+        }
+        self.on_farm += u64::from(event.ran_on_farm());
+        if let Some(reason) = event.why_it_stayed().and_then(|reason| reason.split(':').next()) {
+            *self.stayed_here.entry(reason.to_owned()).or_default() += 1;
         }
         if let Some(PchUse::Used(_)) = event.pch {
             self.pch_uses += 1;

@@ -2,16 +2,20 @@
 
 use super::miss;
 use super::plan::{Call, Compile, Key, Plan, Refusal};
+use super::run::{FirstOfKind, Stay};
 use super::served::Served;
 use super::stored::Stored;
 use super::traced::Traced;
+use crate::bytes::as_path;
 use crate::cache::Cache;
 use crate::config::Config;
-use crate::journal::{Event, Outcome, Work};
+use crate::inputs::Stamp;
+use crate::journal::{Event, Outcome, PassedOver, Work};
 use crate::process::{
     Command, die_if_interrupted, exit_code, latest_panic, survive, survive_file_size_limit, tight_limit,
 };
 use crate::reason::{Declined, Reason};
+use crate::technique::Technique;
 use bstr::BString;
 use std::time::SystemTime;
 
@@ -61,6 +65,12 @@ fn load_settings() -> Result<Config, Declined> {
     Config::load_outside_projects().map_err(|error| Reason::BadSetting.with(format_args!("{error:#}")))
 }
 
+/// Such a command must not hold a slot, since the program that feeds it may be waiting for one.
+fn may_read_pipe(command: &Command) -> bool {
+    let is_pipe = |arg: &BString| Stamp::of(as_path(arg)).is_some_and(|it| !it.is_file() && !it.is_folder());
+    command.args.iter().any(|arg| arg == "-" || arg != "/dev/null" && is_pipe(arg))
+}
+
 struct Server {
     started: SystemTime,
     config: Result<Config, Declined>,
@@ -104,7 +114,15 @@ impl Server {
         let stored = Stored::new(Compile { plan, key: &key, cache });
         match stored.look_up() {
             Ok(hit) => Ok(Served::print(hit)),
-            Err(near_miss) => miss::serve(&stored, near_miss),
+            Err(near_miss) => {
+                let first = FirstOfKind::wait(stored.compile);
+                let served = miss::serve(&stored, near_miss);
+                // A compile that fails is not audited, so the next one is the first again.
+                if let Some(first) = first.filter(|_| !served.as_ref().is_ok_and(|served| !served.status.success())) {
+                    first.end();
+                }
+                served
+            }
         }
     }
 
@@ -117,7 +135,10 @@ impl Server {
         };
         let (work, source) = (traced.work(), traced.subject());
         let declined = match traced.serve() {
-            Ok(served) => return self.finish(Served { work, ..served }, source),
+            Ok(served) => {
+                let passed_over = self.without_farm(work, &served.outcome);
+                return self.finish(Served { work, passed_over, ..served }, source);
+            }
             // A link that is not traced is counted as a link.
             Err(_) if work == Work::Link => refusal.declined.clone(),
             Err(declined) => declined,
@@ -133,10 +154,27 @@ impl Server {
     }
 
     fn run_bare(&self, refusal: Refusal, work: Work) -> Launched {
+        let is_slight = matches!(refusal.declined.reason, Reason::Query | Reason::Preprocess | Reason::Disabled);
+        if let (Ok(config), Ok(cache)) = (&self.config, &self.cache)
+            && config.uses_farm()
+            && !is_slight
+            && !may_read_pipe(refusal.command())
+        {
+            crate::farm::wait_for_slot(config, &cache.store.folder);
+        }
         die_if_interrupted();
         let event = Event::since(self.started, refusal.source.clone(), Outcome::Uncached(refusal.declined.clone()));
-        self.record(&Event { wall_ms: 0, work, ..event });
+        self.record(&Event { wall_ms: 0, work, passed_over: self.without_farm(work, &event.outcome), ..event });
         Launched::Exited(refusal.run())
+    }
+
+    /// Tells the journal that the farm is not for a compile that has no plan.
+    fn without_farm(&self, work: Work, outcome: &Outcome) -> Vec<PassedOver> {
+        let has_compiled = work == Work::Compile && outcome.is_compile() && !matches!(outcome, Outcome::Hit(_));
+        if has_compiled && self.config.as_ref().is_ok_and(Config::uses_farm) {
+            return vec![PassedOver::new(Technique::Farm, Stay::NotPlain)];
+        }
+        Vec::new()
     }
 
     /// The messages are printed, so a panic here must not lead to a second compile.

@@ -94,11 +94,19 @@ fn jobs_flag<'a>(words: impl Iterator<Item = &'a [u8]>) -> Option<usize> {
 
 /// Ninja tells its children nothing, so its limit is read from its command line.
 fn ninja_jobs() -> Option<usize> {
-    let status = |process: u32| ThreadStatus::read(format!("/proc/{process}").as_ref());
-    let parent = |&process: &u32| status(process).map(|status| status.parent).filter(|&parent| parent > 0);
-    let is_ninja = |&process: &u32| status(process).is_some_and(|status| status.is_ninja);
-    let ninja = std::iter::successors(Some(std::process::id()), parent).find(is_ninja)?;
+    let ninja = lineage().find(|&process| ThreadStatus::of(process).is_some_and(|status| status.is_ninja))?;
     jobs_flag(std::fs::read(format!("/proc/{ninja}/cmdline")).ok()?.split_str("\0"))
+}
+
+/// Whether a process is stopped, or has started this one. Waiting for it would then never end.
+pub fn is_stopped_or_above_us(process: u32) -> bool {
+    ThreadStatus::of(process).is_some_and(|status| status.is_stopped) || lineage().any(|above| above == process)
+}
+
+/// This process, its parent, and so on.
+fn lineage() -> impl Iterator<Item = u32> {
+    let parent = |&process: &u32| ThreadStatus::of(process).map(|status| status.parent).filter(|&parent| parent > 0);
+    std::iter::successors(Some(std::process::id()), parent)
 }
 
 /// How many threads of other programs want one of our cores.
@@ -170,12 +178,17 @@ struct ThreadStatus {
     is_ninja: bool,
     /// It is running, ready to run, or waiting for a disk.
     is_busy: bool,
+    is_stopped: bool,
     parent: u32,
     nice: i32,
     cpu: usize,
 }
 
 impl ThreadStatus {
+    fn of(process: u32) -> Option<Self> {
+        Self::read(format!("/proc/{process}").as_ref())
+    }
+
     fn read(folder: &Path) -> Option<Self> {
         let text = std::fs::read(folder.join("stat")).ok()?;
         // The fields of proc_pid_stat(5) from the third on; the second is a name in brackets.
@@ -184,6 +197,7 @@ impl ThreadStatus {
         Some(Self {
             is_ninja: name.starts_with(b"ninja") || name == b"samu",
             is_busy: matches!(*fields.first()?, "R" | "D"),
+            is_stopped: *fields.first()? == "T",
             parent: fields.get(1)?.parse().ok()?,
             nice: fields.get(16)?.parse().ok()?,
             cpu: fields.get(36)?.parse().ok()?,

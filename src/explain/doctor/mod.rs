@@ -2,6 +2,7 @@
 
 mod cache;
 mod ccache;
+mod farm;
 mod path;
 mod pch;
 mod record;
@@ -67,6 +68,7 @@ pub fn examine(here: &Path, build_dir: Option<&Path>) -> Vec<Finding> {
         Err(error) => findings.push(Finding::problem(format!("the cache cannot be used: {error}"), cache::ELSEWHERE)),
     }
     findings.extend(pch::examine(&config));
+    findings.extend(farm::examine(&config));
     findings
 }
 

@@ -36,6 +36,10 @@ pub fn page(build: &Build, journal: &Journal) -> String {
         (duration(totals.saved_by_hits_ms), "saved by hits".to_owned()),
         (duration(totals.saved_by_pch_ms), "saved by PCHs".to_owned()),
     ];
+    let has_farm = totals.on_farm > 0 || !totals.stayed_here.is_empty();
+    if has_farm {
+        figures.push((totals.on_farm.to_string(), "compiled on the farm".to_owned()));
+    }
     if totals.saved_by_cmake_ms > 0 {
         figures.push((duration(totals.saved_by_cmake_ms), "saved in CMake".to_owned()));
     }
@@ -53,6 +57,11 @@ pub fn page(build: &Build, journal: &Journal) -> String {
         table("Slowest sources", "", slowest(build, &base)),
         table("Headers whose edits cost most", "in all builds on record", costly_headers(build, journal, &base)),
         table("Why no precompiled header", "", counted(causes::without_pch(build), "compile")),
+        if has_farm {
+            table("Why compiles stayed here", "", counted(causes::stayed_here(build), "compile"))
+        } else {
+            String::new()
+        },
         match totals.link_misses {
             0 => String::new(),
             _ => table("Causes of link misses", "", counted(causes::by_cause(build.links(), &base), "link")),
@@ -116,7 +125,12 @@ fn counted(groups: Vec<Group>, noun: &str) -> Vec<Row> {
 fn timeline(build: &Build, base: &Base) -> Value {
     let call = |(lane, event): (usize, &Event)| {
         let class = if matches!(event.pch, Some(PchUse::Used(_))) { "pch" } else { label(&event.outcome) };
-        let (source, text) = (base.shorten(&event.source), describe(&event.outcome, base));
+        let (source, mut text) = (base.shorten(&event.source), describe(&event.outcome, base));
+        if event.ran_on_farm() {
+            text += "; compiled on the farm";
+        } else if let Some(reason) = event.why_it_stayed() {
+            text += &format!("; stayed here, since {reason}");
+        }
         json!([event.start_ms - build.start_ms(), event.wall_ms, lane, class, source, text])
     };
     super::lay_out(build).into_iter().map(call).collect()

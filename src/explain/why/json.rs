@@ -24,6 +24,7 @@ pub fn build_json(build: &Build) -> Value {
         "probe_hits": build.totals.probe_hits,
         "probe_misses": build.totals.probe_misses,
         "pch_uses": build.totals.pch_uses,
+        "on_farm": build.totals.on_farm,
         "techniques": build.techniques(),
         "without_pch": Value::from_iter(causes::without_pch(build).iter().map(counted)),
         "passed_over": Value::from_iter(causes::passed_over(build).iter().map(counted)),

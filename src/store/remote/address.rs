@@ -1,24 +1,66 @@
-//! From one remote of the `remote` setting to a backend. No message here quotes it: it may hold a password.
+//! From one remote of the `remote` setting to a backend, and from the `farm` setting to an endpoint. No message here
+//! quotes them: they may hold a password.
 
 use super::Backend;
 use super::file::SharedFolder;
-use super::http::{Http, Layout};
+use super::http::{Http, Layout, add_login};
 use super::redis::Redis;
 use super::s3::S3;
 use super::shards::{self, Shard, Sharded};
 use super::tls::Tls;
 use super::url_parts::decoded;
 use crate::bytes::as_path;
-use crate::config::TUNING_ATTRIBUTES;
+use crate::config::{TUNING_ATTRIBUTES, split_remotes};
 use crate::digest::{Digest, Hasher};
 use anyhow::{Context, Result, bail, ensure};
 use ureq::http::{HeaderMap, HeaderName, HeaderValue};
 use url::{Position, Url};
 
-const SCHEMES: [&str; 7] = ["file", "redis", "rediss", "redis+unix", "http", "https", "s3"];
-const BAD_SCHEME: &str = "it must start with file://, redis://, rediss://, redis+unix://, http://, https:// or s3://";
-const ATTRIBUTES: &str = "after `|` comes read-only, shards=, layout=, header=, bearer-token=, ca=, cert= or key=; \
-                          in a password, write | as %7C";
+/// What one setting allows.
+struct Syntax {
+    schemes: &'static [&'static str],
+    bad_scheme: &'static str,
+    bad_attribute: &'static str,
+}
+
+const REMOTE: Syntax = Syntax {
+    schemes: &["file", "redis", "rediss", "redis+unix", "http", "https", "s3"],
+    bad_scheme: "it must start with file://, redis://, rediss://, redis+unix://, http://, https:// or s3://",
+    bad_attribute: "after `|` comes read-only, shards=, layout=, header=, bearer-token=, ca=, cert= or key=; \
+                    in a password, write | as %7C",
+};
+const FARM: Syntax = Syntax {
+    schemes: &["grpc", "grpcs"],
+    bad_scheme: "it must start with grpc:// or grpcs://",
+    bad_attribute: "after `|` comes header=, bearer-token=, ca=, cert= or key=; in a password, write | as %7C",
+};
+
+/// A gRPC server, and what it takes to be let in.
+pub struct Endpoint {
+    /// An IPv6 address has its brackets.
+    pub host: String,
+    pub port: u16,
+    pub tls: Option<Tls>,
+    pub headers: HeaderMap,
+}
+
+impl Endpoint {
+    pub fn of_farm(text: &str, token: Option<&str>) -> Result<Self> {
+        Self::parse(text, token).context("bad value for `farm`")
+    }
+
+    fn parse(text: &str, token: Option<&str>) -> Result<Self> {
+        let [text] = &split_remotes(text)[..] else { bail!("it must name one server") };
+        let Address { url, shards, read_only, token: own_token, mut headers, tls, .. } =
+            Address::parse_as(text, &FARM)?;
+        ensure!(shards.is_empty() && !read_only, FARM.bad_attribute);
+        ensure!(matches!(url.path(), "" | "/") && url.query().is_none(), "it ends after the port; see `farm_instance`");
+        add_login(&url, own_token.as_deref().or(token), &mut headers)?;
+        let tls = (url.scheme() == "grpcs").then_some(tls);
+        let port = url.port().unwrap_or(if tls.is_some() { 443 } else { 80 });
+        Ok(Self { host: url.host_str().context("it has no host")?.to_owned(), port, tls, headers })
+    }
+}
 
 /// A remote's URL and its attributes.
 pub struct Address {
@@ -34,37 +76,43 @@ pub struct Address {
 
 impl Address {
     pub fn parse(text: &str) -> Result<Self> {
+        Self::parse_as(text, &REMOTE)
+    }
+
+    fn parse_as(text: &str, syntax: &Syntax) -> Result<Self> {
         let mut parts = text.split('|');
         let pattern = parts.next().unwrap_or_default();
         let mut shards = Vec::new();
         if let Some(list) = parts.clone().find_map(|part| part.strip_prefix("shards=")) {
             ensure!(pattern.contains('*'), "`shards` needs a * in the URL");
             for shard in shards::parse(list)? {
-                let url = parse_url(&pattern.replacen('*', &shard.name, 1))?;
+                let url = parse_url(&pattern.replacen('*', &shard.name, 1), syntax)?;
                 shards.push((shard, url));
             }
         }
         let url = match shards.first() {
             Some((_, url)) => url.clone(),
-            None => parse_url(pattern)?,
+            None => parse_url(pattern, syntax)?,
         };
         let (layout, headers, tls) = Default::default();
         let mut address = Self { url, shards, read_only: false, token: None, layout, headers, tls };
-        parts.filter(|part| !part.is_empty()).try_for_each(|attribute| address.set(attribute))?;
+        parts.filter(|part| !part.is_empty()).try_for_each(|attribute| address.set(attribute, syntax))?;
         ensure!(address.tls.key.is_none() || address.tls.certificate.is_some(), "`key` needs `cert`");
         Ok(address)
     }
 
-    fn set(&mut self, attribute: &str) -> Result<()> {
+    fn set(&mut self, attribute: &str, syntax: &Syntax) -> Result<()> {
         let (name, value) = attribute.split_once('=').unwrap_or((attribute, "true"));
         let value = String::from_utf8(decoded(value)).ok().context("an attribute is not UTF-8")?;
         let schemes: &[&str] = match name {
             "layout" => &["http", "https", "file"],
-            "header" => &["http", "https"],
-            "bearer-token" => &["http", "https", "redis", "rediss", "redis+unix"],
-            "ca" | "cert" | "key" => &["https", "rediss", "s3"],
-            _ => &[self.url.scheme()],
+            "header" => &["http", "https", "grpc", "grpcs"],
+            "bearer-token" => &["http", "https", "redis", "rediss", "redis+unix", "grpc", "grpcs"],
+            "ca" | "cert" | "key" => &["https", "rediss", "s3", "grpcs"],
+            _ => syntax.schemes,
         };
+        let schemes = Vec::from_iter(schemes.iter().copied().filter(|scheme| syntax.schemes.contains(scheme)));
+        ensure!(!schemes.is_empty(), syntax.bad_attribute);
         ensure!(schemes.contains(&self.url.scheme()), "`{name}` is only for {}://", schemes.join("://, "));
         let path = || {
             ensure!(value.starts_with('/'), "`{name}` needs an absolute path");
@@ -87,7 +135,7 @@ impl Address {
             "key" => self.tls.key = path()?,
             "shards" if !self.shards.is_empty() => {}
             _ if TUNING_ATTRIBUTES.contains(&name) => {}
-            _ => bail!(ATTRIBUTES),
+            _ => bail!(syntax.bad_attribute),
         }
         Ok(())
     }
@@ -123,12 +171,12 @@ impl Address {
     }
 }
 
-fn parse_url(text: &str) -> Result<Url> {
+fn parse_url(text: &str, syntax: &Syntax) -> Result<Url> {
     let url = match Url::parse(text) {
-        Err(url::ParseError::RelativeUrlWithoutBase) => bail!(BAD_SCHEME),
+        Err(url::ParseError::RelativeUrlWithoutBase) => bail!(syntax.bad_scheme),
         parsed => parsed.context("it is no URL; in a password, write / ? # | as %2F %3F %23 %7C")?,
     };
-    ensure!(SCHEMES.contains(&url.scheme()), BAD_SCHEME);
+    ensure!(syntax.schemes.contains(&url.scheme()), syntax.bad_scheme);
     ensure!(url.fragment().is_none(), "write # as %23");
     // The start of such a password would be taken for the host.
     let path = &url[Position::BeforePath..];

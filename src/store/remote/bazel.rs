@@ -2,9 +2,13 @@
 //! and adds fields of its own to it. So an entry travels as the message's `stdout_raw`.
 
 use crate::digest::Digest;
+use prost::Message;
 
-/// Protobuf's tag for field 5, with a length.
-const STDOUT_RAW: u64 = 5 << 3 | 2;
+#[derive(Message)]
+struct ActionResult {
+    #[prost(bytes = "vec", tag = "5")]
+    stdout_raw: Vec<u8>,
+}
 
 /// The server takes only names of 64 hexadecimal digits.
 pub fn path(name: &str) -> String {
@@ -12,27 +16,12 @@ pub fn path(name: &str) -> String {
 }
 
 pub fn wrap(entry: &[u8]) -> Vec<u8> {
-    // postcard writes a number, and the length before bytes, as protobuf does.
-    let head = postcard::to_stdvec(&(STDOUT_RAW, entry.len() as u64)).unwrap_or_default();
-    [&head, entry].concat()
+    ActionResult { stdout_raw: entry.into() }.encode_to_vec()
 }
 
 /// The entry in a message. If there is none it is empty, and then counts as damaged.
 pub fn unwrap(message: &[u8]) -> Vec<u8> {
-    find_stdout(message).unwrap_or_default().to_vec()
-}
-
-fn find_stdout(mut message: &[u8]) -> Option<&[u8]> {
-    loop {
-        let ((tag, number), rest) = postcard::take_from_bytes::<(u64, u64)>(message).ok()?;
-        // The fields of this message are numbers, or else bytes after their length.
-        let length = if tag & 7 == 2 { usize::try_from(number).ok()? } else { 0 };
-        let (field, rest) = rest.split_at_checked(length)?;
-        if tag == STDOUT_RAW {
-            return Some(field);
-        }
-        message = rest;
-    }
+    ActionResult::decode(message).unwrap_or_default().stdout_raw
 }
 
 #[cfg(test)]

@@ -31,6 +31,21 @@ impl Layout {
     }
 }
 
+/// The token is the password if the URL has a user, and otherwise a bearer token. A header that is given goes first.
+pub fn add_login(url: &Url, token: Option<&str>, headers: &mut HeaderMap) -> Result<()> {
+    let password = url.password().map(decoded).or(token.map(Vec::from)).unwrap_or_default();
+    let authorization = if !url.username().is_empty() || url.password().is_some() {
+        Some(basic_login(&decoded(url.username()), &password))
+    } else {
+        token.map(|token| format!("Bearer {token}"))
+    };
+    if let Some(text) = authorization {
+        let value = HeaderValue::try_from(text).map_err(|_| anyhow!("the token holds a control character"))?;
+        headers.entry(AUTHORIZATION).or_insert(value);
+    }
+    Ok(())
+}
+
 pub struct Http {
     base: Url,
     layout: Layout,
@@ -39,16 +54,7 @@ pub struct Http {
 
 impl Http {
     pub fn new(url: &Url, token: Option<&str>, layout: Layout, mut headers: HeaderMap, tls: Tls) -> Result<Self> {
-        let password = url.password().map(decoded).or(token.map(Vec::from)).unwrap_or_default();
-        let authorization = if !url.username().is_empty() || url.password().is_some() {
-            Some(basic_login(&decoded(url.username()), &password))
-        } else {
-            token.map(|token| format!("Bearer {token}"))
-        };
-        if let Some(text) = authorization {
-            let value = HeaderValue::try_from(text).map_err(|_| anyhow!("remote_token holds a control character"))?;
-            headers.entry(AUTHORIZATION).or_insert(value);
-        }
+        add_login(url, token, &mut headers)?;
         let mut base = url.clone();
         let _ = (base.set_username(""), base.set_password(None));
         Ok(Self { base, layout, client: Client::new(tls, headers) })

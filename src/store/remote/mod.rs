@@ -21,8 +21,9 @@ mod uploads;
 mod url_parts;
 mod watch;
 
+pub use address::Endpoint;
 pub use file::trim_shared_folder;
-pub use pause::{Direction, Pause};
+pub use pause::{Direction, Pause, Pauses};
 pub use queue::{Upload, Wait};
 
 use super::{Entry, Folder, Kind, Store, record};
@@ -30,7 +31,6 @@ use crate::config::{Config, split_remotes, without_credentials};
 use crate::digest::Digest;
 use address::Address;
 use anyhow::{Context, Result, anyhow, ensure};
-use pause::Pauses;
 use queue::Queue;
 use serde::de::DeserializeOwned;
 use std::io::Write;

@@ -1,4 +1,4 @@
-//! After a failure, every process on this host leaves the remote alone for a while. The mark is a file
+//! After a failure, every process on this host leaves a remote or the farm alone for a while. The mark is a file
 //! that holds the reason, and whose age says how long ago that was.
 
 use crate::digest::Hasher;
@@ -22,7 +22,7 @@ pub struct Pause {
     pub seconds_left: u64,
 }
 
-pub(super) struct Pauses {
+pub struct Pauses {
     folder: Folder,
     stem: String,
 }
@@ -50,7 +50,7 @@ impl Pauses {
 
     pub fn begin(&self, direction: Direction, error: &anyhow::Error) {
         let reason = format!("{error:#}");
-        log::warn!("pausing the remote ({direction:?}): {reason}");
+        log::warn!("pausing a server ({direction:?}): {reason}");
         let mark = self.folder.open_local(&self.name(direction), File::options().write(true).truncate(true));
         let _ = mark.and_then(|mut mark| mark.write_all(reason.as_bytes()));
     }
