@@ -1,7 +1,7 @@
 //! `config`: showing and changing settings.
 
 use crate::config::{self, Config, SETTINGS, Scope, find_setting};
-use crate::store::Remote;
+use crate::store::{Endpoint, Remote};
 use anyhow::{Result, ensure};
 use std::io::Write;
 use std::path::Path;
@@ -65,10 +65,11 @@ impl Args {
 
 /// Writes a value, unless it could never be used.
 pub fn set(file: &Path, name: &str, value: &str) -> Result<()> {
-    if name == "remote" {
+    if name == "remote" || name == "farm" {
         let mut config = Config::default();
         find_setting(name)?.assign(&mut config, value.as_bytes(), None)?;
         Remote::validate(&config.remote.unwrap_or_default())?;
+        config.farm.map(|farm| Endpoint::of_farm(&farm, None)).transpose()?;
     }
     config::set_in_file(file, name, Some(value))
 }

@@ -44,6 +44,8 @@ pub fn main() -> u8 {
     let words: Vec<&[u8]> = args.iter().map(|arg| arg.as_slice()).collect();
     match words[..] {
         [_, b"--background", job] => background::run(job),
+        #[cfg(target_os = "linux")]
+        [_, flag, ..] if flag == crate::farm::WORKER_FLAG.as_bytes() => crate::farm::worker::main(&args[2..]),
         [name, ..] if split_path(name).1 == b"cmake" => cmake::main(&args),
         [name, ..] if split_path(name).1 == b"nvcc_wrapper" => nvcc_wrapper::main(&args[1..], false),
         [_, b"-V" | b"--version"] if is_ccache => ccache::print_version(),

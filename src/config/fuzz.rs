@@ -9,6 +9,11 @@ pub fn file(input: &[u8]) {
         SETTINGS.iter().for_each(|setting| drop((setting.show)(&config)));
     }
     if let Ok(config) = parse(Scope::Anywhere).and_then(|all| Config::from_assignments(&all)) {
-        assert!(config.prefix.is_empty() && config.remote.is_none() && config.dir == Config::default().dir);
+        assert!(
+            config.prefix.is_empty()
+                && config.remote.is_none()
+                && config.farm.is_none()
+                && config.dir == Config::default().dir
+        );
     }
 }

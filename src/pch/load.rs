@@ -3,7 +3,7 @@
 use super::catalogue::{Pch, plain};
 use super::find::Match;
 use super::stored::Details;
-use super::{PchHistory, Purpose, Scan, Unit};
+use super::{PchHistory, Purpose, RunStep, Scan, Unit};
 use crate::bytes::{as_bytes, as_path};
 use crate::compiler::{ClockWatch, MacroFlag, presentation};
 use crate::depfile::without_leading_dots;
@@ -58,12 +58,14 @@ impl Unit<'_> {
         history: &mut PchHistory,
         scratch: &Path,
         scan: Scan,
+        run_step: RunStep,
     ) -> Result<Compiled, Refusal> {
         let pch = &found.pch;
         if let Some((_, reason)) = history.avoid.as_ref().filter(|(avoided, _)| *avoided == pch.file) {
             return Err(reason.clone());
         }
-        let mut compiled = self.load(found, scratch, scan).inspect_err(|why| self.learn_from(why, found, history))?;
+        let mut compiled =
+            self.load(found, scratch, scan, run_step).inspect_err(|why| self.learn_from(why, found, history))?;
         let cpu_ms = compiled.finished.cpu.as_millis() as u64;
         compiled.saved_ms =
             history.bare_cpu_ms.map_or(pch.gain_ms, |bare| bare.saturating_sub(cpu_ms)).min(pch.build_ms);
@@ -72,7 +74,7 @@ impl Unit<'_> {
         Ok(compiled)
     }
 
-    fn load(&self, found: &Match, scratch: &Path, scan: Scan) -> Result<Compiled, Refusal> {
+    fn load(&self, found: &Match, scratch: &Path, scan: Scan, run_step: RunStep) -> Result<Compiled, Refusal> {
         let Match { pch, details, prefix } = found;
         // A compile that runs twice loses about what two others gain.
         if pch.fallbacks >= 3 && 2 * pch.fallbacks > pch.uses {
@@ -85,13 +87,14 @@ impl Unit<'_> {
         if self.bare_messages(details, prefix, b"", as_bytes(&header), as_bytes(scratch)).is_none() {
             return Err(NoPch::StoredWarnings.into());
         }
-        let flags = self.loading_flags(&self.cache.store.path(plain(pch.file)), details, scratch)?;
+        let file = self.cache.store.path(plain(pch.file));
+        let flags = self.loading_flags(&file, details, scratch)?;
         let invocation = self.invocation.with_pch(&flags, scratch)?;
         let listing = scratch.join("listing");
         let steps = invocation.steps(self.config, as_bytes(&listing));
         let mut command = steps.compile.clone();
         let watch = ClockWatch::start(self.toolchain.clock, &mut command)?;
-        let (mut finished, _) = steps.run(&invocation, &command)?;
+        let (mut finished, _) = steps.run_with(&invocation, &command, &|step| run_step(step, &[&file, &header]))?;
         let failed = !finished.status.success();
         let listed = invocation.read_depfile(as_bytes(&listing));
         let _ = std::fs::remove_file(&listing);

@@ -66,6 +66,10 @@ use std::path::Path;
 /// that were forced in before the command line's own, as by `-include`.
 pub type Scan<'a> = &'a dyn Fn(&[BString], &[BString]) -> Result<Inputs, Declined>;
 
+/// Runs a command that loads a PCH. It is also given the files of the cache that the command needs.
+pub type RunStep<'a> =
+    &'a dyn Fn(&crate::process::Command, &[&std::path::Path]) -> std::io::Result<crate::process::Finished>;
+
 /// A translation unit: one compile, as far as PCHs are concerned.
 pub struct Unit<'a> {
     /// Without the `-include` of `pch_header`.

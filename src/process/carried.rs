@@ -41,7 +41,8 @@ pub fn lost_from(environment: &[BString]) -> Vec<BString> {
 pub fn save(folder: &Path) -> io::Result<PathBuf> {
     let mut text = Vec::new();
     for (name, value) in ours() {
-        let is_secret = name.ends_with(b"_TOKEN") || name.ends_with(b"_REMOTE") && value.find_byteset("@?|=").is_some();
+        let is_server = name.ends_with(b"_REMOTE") || name.ends_with(b"_FARM");
+        let is_secret = name.ends_with(b"_TOKEN") || is_server && value.find_byteset("@?|=").is_some();
         if is_setting(&name) && name != BUILD_VARIABLE && !is_secret {
             text.extend([&name, &b"="[..], &value, b"\0"].concat());
         }

@@ -15,7 +15,7 @@ mod upkeep;
 pub use bundle::Part;
 pub use folder::{Folder, Lock};
 pub use index::Usage;
-pub use remote::{Direction, Pause, Remote, Upload, Wait, trim_shared_folder};
+pub use remote::{Direction, Endpoint, Pause, Pauses, Remote, Upload, Wait, trim_shared_folder};
 pub use upkeep::Upkeep;
 
 use crate::config::Config;

@@ -124,6 +124,8 @@ pub struct Trace {
     /// The programs that loaded the time zone, and so may have asked for the time.
     pub(super) zone_readers: HashSet<BString>,
     pub(super) reads_cpuinfo: bool,
+    /// The system's own paths that were used, such as locales. They are neither inputs nor outputs.
+    pub system_paths: HashSet<BString>,
     pub gap: Option<Gap>,
     pub shortage: Option<Shortage>,
     /// Without this, `shortage` shows only signals.
@@ -146,9 +148,15 @@ impl Trace {
         self.compiled.contains(path)
     }
 
+    /// Every other path where a program found something, with those that `inputs` leaves out.
+    pub fn paths_found(&self) -> impl Iterator<Item = &BString> {
+        self.looks.iter().filter(|(_, state)| state.stamp().is_some()).map(|((path, _), _)| path)
+    }
+
     /// The caller is stopped, so the path is still as the call will find it.
     pub(super) fn note(&mut self, path: BString, usage: Use, caller: &Caller) {
         if self.note_system_path(&path, usage, caller) {
+            self.system_paths.insert(path);
             return;
         }
         match usage {

@@ -152,6 +152,8 @@ impl<'a> Scanner<'a> {
             if self.was_read(&found) {
                 active = true;
                 self.reach(found)?;
+            } else {
+                self.inputs.unread.push(found.path);
             }
         }
         if active {

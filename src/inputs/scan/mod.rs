@@ -68,6 +68,8 @@ pub struct Inputs {
     pub respelled: Vec<(BString, BString)>,
     /// Includes by absolute path, which name the same file from every checkout.
     pub absolute_names: Vec<BString>,
+    /// The files that directives lead to, and that were not read.
+    pub unread: Vec<BString>,
     /// A `.gch` of the project's own was there to be used.
     pub found_gch: bool,
 }

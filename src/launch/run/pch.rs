@@ -9,7 +9,7 @@ use crate::inputs::Inputs;
 use crate::journal::PchUse;
 use crate::launch::plan::{self, Plan};
 use crate::launch::served::Served;
-use crate::pch::{Loaded, PchHistory, Prefix, Purpose, Request, Unit};
+use crate::pch::{Loaded, PchHistory, Prefix, Purpose, Request, RunStep, Unit};
 use crate::process::Finished;
 use crate::reason::pch::{NoPch, Refusal};
 use crate::reason::{Declined, Reason};
@@ -43,8 +43,20 @@ impl<'a> PchRunner<'a> {
         Self { plan, history: None, evidence: Evidence::Nothing, loaded: None, repaid_ms: 0, why_not }
     }
 
+    /// Does what `run` does, but has `run_step` run the compiler.
+    pub fn run_through(&mut self, attempt: &Attempt, run_step: RunStep) -> Option<Compiled> {
+        match self.compile(attempt, run_step) {
+            Ok(compiled) => Some(compiled),
+            Err(why_not) => {
+                attempt.remove_outputs();
+                self.why_not = why_not;
+                None
+            }
+        }
+    }
+
     /// Compiles with a PCH, or says why not.
-    fn compile(&mut self, attempt: &Attempt) -> Result<Compiled, Refusal> {
+    fn compile(&mut self, attempt: &Attempt, run_step: RunStep) -> Result<Compiled, Refusal> {
         let (pch, plan) = (self.plan.unit(), self.plan.plan);
         match &plan.forced_header {
             Some(_) if pch.invocation.forced_includes().next().is_some() => Err(NoPch::OwnForcedInclude.into()),
@@ -70,7 +82,7 @@ impl<'a> PchRunner<'a> {
         let evidence = std::mem::replace(&mut self.evidence, Evidence::Nothing);
         let started = Instant::now();
         let scan = |files: &[BString], forced: &[BString]| attempt.scan(files, forced);
-        let compiled = pch.run_with_pch(&found, history, attempt.scratch(), &scan)?;
+        let compiled = pch.run_with_pch(&found, history, attempt.scratch(), &scan, run_step)?;
         let purpose = compiled.loaded.purpose();
         self.evidence = if purpose == Purpose::Broad { Evidence::Broad } else { evidence };
         (self.loaded, self.repaid_ms) = (Some(compiled.loaded), compiled.repaid_ms);
@@ -96,14 +108,7 @@ impl<'a> PchRunner<'a> {
 
 impl Runner for PchRunner<'_> {
     fn run(&mut self, attempt: &Attempt) -> Result<Option<Compiled>, Declined> {
-        match self.compile(attempt) {
-            Ok(compiled) => Ok(Some(compiled)),
-            Err(why_not) => {
-                attempt.remove_outputs();
-                self.why_not = why_not;
-                Ok(None)
-            }
-        }
+        Ok(self.run_through(attempt, &|command, _| attempt.run_step(command)))
     }
 
     fn report(&self, compiled: &Compiled, served: &mut Served) {

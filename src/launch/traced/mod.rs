@@ -187,6 +187,7 @@ impl<'a> Traced<'a> {
         if !trace::is_permitted() {
             return Err(Reason::Untraceable.with("ptrace is not permitted"));
         }
+        crate::farm::wait_for_slot(&self.config, &self.cache.store.folder);
         let cause = near_miss.unwrap_or_else(|| self.cause_without_manifests());
         let give_up = |declined: &Declined| _ = self.cache.store.folder.remember(kind, declined);
         self.started.wait_until_past();
