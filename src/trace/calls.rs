@@ -1,15 +1,17 @@
-//! The system calls that name a file: a seccomp filter that stops at them, and what each one means.
+//! The system calls that a trace watches, and what each one means.
 
 use super::log::{Gap, Use};
 use super::tracee::{ARCHITECTURE, Registers, Tracee};
 use crate::bytes::{as_bytes, join};
 use crate::inputs::Access;
 use bstr::BString;
-use libc::sock_filter;
+use std::io;
 
 #[derive(Clone, Copy)]
 enum Meaning {
     Fixed(Use),
+    /// As `Fixed`, and the process goes into that folder or program.
+    Moves(Use),
     /// The flags of `open` follow the path.
     Open,
     /// They are the first field of the structure that follows the path.
@@ -30,7 +32,7 @@ struct Call(i64, usize, bool, Meaning);
 
 const LOOK: Meaning = Meaning::Fixed(Use::Input(Access::Look));
 const LINK: Meaning = Meaning::Fixed(Use::Input(Access::LookAtLink));
-const READ: Meaning = Meaning::Fixed(Use::Input(Access::Read));
+const RUN: Meaning = Meaning::Moves(Use::Input(Access::Read));
 const WRITE: Meaning = Meaning::Fixed(Use::Write);
 const CREATE: Meaning = Meaning::Fixed(Use::Create);
 const CONTAINER: Meaning = Meaning::Opaque(|| Gap::Container);
@@ -39,7 +41,7 @@ const CONTAINER: Meaning = Meaning::Opaque(|| Gap::Container);
 pub const PRINTING: [i64; 2] = [libc::SYS_write, libc::SYS_writev];
 
 /// These calls start a process or a thread.
-pub const FORKING: &[i64] = &[
+const FORKING: &[i64] = &[
     libc::SYS_clone,
     libc::SYS_clone3,
     #[cfg(target_arch = "x86_64")]
@@ -53,10 +55,10 @@ const CALLS: &[Call] = &[
     Call(libc::SYS_statx, 1, true, Meaning::Stat(2)),
     Call(libc::SYS_faccessat, 1, true, LOOK),
     Call(libc::SYS_faccessat2, 1, true, LOOK),
-    Call(libc::SYS_chdir, 0, false, LOOK),
+    Call(libc::SYS_chdir, 0, false, Meaning::Moves(Use::Input(Access::Look))),
     Call(libc::SYS_readlinkat, 1, true, LINK),
-    Call(libc::SYS_execve, 0, false, READ),
-    Call(libc::SYS_execveat, 1, true, READ),
+    Call(libc::SYS_execve, 0, false, RUN),
+    Call(libc::SYS_execveat, 1, true, RUN),
     Call(libc::SYS_mkdirat, 1, true, CREATE),
     Call(libc::SYS_mknodat, 1, true, WRITE),
     Call(libc::SYS_unlinkat, 1, true, WRITE),
@@ -98,39 +100,136 @@ const OLDER_CALLS: &[Call] = &[
 #[cfg(target_arch = "aarch64")]
 const OLDER_CALLS: &[Call] = &[Call(38, 1, true, Meaning::Rename)];
 
-pub fn filter(watches_printing: bool) -> Vec<sock_filter> {
-    let instruction = |code: u32, k: u32, jt, jf| sock_filter { code: code as u16, jt, jf, k };
-    // Offsets into `seccomp_data`: the call, the architecture, and from 16 on the arguments.
-    let load = |offset| instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset, 0, 0);
-    let if_equal = |value, skip, else_skip| instruction(libc::BPF_JMP | libc::BPF_JEQ, value, skip, else_skip);
-    let [stop, allow] =
-        [libc::SECCOMP_RET_TRACE, libc::SECCOMP_RET_ALLOW].map(|verdict| instruction(libc::BPF_RET, verdict, 0, 0));
-    let mut program = vec![load(4), if_equal(ARCHITECTURE, 1, 0), stop, load(0)];
-    // io_uring could open files unseen. Programs do without it where the kernel has none.
-    let unsupported = instruction(libc::BPF_RET, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32, 0, 0);
-    program.extend([if_equal(libc::SYS_io_uring_setup as u32, 0, 1), unsupported]);
-    for &Call(number, _, _, meaning) in CALLS.iter().chain(OLDER_CALLS) {
-        if let Meaning::Stat(flags) = meaning {
-            // glibc's `fstat` is one of these, with an empty path.
-            let if_fstat = instruction(libc::BPF_JMP | libc::BPF_JSET, libc::AT_EMPTY_PATH as u32, 0, 1);
-            program.extend([if_equal(number as u32, 0, 4), load(16 + 8 * flags as u32), if_fstat, allow, stop]);
-        } else {
-            program.extend([if_equal(number as u32, 0, 1), stop]);
+/// These calls end a process's memory, or change what its relative paths mean.
+pub const OUTDATING: [i64; 3] = [libc::SYS_exit, libc::SYS_exit_group, libc::SYS_fchdir];
+
+/// These calls name no path, and are made so often that a process logs their failures by itself.
+const FREQUENT: [i64; 7] = [
+    libc::SYS_read,
+    libc::SYS_pread64,
+    libc::SYS_readv,
+    libc::SYS_write,
+    libc::SYS_pwrite64,
+    libc::SYS_writev,
+    libc::SYS_close,
+];
+
+/// What a trace shows besides paths.
+#[derive(Clone, Copy, Default)]
+pub struct Watched {
+    /// Each write to stdout or stderr.
+    pub printing: bool,
+    /// The result of every call that can fail for lack of resources.
+    pub results: bool,
+}
+
+impl Watched {
+    pub fn stops_to_print(self, registers: &Registers) -> bool {
+        self.printing && PRINTING.contains(&(registers.call as i64)) && registers.args[0] as u32 <= 2
+    }
+}
+
+/// Each call that is watched for its paths. A stat comes with the position of its `AT_` flags.
+pub fn with_paths() -> impl Iterator<Item = (i64, Option<usize>)> {
+    CALLS.iter().chain(OLDER_CALLS).map(|&Call(number, .., meaning)| match meaning {
+        Meaning::Stat(flags) => (number, Some(flags)),
+        _ => (number, None),
+    })
+}
+
+/// How a process can log a call by itself. It cannot log one that changes a file, as the tracer must look first.
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+pub enum Loggable {
+    Path { has_folder: bool, has_open_flags: bool },
+    Result { stops_to_print: bool },
+}
+
+pub fn loggable(watched: Watched) -> impl Iterator<Item = (i64, Loggable)> {
+    let by_path = CALLS.iter().chain(OLDER_CALLS).filter_map(|&Call(number, _, has_folder, meaning)| match meaning {
+        Meaning::Open => Some((number, Loggable::Path { has_folder, has_open_flags: true })),
+        Meaning::Stat(_) | Meaning::Fixed(Use::Input(_)) => {
+            Some((number, Loggable::Path { has_folder, has_open_flags: false }))
+        }
+        _ => None,
+    });
+    let by_result = FREQUENT.into_iter().filter(move |_| watched.results).map(move |number| {
+        (number, Loggable::Result { stops_to_print: watched.printing && PRINTING.contains(&number) })
+    });
+    by_path.chain(by_result)
+}
+
+pub fn is_loggable(call: u64, watched: Watched) -> bool {
+    loggable(watched).any(|(number, _)| number as u64 == call)
+}
+
+/// The error's number, if a call with this result has failed.
+pub fn error_in(result: i64) -> Option<i32> {
+    if (-4095..0).contains(&result) { Some(-result as i32) } else { None }
+}
+
+pub fn is_lack_of_resources(call: u64, error: i32) -> bool {
+    use libc::{EAGAIN, EDQUOT, EFBIG, EIO, EMFILE, ENFILE, ENOMEM, ENOSPC, ETXTBSY};
+    // From any other call, EAGAIN only means that there is nothing to read or to wait for.
+    matches!(error, ENOSPC | EDQUOT | EFBIG | ENOMEM | EMFILE | ENFILE | EIO | ETXTBSY)
+        || error == EAGAIN && FORKING.contains(&(call as i64))
+}
+
+/// Tools meet these errors in every run, as they search for files or try out the kernel.
+pub fn is_usual_error(error: i32) -> bool {
+    use libc::{EBADF, EEXIST, EINVAL, EISDIR, ENOENT, ENOSYS, ENOTDIR};
+    matches!(error, ENOENT | ENOTDIR | EISDIR | EEXIST | EINVAL | EBADF | ENOSYS)
+}
+
+/// A call that a process has made and logged. Its `instruction` is the site in the program's own code.
+pub struct Logged {
+    pub registers: Registers,
+    pub path: BString,
+    pub result: i64,
+}
+
+impl Logged {
+    /// `folder` keeps the tracee's working directory, for its other calls in the same log.
+    pub fn path_used(&self, tracee: Tracee, home: &[u8], folder: &mut Option<BString>) -> io::Result<Option<Named>> {
+        let Some(&Call(_, at, _, meaning)) = row_of(self.registers.call) else { return Ok(None) };
+        let Some(usage) = meaning.usage(&self.registers.args, at) else { return Ok(None) };
+        let path = match relative_part(&self.path) {
+            None => self.path.clone(),
+            Some(relative) => match folder {
+                Some(folder) => join(folder, relative),
+                None => join(folder.insert(working_directory(tracee, home)?), relative),
+            },
+        };
+        Ok(Some(Named { path, usage, address: self.registers.args[at] }))
+    }
+}
+
+fn row_of(call: u64) -> Option<&'static Call> {
+    CALLS.iter().chain(OLDER_CALLS).find(|row| row.0 as u64 == call)
+}
+
+/// The path as seen from the working directory, unless it is absolute.
+fn relative_part(path: &[u8]) -> Option<&[u8]> {
+    if path.starts_with(b"/") { path.strip_prefix(b"/proc/self/cwd/") } else { Some(path) }
+}
+
+/// It is empty if it is `home`.
+fn working_directory(tracee: Tracee, home: &[u8]) -> io::Result<BString> {
+    tracee.link("cwd").map(|folder| if folder == home { BString::default() } else { folder })
+}
+
+impl Meaning {
+    /// What the call does with the path in argument `at`, where its arguments alone tell.
+    fn usage(self, args: &[u64; 6], at: usize) -> Option<Use> {
+        match self {
+            Self::Fixed(usage) | Self::Moves(usage) => Some(usage),
+            Self::Open => Some(opened_with(args[at + 1] as i32)),
+            Self::Stat(flags) if args[flags] as i32 & libc::AT_SYMLINK_NOFOLLOW != 0 => {
+                Some(Use::Input(Access::LookAtLink))
+            }
+            Self::Stat(_) => Some(Use::Input(Access::Look)),
+            _ => None,
         }
     }
-    if watches_printing {
-        let [write, writev] = PRINTING.map(|number| number as u32);
-        program.extend([
-            if_equal(write, 1, 0),
-            if_equal(writev, 0, 4),
-            load(16),
-            if_equal(1, 1, 0),
-            if_equal(2, 0, 1),
-            stop,
-        ]);
-    }
-    program.push(allow);
-    program
 }
 
 /// A path that a call names. It is absolute, or relative to the folder where the trace started.
@@ -146,15 +245,15 @@ pub fn paths_used(tracee: Tracee, registers: &Registers, home: &[u8]) -> Result<
     if registers.architecture != ARCHITECTURE {
         return Err(Gap::OtherProcessor);
     }
-    let known = CALLS.iter().chain(OLDER_CALLS).find(|call| call.0 as u64 == registers.call);
-    let Some(&Call(_, at, has_folder, meaning)) = known else { return Ok(Vec::new()) };
+    let Some(&Call(_, at, has_folder, meaning)) = row_of(registers.call) else { return Ok(Vec::new()) };
     let args = registers.args;
-    let from_here =
-        |path: &[u8]| tracee.link("cwd").map(|folder| join(if folder == home { b"" } else { &folder }, path));
-    let absolute = |path: BString, at: usize| match if has_folder { args[at - 1] as i32 } else { libc::AT_FDCWD } {
-        _ if path.starts_with(b"/") => path.strip_prefix(b"/proc/self/cwd/").map_or(Ok(path.clone()), from_here),
-        libc::AT_FDCWD => from_here(&path),
-        descriptor => tracee.link(&format!("fd/{descriptor}")).map(|folder| join(&folder, &path)),
+    let absolute = |path: BString, at: usize| {
+        let Some(relative) = relative_part(&path) else { return Ok(path) };
+        let folder = match if has_folder && relative == path { args[at - 1] as i32 } else { libc::AT_FDCWD } {
+            libc::AT_FDCWD => working_directory(tracee, home),
+            descriptor => tracee.link(&format!("fd/{descriptor}")),
+        };
+        folder.map(|folder| join(&folder, relative))
     };
     let path = |at: usize| absolute(tracee.read_string(args[at])?, at);
     let named = |path, usage| Named { path, usage, address: args[at] };
@@ -163,15 +262,12 @@ pub fn paths_used(tracee: Tracee, registers: &Registers, home: &[u8]) -> Result<
         Meaning::List => return Ok(vec![named(as_bytes(&tracee.file(&format!("fd/{}", args[at]))).into(), Use::List)]),
         // Rust's standard library tests for `statx` with a null path.
         _ if args[at] == 0 => return Ok(Vec::new()),
-        Meaning::Fixed(usage) => usage,
-        Meaning::Open => opened_with(args[at + 1] as i32),
+        Meaning::Fixed(_) | Meaning::Moves(_) | Meaning::Open | Meaning::Stat(_) => meaning.usage(&args, at),
         Meaning::OpenHow => {
             let mut flags = [0; 8];
             tracee.read(args[at + 1], &mut flags)?;
-            opened_with(u64::from_ne_bytes(flags) as i32)
+            Some(opened_with(u64::from_ne_bytes(flags) as i32))
         }
-        Meaning::Stat(flags) if args[flags] as i32 & libc::AT_SYMLINK_NOFOLLOW != 0 => Use::Input(Access::LookAtLink),
-        Meaning::Stat(_) => Use::Input(Access::Look),
         Meaning::Rename => {
             return Ok(vec![named(path(at)?, Use::Write), named(path(at + 1 + usize::from(has_folder))?, Use::Write)]);
         }
@@ -185,7 +281,8 @@ pub fn paths_used(tracee: Tracee, registers: &Registers, home: &[u8]) -> Result<
             return Ok(vec![named(absolute(socket, at)?, Use::Input(Access::Read))]);
         }
     };
-    Ok(vec![named(path(at)?, usage)])
+    let path = path(at)?;
+    Ok(Vec::from_iter(usage.map(|usage| named(path, usage))))
 }
 
 fn opened_with(flags: i32) -> Use {

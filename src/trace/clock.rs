@@ -5,7 +5,7 @@
 use super::{Look, Trace};
 use crate::bytes::as_path;
 use crate::inputs::programs::{is_compiler, is_file_tool, is_shell, is_toolchain};
-use crate::inputs::{Access, Fact, Moment, pragmas};
+use crate::inputs::{Access, Fact, Moment, Stamps, pragmas};
 use crate::process::is_script;
 use bstr::{BString, ByteSlice};
 use std::io::Read;
@@ -45,11 +45,11 @@ impl Trace {
 
     /// The times of the inputs that a program judged by their stat, and never read. clang does so with the headers in
     /// a module or PCH, and a script may with any file. The rest of a toolchain only asks whether a file is there.
-    pub fn time_facts(&self, inputs: &[Look]) -> Vec<Fact> {
+    pub fn time_facts(&self, inputs: &[Look], stamps: &Stamps) -> Vec<Fact> {
         let is_by_compiler = |look: &Look| self.compiled.contains(look.path);
         let read_by_compiler = || inputs.iter().filter(|look| is_by_compiler(look));
         let mut facts = Vec::new();
-        if read_by_compiler().filter_map(Look::text).any(|text| pragmas::compares_times(&text)) {
+        if read_by_compiler().any(|look| look.has_text("compares times", stamps, pragmas::compares_times)) {
             facts.extend(
                 read_by_compiler().filter(|it| it.stamp().is_some_and(|it| it.is_file())).flat_map(Look::time_fact),
             );
@@ -87,7 +87,10 @@ pub fn records_time(output: &[u8], length: u64, started: Moment) -> bool {
     let is_number = |word: &[u8; 4]| is_of_run(u32::from_le_bytes(*word)) || is_of_run(u32::from_be_bytes(*word));
     let is_digits =
         |at: usize| bytes.get(at..at + 10).and_then(|it| it.to_str().ok()?.parse().ok()).is_some_and(is_of_run);
-    bytes.windows(4).filter_map(<[u8]>::first_chunk).any(is_number)
+    // The number's highest byte comes last or first.
+    let [earliest, latest] = [seconds.start(), seconds.end()].map(|second| (second >> 24) as u8);
+    let mut starts = memchr::memchr2_iter(earliest, latest, &bytes).flat_map(|at| [at.saturating_sub(3), at]);
+    starts.any(|at| bytes[at..].first_chunk().is_some_and(is_number))
         || bytes.find_iter(&seconds.start().to_string()[..1]).any(is_digits)
 }
 

@@ -3,6 +3,7 @@
 use super::clock::start_of;
 use super::log::{PathState, Trace};
 use crate::bytes::{as_path, join, split_path};
+use crate::digest::Digest;
 use crate::inputs::programs::is_runtime_library;
 use crate::inputs::{AbsentNames, Access, Fact, Moment, Stamp, Stamps, Unwanted, swapped_step};
 use crate::reason::{Declined, Reason};
@@ -39,6 +40,21 @@ impl Look<'_> {
             return None;
         }
         std::fs::read(as_path(self.path)).ok()
+    }
+
+    /// Whether `test` holds for its `text`. The answer is remembered under `question`, as most files are headers of
+    /// the system that every compile reads.
+    pub fn has_text(&self, question: &str, stamps: &Stamps, test: impl FnOnce(&[u8]) -> bool) -> bool {
+        const YES: Digest = Digest([1; 32]);
+        let Some(stamp) = self.stamp().filter(|_| self.reads_file()) else { return false };
+        if let Some(answer) = stamps.recall(&stamp, question.as_bytes()) {
+            return answer == YES;
+        }
+        let holds = self.text().is_some_and(|text| test(&text));
+        if std::fs::File::open(as_path(self.path)).and_then(|file| Stamp::of_file(&file)).ok() == Some(stamp) {
+            stamps.remember(&stamp, question.as_bytes(), if holds { YES } else { Digest::default() });
+        }
+        holds
     }
 
     pub fn time_fact(&self) -> Option<Fact> {
@@ -143,15 +159,15 @@ impl Trace {
 
     /// Whether a flag asks for the processor that it runs on. The driver may have it from a script, or from a specs,
     /// configuration or response file. gcc hands its own default of `native` on as the sizes of the caches.
-    pub fn targets_this_processor(&self, inputs: &[Look]) -> bool {
+    pub fn targets_this_processor(&self, inputs: &[Look], stamps: &Stamps) -> bool {
         let is_native = |flag: &BString| {
             flag.starts_with(b"-")
                 && ["native", "Host", "HOST", "host", "-fast"].iter().any(|end| flag.ends_with_str(end))
                 || flag.contains_str("l1-cache-size=")
         };
-        let has_native = |text: Vec<u8>| text.contains_str("=native") || text.contains_str("-xHost");
+        let has_native = |text: &[u8]| text.contains_str("=native") || text.contains_str("-xHost");
         self.runs.iter().flat_map(|(_, arguments)| arguments).any(is_native)
-            || inputs.iter().filter_map(Look::text).any(has_native)
+            || inputs.iter().any(|look| look.has_text("asks for this processor", stamps, has_native))
     }
 
     /// Tells the files that were made and removed again. One program may write such a file by its full path,
@@ -171,6 +187,9 @@ impl Trace {
         if let Some(gap) = &self.gap {
             return Err(Reason::Untraceable.with(gap));
         }
+        if self.has_lost_calls {
+            return Err(Reason::CompileFailed.with("one of its programs was killed"));
+        }
         let (mut facts, mut absent) = (Vec::new(), AbsentNames::default());
         let mut folders: HashMap<BString, bool> = HashMap::default();
         let mut is_folder = |path: &[u8]| *folders.entry(path.into()).or_insert_with(|| as_path(path).is_dir());
@@ -179,6 +198,7 @@ impl Trace {
         for look @ &Look { path, access, state } in inputs {
             let Some(stamp) = state.stamp() else {
                 match state {
+                    PathState::Absent if self.vanished.contains(path) => return Err(Reason::InputChanged.with(path)),
                     PathState::Absent => absent.add(b"", without_last_slash(path), &mut is_folder),
                     _ => facts.push(Fact::seen(path, access, stamps)),
                 }
@@ -192,15 +212,16 @@ impl Trace {
             if access == Access::Read && is_special {
                 return Err(Reason::Untraceable.with(format_args!("it talks to {path}")));
             }
-            let digest = if look.reads_file() { stamps.digest(as_path(path)).ok() } else { None };
+            let digest = || stamps.recall(&stamp, b"").or_else(|| stamps.digest(as_path(path)).ok());
+            let digest = if look.reads_file() { digest() } else { None };
             facts.push(match digest {
                 Some(digest) => Fact::Content { path: path.clone(), digest },
                 None => Fact::seen(path, access, stamps),
             });
             let may_change = stamp.is_folder() && access != Access::Read;
-            if !may_change
-                && (PathState::of(path, access) != state || look.reads_file() && stamp.changed_since(started))
-            {
+            // The stat of a path that a program has logged is taken later than its call.
+            let is_young = !is_special && !stamp.is_folder() && stamp.changed_since(started);
+            if is_young || !may_change && PathState::of(path, access) != state {
                 return Err(Reason::InputChanged.with(path));
             }
         }

@@ -1,49 +1,36 @@
-//! Starts a program under ptrace, and follows it and its children to their end.
+//! Follows a traced program and its children to their end.
 
-use super::calls::{self, Named};
-use super::log::{Caller, Gap, Shortage, Use};
-use super::tracee::{Stop, Tracee, trace_me};
+use super::calls::{self, Logged, Named, Watched};
+use super::log::{Answer, Caller, Gap, Shortage, Use};
+use super::recorder::{Recorder, site_of};
+use super::start::{start, wait};
+use super::tracee::{Registers, Stop, Tracee};
 use super::{Ended, Streams, Tracer};
-use crate::bytes::{as_bytes, concat, split_path};
-use crate::inputs::Access;
-use crate::process::{Collector, Command, cpu_time, forward_to, interrupted, restore_inherited_signals};
+use crate::bytes::{as_bytes, split_path};
+use crate::inputs::{Access, is_known_tool};
+use crate::process::{Collector, Command, forward_to, interrupted};
 use bstr::{BString, ByteSlice};
 use foldhash::{HashMap, HashSet};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
-use std::ffi::CString;
 use std::io;
 use std::ops::Range;
-use std::os::fd::AsRawFd;
 use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 /// A program that outlives the first by more than this is a daemon. mold, for one, cleans up in the background.
 const STRAGGLER_TIME: Duration = Duration::from_millis(500);
-/// The signal that marks the stops at the start and at the end of a call.
-const IN_CALL: i32 = libc::SIGTRAP | 0x80;
-
-/// Tracing is not permitted under a debugger or `strace -f`, in gVisor, or where a policy forbids it. Some
-/// policies allow ptrace itself, but not to read another program's memory.
-pub fn is_permitted() -> bool {
-    let look_at_root = || _ = rustix::fs::statat(rustix::fs::CWD, c"/", rustix::fs::AtFlags::empty());
-    let Ok(child) = fork_traced(false, &|| true, &look_at_root) else { return false };
-    child.resume(0);
-    if !matches!(wait(child.0, 0), Ok(Some((_, Stop::Call, _)))) {
-        return false;
-    }
-    let works = child.registers().is_ok_and(|registers| calls::paths_used(child, &registers, b"").is_ok());
-    child.kill();
-    let _ = wait(child.0, 0);
-    works
-}
 
 pub fn run(tracer: &Tracer, command: &Command, streams: Streams) -> io::Result<Ended> {
     let home = if command.folder.is_empty() { as_bytes(&std::env::current_dir()?).into() } else { BString::default() };
     let _pinned = if tracer.shares_core { Pinned::to_this_core() } else { None };
-    let root = start(command, &streams)?;
-    tracer.trace().has_checked_results = tracer.checks_results;
-    let (alive, processes) = (HashSet::from_iter([root]), HashMap::default());
-    let mut tree = ProcessTree { tracer, collector: streams.collector, home, alive, processes, has_started: false };
+    let watched = Watched { printing: streams.collector.keeps_order, results: tracer.checks_results };
+    let root = start(command, &streams, watched)?;
+    tracer.trace().has_checked_results = watched.results;
+    let (alive, (processes, recorders, calls)) = (HashSet::from_iter([root]), Default::default());
+    let collector = streams.collector;
+    let mut tree =
+        ProcessTree { tracer, collector, watched, home, alive, processes, recorders, calls, has_started: false };
     let (status, cpu) = tree.follow(root).inspect_err(|_| tree.alive.iter().for_each(|tracee| tracee.kill()))?;
     tree.outlast_stragglers();
     match &tracer.trace().gap {
@@ -77,10 +64,14 @@ impl Drop for Pinned {
 struct ProcessTree<'a> {
     tracer: &'a Tracer,
     collector: &'a Collector,
+    watched: Watched,
     /// Paths that are relative to this folder stay so.
     home: BString,
     alive: HashSet<Tracee>,
     processes: HashMap<Tracee, Process>,
+    recorders: HashMap<Tracee, Recorder>,
+    /// The call whose result each tracee will stop for, with the paths that it names.
+    calls: HashMap<Tracee, (u64, Vec<Named>)>,
     has_started: bool,
 }
 
@@ -88,8 +79,6 @@ struct Process {
     program: BString,
     /// Where the dynamic loader lies in its memory.
     loader: Range<u64>,
-    /// The number of the call that it has just entered, if results are checked.
-    call: Option<i64>,
 }
 
 impl Process {
@@ -98,7 +87,7 @@ impl Process {
         let is_loader = |file: &BString| split_path(file).1.starts_with(b"ld-") && *file != program;
         let parts = mappings.iter().filter(|(_, file)| is_loader(file)).map(|(range, _)| range.clone());
         let loader = parts.reduce(|first, last| first.start..last.end).unwrap_or_default();
-        Self { program, loader, call: None }
+        Self { program, loader }
     }
 }
 
@@ -113,7 +102,7 @@ fn mappings(tracee: Tracee) -> Vec<(Range<u64>, BString)> {
 
 impl ProcessTree<'_> {
     fn follow(&mut self, root: Tracee) -> io::Result<Ended> {
-        root.resume(0);
+        self.handle(root, Stop::Call);
         let mut has_forwarded = false;
         loop {
             if interrupted() && !std::mem::replace(&mut has_forwarded, true) {
@@ -149,38 +138,61 @@ impl ProcessTree<'_> {
     fn handle(&mut self, tracee: Tracee, stop: Stop) {
         let mut signal_to_deliver = 0;
         match stop {
-            Stop::Ended(status) => {
-                self.processes.remove(&tracee);
-                // The loader exits with 127 if a library is missing, and no fact is kept about the usual ones.
-                if self.alive.remove(&tracee) && matches!(status.code(), None | Some(127)) {
-                    self.tracer.trace().shortage = Some(Shortage::Killed(status));
-                }
-                return;
-            }
+            Stop::Ended(status) => return self.note_end(tracee, status),
             Stop::Exec => self.note_exec(tracee),
-            Stop::Call => match self.note_call(tracee) {
-                Ok(()) => {}
-                // It was killed while it was stopped.
-                Err(Gap::Unreadable(error)) if error.raw_os_error() == Some(libc::ESRCH) => {}
-                Err(gap) => _ = self.tracer.trace().gap.get_or_insert(gap),
-            },
-            Stop::Other(IN_CALL) => self.check_result(tracee),
-            Stop::Other(signal) => {
+            Stop::Call => {
+                let outcome = self.note_call(tracee);
+                if self.unless_gap(outcome) == Some(Next::StopAtResult) {
+                    return tracee.resume_until_result();
+                }
+            }
+            Stop::Result => self.check_result(tracee),
+            Stop::Fork => {
                 // A new child may not be seen until its parent has ended.
-                self.alive.extend([tracee].into_iter().chain(new_child(tracee)));
+                self.alive.extend(new_child(tracee));
+                self.stop_patching(tracee);
+            }
+            Stop::Signal(signal) => {
                 // Programs catch these, which a full disk or stack causes, and then exit as after any error.
                 if [libc::SIGBUS, libc::SIGSEGV, libc::SIGXCPU, libc::SIGXFSZ].contains(&signal) {
-                    self.tracer.trace().shortage = Some(Shortage::Killed(ExitStatusExt::from_raw(signal)));
+                    self.tracer.trace().shortage = Some(Shortage::Killed(ExitStatus::from_raw(signal)));
                 }
+                self.stop_patching(tracee);
+                // It may end the process, and its log with it.
+                self.read_logs(tracee);
                 signal_to_deliver = signal;
             }
+            Stop::Other => _ = self.alive.insert(tracee),
         }
-        if self.tracer.checks_results {
-            // SAFETY: this request takes no pointer.
-            unsafe { libc::ptrace(libc::PTRACE_SYSCALL, tracee.0, 0usize, signal_to_deliver as usize) };
-        } else {
-            tracee.resume(signal_to_deliver);
+        tracee.resume(signal_to_deliver);
+    }
+
+    fn unless_gap<T>(&self, outcome: Result<T, Gap>) -> Option<T> {
+        match outcome {
+            Ok(value) => return Some(value),
+            // It was killed while it was stopped.
+            Err(Gap::Unreadable(error)) if error.raw_os_error() == Some(libc::ESRCH) => {}
+            Err(gap) => _ = self.tracer.trace().gap.get_or_insert(gap),
         }
+        None
+    }
+
+    fn stop_patching(&mut self, tracee: Tracee) {
+        if let Some(recorder) = self.recorders.get_mut(&tracee) {
+            recorder.stop_patching();
+        }
+    }
+
+    fn note_end(&mut self, tracee: Tracee, status: ExitStatus) {
+        self.processes.remove(&tracee);
+        self.calls.remove(&tracee);
+        let mut trace = self.tracer.trace();
+        // The loader exits with 127 if a library is missing, and no fact is kept about the usual ones.
+        if self.alive.remove(&tracee) && matches!(status.code(), None | Some(127)) {
+            trace.shortage = Some(Shortage::Killed(status));
+        }
+        // Only this signal ends a process without a stop.
+        trace.has_lost_calls |= self.recorders.remove(&tracee).is_some() && status.signal() == Some(libc::SIGKILL);
     }
 
     fn note_exec(&mut self, tracee: Tracee) {
@@ -194,125 +206,112 @@ impl ProcessTree<'_> {
         // The kernel has opened the program and its loader, so no call names them.
         let caller = Caller { home: &self.home, program: &process.program, is_loader: true, author: &|| None };
         for (_, file) in mappings {
-            trace.note(file, Use::Input(Access::Read), &caller);
+            trace.note(file, Use::Input(Access::Read), Answer::Unknown, &caller);
+        }
+        // Any other program might check its own code, or restrict its own calls.
+        self.recorders.remove(&tracee);
+        if is_known_tool(&process.program) {
+            self.recorders.extend(Recorder::new(tracee, self.watched).map(|recorder| (tracee, recorder)));
         }
     }
 
-    fn note_call(&mut self, tracee: Tracee) -> Result<(), Gap> {
+    fn note_call(&mut self, tracee: Tracee) -> Result<Next, Gap> {
         let registers = tracee.registers()?;
-        if calls::PRINTING.contains(&(registers.call as i64)) {
+        let is_printing = self.watched.stops_to_print(&registers);
+        if is_printing {
             self.collector.catch_up();
         }
-        let process = self.processes.entry(tracee).or_insert_with(|| Process::new(tracee, &mappings(tracee)));
-        let is_loader = process.loader.contains(&registers.instruction);
-        for Named { path, usage, address } in calls::paths_used(tracee, &registers, &self.home)? {
-            let author = || mappings(tracee).into_iter().find(|(range, _)| range.contains(&address)).map(|it| it.1);
+        let paths = calls::paths_used(tracee, &registers, &self.home)?;
+        let only_reads = paths.iter().all(|named| matches!(named.usage, Use::Input(_)));
+        if only_reads && calls::is_loggable(registers.call, self.watched) && !is_printing {
+            let site = site_of(tracee, registers.instruction);
+            if site != registers.instruction {
+                // The stub lets calls stop once its log is full.
+                self.read_log(tracee, true);
+            } else if let Some(recorder) = self.recorders.get_mut(&tracee)
+                && recorder.patch(site)?
+            {
+                return Ok(Next::Resume);
+            }
+            self.note_paths(tracee, site, &paths, Answer::Unknown);
+        } else if !paths.is_empty() || calls::OUTDATING.contains(&(registers.call as i64)) {
+            // What was logged must be judged by the files and the working directory as they are before this call.
+            self.read_logs(tracee);
+            self.note_paths(tracee, registers.instruction, &paths, Answer::Unknown);
+        }
+        if !self.watched.results {
+            return Ok(Next::Resume);
+        }
+        self.calls.insert(tracee, (registers.call, paths));
+        Ok(Next::StopAtResult)
+    }
+
+    /// `site` is the place in its code from which the tracee has made the call.
+    fn note_paths(&mut self, tracee: Tracee, site: u64, paths: &[Named], answer: Answer) {
+        for Named { path, usage, address } in paths {
+            let process = self.processes.entry(tracee).or_insert_with(|| Process::new(tracee, &mappings(tracee)));
+            let is_loader = process.loader.contains(&site);
+            let author = || mappings(tracee).into_iter().find(|(range, _)| range.contains(address)).map(|it| it.1);
             let caller = Caller { home: &self.home, program: &process.program, is_loader, author: &author };
-            self.tracer.trace().note(path, usage, &caller);
+            self.tracer.trace().note(path.clone(), *usage, answer, &caller);
+        }
+    }
+
+    /// Notes what all processes have logged.
+    fn read_logs(&mut self, stopped: Tracee) {
+        for tracee in Vec::from_iter(self.recorders.keys().copied()) {
+            self.read_log(tracee, tracee == stopped);
+        }
+    }
+
+    fn read_log(&mut self, tracee: Tracee, is_stopped: bool) {
+        let outcome = self.note_logged_calls(tracee, is_stopped);
+        self.unless_gap(outcome);
+    }
+
+    fn note_logged_calls(&mut self, tracee: Tracee, is_stopped: bool) -> Result<(), Gap> {
+        let Some(recorder) = self.recorders.get_mut(&tracee) else { return Ok(()) };
+        let logged = recorder.take_calls(is_stopped)?;
+        let mut folder = None;
+        for call @ Logged { registers, result, .. } in &logged {
+            let named = call.path_used(tracee, &self.home, &mut folder)?;
+            let error = calls::error_in(*result);
+            self.note_paths(tracee, registers.instruction, named.as_slice(), Answer::of(error));
+            self.note_error(registers.call, named.as_slice(), error);
         }
         Ok(())
     }
 
-    /// At the end of a call, the place of its number holds its result, and a negative one is an error.
+    /// At the end of a call, the place of its number holds its result.
     fn check_result(&mut self, tracee: Tracee) {
-        const LACKS: [i32; 8] = [
-            libc::ENOSPC,
-            libc::EDQUOT,
-            libc::EFBIG,
-            libc::ENOMEM,
-            libc::EMFILE,
-            libc::ENFILE,
-            libc::EIO,
-            libc::ETXTBSY,
-        ];
-        let Ok(registers) = tracee.registers() else { return };
-        let process = self.processes.entry(tracee).or_insert_with(|| Process::new(tracee, &mappings(tracee)));
-        let call = process.call.replace(registers.call as i64);
-        let error = registers.call.wrapping_neg().try_into().unwrap_or(0);
-        // From any other call, EAGAIN only means that there is nothing to read or to wait for.
-        let is_out_of_processes = error == libc::EAGAIN && call.is_some_and(|call| calls::FORKING.contains(&call));
-        if LACKS.contains(&error) || is_out_of_processes {
-            self.tracer.trace().shortage = Some(Shortage::CallFailed(error));
+        if let (Some((call, paths)), Ok(Registers { call: result, .. })) =
+            (self.calls.remove(&tracee), tracee.registers())
+        {
+            self.note_error(call, &paths, calls::error_in(result as i64));
         }
     }
+
+    fn note_error(&self, call: u64, paths: &[Named], error: Option<i32>) {
+        let Some(error) = error else { return };
+        let mut trace = self.tracer.trace();
+        if calls::is_lack_of_resources(call, error) {
+            trace.shortage = Some(Shortage::CallFailed(error));
+        }
+        // Somebody else may have removed a temporary file.
+        let is_own = |named: &Named| named.usage == Use::Input(Access::Read) && trace.written.contains_key(&named.path);
+        trace.has_unusual_error |= !calls::is_usual_error(error) || paths.iter().any(is_own);
+    }
+}
+
+#[derive(PartialEq, Eq)]
+enum Next {
+    Resume,
+    StopAtResult,
 }
 
 /// At the stop for a fork, the child, unless that has come and gone already.
 fn new_child(parent: Tracee) -> Option<Tracee> {
-    let parent = nix::unistd::Pid::from_raw(parent.0);
-    let event = nix::sys::ptrace::getsiginfo(parent).ok()?.si_code >> 8;
-    let forks = [libc::PTRACE_EVENT_FORK, libc::PTRACE_EVENT_VFORK, libc::PTRACE_EVENT_CLONE].contains(&event);
-    let child = Tracee(nix::sys::ptrace::getevent(parent).ok().filter(|_| forks)? as libc::pid_t);
+    let child = Tracee(nix::sys::ptrace::getevent(parent.pid()).ok()? as libc::pid_t);
     let status = std::fs::read(child.file("status")).ok()?;
     if status.contains_str("TracerPid:\t0\n") { None } else { Some(child) }
-}
-
-/// The next stop among the children and tracees of this thread, with the CPU time of one that has ended.
-/// `None` if a signal came first, or with `WNOHANG` if there is none yet.
-fn wait(pid: libc::pid_t, flags: i32) -> io::Result<Option<(Tracee, Stop, Duration)>> {
-    let mut status = 0;
-    // SAFETY: rusage is plain data, for which zeroes are valid.
-    let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
-    // SAFETY: both pointers are to live locals.
-    match unsafe { libc::wait4(pid, &mut status, flags | libc::__WALL | libc::__WNOTHREAD, &mut usage) } {
-        -1 if io::Error::last_os_error().kind() != io::ErrorKind::Interrupted => Err(io::Error::last_os_error()),
-        -1 | 0 => Ok(None),
-        pid => Ok(Some((Tracee(pid), Stop::from_status(status), cpu_time(&usage)))),
-    }
-}
-
-fn start(command: &Command, Streams { stdin, collector, is_merged }: &Streams) -> io::Result<Tracee> {
-    let c_string = |text: &BString| CString::new(text.as_slice()).map_err(io::Error::other);
-    let (path, folder) = (c_string(&command.program)?, c_string(&command.folder)?);
-    let args: Vec<_> = command.argv().map(c_string).collect::<Result<_, _>>()?;
-    let variables = command.environment.iter().map(|(name, value)| c_string(&concat(&[name, b"=", value])));
-    let environment: Vec<_> = variables.collect::<Result<_, _>>()?;
-    let [args, environment] =
-        [&args, &environment].map(|list| Vec::from_iter(list.iter().map(|s| s.as_ptr()).chain([std::ptr::null()])));
-    let [stdout, stderr] = collector.writers.each_ref().map(AsRawFd::as_raw_fd);
-    let streams = [stdin.as_raw_fd(), stdout, if *is_merged { stdout } else { stderr }];
-    // SAFETY: these calls are async-signal-safe, and use only memory that was prepared above.
-    let prepare = || unsafe {
-        restore_inherited_signals();
-        streams.iter().zip(0..).all(|(&from, to)| from == to || libc::dup2(from, to) >= 0)
-            && (folder.is_empty() || libc::chdir(folder.as_ptr()) == 0)
-    };
-    // SAFETY: both lists end with a null pointer.
-    let exec = || _ = unsafe { libc::execve(path.as_ptr(), args.as_ptr(), environment.as_ptr()) };
-    fork_traced(collector.keeps_order, &prepare, &exec)
-}
-
-/// The child is left stopped before it installs the filter, whose calls fail until the tracer asks for them.
-/// `std::process::Command` would wait for the exec instead. Both closures run in the child, and must be
-/// async-signal-safe.
-fn fork_traced(watches_printing: bool, prepare: &dyn Fn() -> bool, work: &dyn Fn()) -> io::Result<Tracee> {
-    let mut instructions = calls::filter(watches_printing);
-    let filter = libc::sock_fprog { len: instructions.len() as u16, filter: instructions.as_mut_ptr() };
-    // SAFETY: the child makes only async-signal-safe calls, on memory that was prepared before.
-    let child = unsafe {
-        // With SIGCHLD ignored, there would be no status to wait for.
-        libc::signal(libc::SIGCHLD, libc::SIG_DFL);
-        match libc::fork() {
-            -1 => return Err(io::Error::last_os_error()),
-            0 => {
-                if prepare()
-                    && trace_me().is_ok()
-                    && libc::kill(libc::getpid(), libc::SIGSTOP) == 0
-                    && libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1u64, 0u64, 0u64, 0u64) == 0
-                    && libc::prctl(libc::PR_SET_SECCOMP, u64::from(libc::SECCOMP_MODE_FILTER), &filter) == 0
-                {
-                    work();
-                }
-                libc::_exit(127)
-            }
-            child => Tracee(child),
-        }
-    };
-    let first_stop = std::iter::repeat_with(|| wait(child.0, 0)).find_map(Result::transpose).transpose()?;
-    if matches!(first_stop, Some((_, Stop::Ended(_), _))) {
-        return Err(io::Error::other("ptrace is not permitted"));
-    }
-    let options = libc::PTRACE_O_TRACECLONE | libc::PTRACE_O_TRACESECCOMP | libc::PTRACE_O_TRACESYSGOOD;
-    child.follow(options).inspect_err(|_| child.kill())?;
-    Ok(child)
 }

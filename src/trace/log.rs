@@ -2,8 +2,8 @@
 
 use super::harmless;
 use crate::bytes::{as_path, concat, join, split_path, tidy};
-use crate::inputs::programs::{is_compiler, is_shell, is_toolchain, library_name};
-use crate::inputs::{Access, FileId, Stamp};
+use crate::inputs::programs::{is_compiler, is_runtime_library, is_shell, is_toolchain, library_name};
+use crate::inputs::{Access, FileId, Stamp, is_known_tool};
 use bstr::{BString, ByteSlice};
 use foldhash::{HashMap, HashSet};
 use std::{fmt, io};
@@ -20,6 +20,26 @@ pub enum Use {
     Write,
     /// Opens it for writing and keeps what it holds, as a database or a log is opened.
     Update,
+}
+
+/// What the kernel said about a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer {
+    /// The call has yet to be made, or has failed in a way that says little.
+    Unknown,
+    Missing,
+    Found,
+}
+
+impl Answer {
+    pub fn of(error: Option<i32>) -> Self {
+        match error {
+            Some(libc::ENOENT) => Self::Missing,
+            // `readlink` has found something else than a link.
+            None | Some(libc::EINVAL) => Self::Found,
+            Some(_) => Self::Unknown,
+        }
+    }
 }
 
 /// What was at a path when it was first touched.
@@ -130,6 +150,17 @@ pub struct Trace {
     pub shortage: Option<Shortage>,
     /// Without this, `shortage` shows only signals.
     pub has_checked_results: bool,
+    /// A call has failed in a way that is no part of every run.
+    pub(super) has_unusual_error: bool,
+    /// A process was killed before its log was read.
+    pub(super) has_lost_calls: bool,
+    /// The paths that a program has found, and that were gone when its log was read.
+    pub(super) vanished: HashSet<BString>,
+}
+
+/// Any other library is a plugin, which may fail for reasons of its own.
+fn is_stock_library(path: &[u8]) -> bool {
+    is_toolchain(path) || is_runtime_library(split_path(path).1)
 }
 
 /// Who makes a call.
@@ -153,8 +184,20 @@ impl Trace {
         self.looks.iter().filter(|(_, state)| state.stamp().is_some()).map(|((path, _), _)| path)
     }
 
-    /// The caller is stopped, so the path is still as the call will find it.
-    pub(super) fn note(&mut self, path: BString, usage: Use, caller: &Caller) {
+    /// Whether a failure can have no other cause than the inputs: only known tools ran, and all their calls went well.
+    pub fn explains_failure(&self) -> bool {
+        self.has_checked_results
+            && !self.has_unusual_error
+            && self.runs.iter().all(|(program, _)| is_toolchain(program) && is_known_tool(program))
+            && self.loaded.iter().all(|path| is_stock_library(path) || self.found_nothing_at(path))
+    }
+
+    fn found_nothing_at(&self, path: &BString) -> bool {
+        self.looks.get(&(path.clone(), Access::Read)).is_none_or(|state| *state == PathState::Absent)
+    }
+
+    /// No traced program has changed a file since the call, since each stops before it does.
+    pub(super) fn note(&mut self, path: BString, usage: Use, answer: Answer, caller: &Caller) {
         if self.note_system_path(&path, usage, caller) {
             self.system_paths.insert(path);
             return;
@@ -165,12 +208,12 @@ impl Trace {
             // NVIDIA's tools list the folder of their temporary files to remove them.
             Use::List if matches!(split_path(caller.program).1, b"nvcc" | b"fatbinary" | b"nvlink" | b"ptxas") => {}
             Use::List => self.listed.extend(Stamp::identity_of(&path)),
-            Use::Input(access) => self.note_input(path, access, caller),
+            Use::Input(access) => self.note_input(path, access, answer, caller),
             Use::Create | Use::Write | Use::Update => {
                 if usage == Use::Update && !self.has_written(&path, caller.home) {
                     self.updated.insert(path.clone());
                     if as_path(&path).is_file() {
-                        self.note_input(path.clone(), Access::Read, caller);
+                        self.note_input(path.clone(), Access::Read, answer, caller);
                     }
                 } else if usage == Use::Create && is_compiler(caller.program) && self.has_random_name(&path) {
                     self.scratch.insert(path.clone());
@@ -197,7 +240,7 @@ impl Trace {
         harmless::is_system(path) || harmless::is_kernel_file(path) && (!is_opened || is_for_own_use())
     }
 
-    fn note_input(&mut self, path: BString, access: Access, caller: &Caller) {
+    fn note_input(&mut self, path: BString, access: Access, answer: Answer, caller: &Caller) {
         if caller.is_loader {
             // After each miss the loader asks whether the folder exists at all.
             if access == Access::Look {
@@ -217,9 +260,16 @@ impl Trace {
         let is_as_before =
             |before: &PathState| before.stamp().is_some() && *before == PathState::of(&path, Access::LookAtLink);
         let is_old = access == Access::Read && self.written.get(&path).is_some_and(is_as_before);
-        if is_old || !self.has_written(&path, caller.home) {
-            self.looks.entry((path, access)).or_insert_with_key(|(path, _)| PathState::of(path, access));
+        if !is_old && self.has_written(&path, caller.home) {
+            return;
         }
+        self.looks.entry((path, access)).or_insert_with_key(|(path, _)| {
+            let state = if answer == Answer::Missing { PathState::Absent } else { PathState::of(path, access) };
+            if answer == Answer::Found && state == PathState::Absent {
+                self.vanished.insert(path.clone());
+            }
+            state
+        });
     }
 
     /// One program may write a file by its full path, and the next read it by a relative one.

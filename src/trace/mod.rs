@@ -1,6 +1,6 @@
 //! Runs programs under ptrace, and notes every path that they or their children touch.
 //!
-//! A seccomp filter stops them only at the calls that name a file, which makes a compile a few percent slower.
+//! A seccomp filter stops them only at the calls that name a file, and known tools log most of those without a stop.
 
 mod clock;
 mod facts;
@@ -11,16 +11,28 @@ mod readers;
 #[cfg(has_tracer)]
 mod calls;
 #[cfg(has_tracer)]
+mod filter;
+#[cfg(has_tracer)]
 mod follow;
+#[cfg(all(has_tracer, target_arch = "x86_64"))]
+mod recorder;
+#[cfg(all(has_tracer, not(target_arch = "x86_64")))]
+#[path = "recorder/none.rs"]
+mod recorder;
+#[cfg(has_tracer)]
+mod start;
 #[cfg(has_tracer)]
 pub mod tracee;
 
 #[cfg(not(has_tracer))]
-mod follow {
+mod start {
     pub fn is_permitted() -> bool {
         false
     }
+}
 
+#[cfg(not(has_tracer))]
+mod follow {
     pub fn run(_: &super::Tracer, _: &super::Command, _: super::Streams) -> std::io::Result<super::Ended> {
         Err(std::io::ErrorKind::Unsupported.into())
     }
@@ -28,13 +40,18 @@ mod follow {
 
 pub use clock::{records_input_times, records_time};
 pub use facts::Look;
-pub use follow::is_permitted;
 pub use log::Trace;
+pub use start::is_permitted;
 
 use crate::process::{Collector, Command, Finished, Stderr};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+/// Whether `Tracer::checks_results` costs little, as it does where tools that use glibc log their own calls.
+pub fn checks_results_cheaply() -> bool {
+    cfg!(all(has_tracer, target_arch = "x86_64")) && std::path::Path::new("/lib64/ld-linux-x86-64.so.2").exists()
+}
 
 /// How a program ended, and the CPU time that it and its children took.
 type Ended = (std::process::ExitStatus, std::time::Duration);
@@ -51,7 +68,7 @@ pub struct Streams<'a> {
 #[derive(Clone, Debug, Default)]
 pub struct Tracer {
     trace: Arc<Mutex<Trace>>,
-    /// Whether to notice calls that fail for lack of resources, which takes two stops for every call.
+    /// Whether to notice calls that fail for lack of resources. That takes two stops for each call that is not logged.
     pub checks_results: bool,
     /// Whether to keep the programs on our core. On a virtual machine, waking another core for each stop takes
     /// longer than a short program does. It suits only programs that are short and run one at a time.

@@ -40,8 +40,13 @@ pub enum Stop {
     Exec,
     /// It is about to make a call that the seccomp filter picked.
     Call,
-    /// Anything else. The number is the signal to deliver, or 0.
-    Other(i32),
+    /// It has made a call, and was resumed with `resume_until_result`.
+    Result,
+    /// It has started a process or a thread.
+    Fork,
+    /// It is about to get this signal.
+    Signal(i32),
+    Other,
 }
 
 /// The kernel's `ptrace_syscall_info`, as it is filled at a seccomp stop.
@@ -55,6 +60,13 @@ pub struct Registers {
     pub call: u64,
     pub args: [u64; 6],
     filter_data: u64,
+}
+
+impl Registers {
+    #[cfg(target_arch = "x86_64")]
+    pub fn of_call(call: u64, instruction: u64, args: [u64; 6]) -> Self {
+        Self { architecture: ARCHITECTURE, instruction, call, args, ..Self::default() }
+    }
 }
 
 /// Makes the parent our tracer. Safe between fork and exec.
@@ -83,15 +95,17 @@ impl Stop {
             (false, ..) => Self::Ended(ExitStatus::from_raw(status)),
             (_, libc::PTRACE_EVENT_EXEC, _) => Self::Exec,
             (_, libc::PTRACE_EVENT_SECCOMP, _) => Self::Call,
+            (_, libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK | libc::PTRACE_EVENT_CLONE, _) => Self::Fork,
+            (_, 0, signal) if signal == libc::SIGTRAP | 0x80 => Self::Result,
             // Each new tracee starts with a SIGSTOP that is not meant for it.
-            (_, 0, signal) if signal != libc::SIGSTOP => Self::Other(signal),
-            _ => Self::Other(0),
+            (_, 0, signal) if signal != libc::SIGSTOP => Self::Signal(signal),
+            _ => Self::Other,
         }
     }
 }
 
 impl Tracee {
-    fn pid(self) -> Pid {
+    pub(super) fn pid(self) -> Pid {
         Pid::from_raw(self.0)
     }
 
@@ -114,6 +128,26 @@ impl Tracee {
     /// This and `release` fail only if the process was killed, which the next stop tells.
     pub fn resume(self, signal: i32) {
         let _ = self.request(libc::PTRACE_CONT as _, 0, signal as u64);
+    }
+
+    /// It is stopped before a call, and will stop again after it.
+    pub fn resume_until_result(self) {
+        let _ = self.request(libc::PTRACE_SYSCALL as _, 0, 0);
+    }
+
+    /// Waits for that second stop. If the tracee is killed instead, the next `wait` still tells.
+    #[cfg(target_arch = "x86_64")]
+    pub fn run_to_end_of_call(self) -> io::Result<()> {
+        use nix::sys::wait::{Id, WaitPidFlag as Flag, waitid};
+        self.resume_until_result();
+        loop {
+            match waitid(Id::Pid(self.pid()), Flag::WSTOPPED | Flag::WEXITED | Flag::WNOWAIT | Flag::__WALL) {
+                Err(Errno::EINTR) => {}
+                // nix has no name for the end by a real-time signal.
+                Ok(_) | Err(Errno::EINVAL) => return Ok(()),
+                Err(error) => return Err(error.into()),
+            }
+        }
     }
 
     pub fn release(self) {
@@ -164,6 +198,23 @@ impl Tracee {
             Err(Errno::EPERM | Errno::ENOSYS) => File::open(self.file("mem"))?.read_at(buffer, address),
             length => Ok(length?),
         }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    pub fn read_exactly(self, address: u64, length: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        if length > 0 && self.read(address, &mut bytes)? < length {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        Ok(bytes)
+    }
+
+    /// The memory must be writable for the tracee too.
+    #[cfg(target_arch = "x86_64")]
+    pub fn write(self, address: u64, bytes: &[u8]) -> io::Result<()> {
+        let theirs = RemoteIoVec { base: address as usize, len: bytes.len() };
+        let written = nix::sys::uio::process_vm_writev(self.pid(), &[io::IoSlice::new(bytes)], &[theirs])?;
+        if written == bytes.len() { Ok(()) } else { Err(io::ErrorKind::WriteZero.into()) }
     }
 
     pub fn read_string(self, address: u64) -> io::Result<BString> {

@@ -1,5 +1,6 @@
 //! Whatever a compile opens, looks for, runs or writes is accounted for, or the compile is not cached.
 
+mod logged;
 mod system;
 
 use crate::inputs::{for_each_compiler, for_each_new_compiler};

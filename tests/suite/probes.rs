@@ -5,10 +5,15 @@ use crate::sandbox::{LAUNCHER, Sandbox};
 use sdfg_launch::reason::Reason;
 
 #[track_caller]
-fn fails_and_hits_the_third_time(t: &Sandbox, line: &str) {
+pub fn fails_and_hits_the_third_time(t: &Sandbox, line: &str) {
     t.compile(line).uncached(Reason::CompileFailed);
-    t.compile(line).miss();
-    t.compile(line).hit();
+    t.warm(line);
+}
+
+/// Only on x86-64 are the results of calls checked in a probe's first run.
+#[track_caller]
+fn fails_and_hits(t: &Sandbox, line: &str) {
+    if cfg!(target_arch = "x86_64") { t.warm(line) } else { fails_and_hits_the_third_time(t, line) }
 }
 
 #[test]
@@ -17,10 +22,10 @@ fn autoconf_s_probes_hit_and_a_failure_ends_when_the_missing_file_appears() {
         t.write("conftest.cpp", "#include <v.h>\nextern int v;\nint main() { return v + V; }\n");
         let lines = ["-c", "-E", "-fsyntax-only", "-o conftest -Llib -lv"]
             .map(|flags| format!("{cc} -Iearly -Ilate conftest.cpp {flags}"));
-        lines.iter().for_each(|line| fails_and_hits_the_third_time(&t, line));
+        lines.iter().for_each(|line| fails_and_hits(&t, line));
         t.write("late/v.h", "#define V 1\n");
         lines[..3].iter().for_each(|line| t.warm(line));
-        fails_and_hits_the_third_time(&t, &lines[3]);
+        fails_and_hits(&t, &lines[3]);
         t.write("lib/v.c", "int v;\n");
         t.run("gcc -shared -fPIC lib/v.c -o lib/libv.so");
         t.warm(&lines[3]);
@@ -76,6 +81,27 @@ fn a_failure_that_may_pass_or_is_no_probe_s_comes_from_the_compiler() {
 }
 
 #[test]
+fn a_failure_in_which_a_script_had_a_part_must_come_twice() {
+    let t = Sandbox::new();
+    t.write("conftest.c", "int x;\n");
+    t.script("bin/as", "exit 1");
+    fails_and_hits_the_third_time(&t, "gcc -Bbin/ -c conftest.c");
+}
+
+#[test]
+fn a_probe_is_cached_as_a_plain_compile_once_tracing_is_no_longer_permitted() {
+    need!("strace");
+    let t = Sandbox::new();
+    let line = "gcc -c conftest.c -o a.o";
+    t.write("conftest.c", "int x;\n");
+    t.warm(line);
+    t.write("conftest.c", "int y;\n");
+    crate::audit::without_ptrace(&t, line).uncached(Reason::Untraceable);
+    crate::audit::without_ptrace(&t, line).miss();
+    crate::audit::without_ptrace(&t, line).hit();
+}
+
+#[test]
 fn a_linker_that_lacks_a_library_fails_only_until_it_is_there() {
     let t = Sandbox::new();
     t.write("z.c", "int z;\n");
@@ -100,7 +126,7 @@ fn a_probe_whose_text_cannot_be_written_fails() {
 fn a_failure_holds_only_under_the_same_limits() {
     let t = Sandbox::new();
     t.write("conftest.c", "int x = y;\n");
-    fails_and_hits_the_third_time(&t, "gcc -c conftest.c");
+    fails_and_hits(&t, "gcc -c conftest.c");
     t.fails(&format!("prlimit --nofile=200 {LAUNCHER} gcc -c conftest.c"));
     t.last_step().miss();
 }

@@ -89,7 +89,7 @@ fn counted(scope: Scope, readers: &Readers, environment: &Environment, stamps: &
     }
     counted.extend(if_in_other.iter().copied().filter(|name| readers.words.contains(*name)));
     for file in &readers.files {
-        counted.extend(readers::names_in(file, if is_known_tool(file) { &if_in_tool } else { &if_in_other }, stamps));
+        counted.extend(readers::names_in(file, &if_in_tool, &if_in_other, stamps));
     }
     let digest = |name: &BString| Some((name.clone(), Digest::of(&without_jobserver(name, environment.get(name)?))));
     counted.into_iter().filter_map(digest).collect()

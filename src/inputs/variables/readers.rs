@@ -4,41 +4,55 @@ use crate::bytes::{AnyOf, as_path};
 use crate::digest::Digest;
 use crate::inputs::programs::{has_part, is_shell, is_toolchain};
 use crate::inputs::{Stamp, Stamps, read_constants};
-use aho_corasick::{AhoCorasick, Input, MatchKind};
+use aho_corasick::packed;
 use bstr::{BString, ByteSlice};
 
 /// A smaller file is not the tool that its name says, but something that a user has put in its place.
 const MIN_TOOL_BYTES: u64 = 32 << 10;
+/// This many names are searched for at once.
+const GROUP: usize = 32;
 
 /// Whether this is a compiler, a linker, a build tool or one of their libraries. These ask for variables by name, and
 /// the table has those of their names that are plain words.
 pub fn is_known_tool(path: &[u8]) -> bool {
-    (is_toolchain(path) || is_shell(path) || has_part(path, "make gmake ninja cmake rm"))
-        && Stamp::of(as_path(path)).is_some_and(|stamp| stamp.size() >= MIN_TOOL_BYTES)
+    has_tool_s_name(path) && Stamp::of(as_path(path)).is_some_and(|stamp| stamp.size() >= MIN_TOOL_BYTES)
 }
 
-/// Those of `names` that occur in the file, or all of them if it cannot be read. The answer is remembered, since a
-/// compiler is 100 MB.
-pub(super) fn names_in<'a>(file: &[u8], names: &[&'a BString], stamps: &Stamps) -> Vec<&'a BString> {
-    let Some(stamp) = Stamp::of(as_path(file)) else { return names.to_vec() };
+fn has_tool_s_name(path: &[u8]) -> bool {
+    is_toolchain(path) || is_shell(path) || has_part(path, "make gmake ninja cmake rm")
+}
+
+/// The names that occur in the file: those of `if_in_tool` if it is a known tool, and else those of `if_in_other`.
+/// If it cannot be read, all do. The answer is remembered, since a compiler is 100 MB.
+pub(super) fn names_in<'a>(
+    file: &[u8],
+    if_in_tool: &[&'a BString],
+    if_in_other: &[&'a BString],
+    stamps: &Stamps,
+) -> Vec<&'a BString> {
+    let Some(stamp) = Stamp::of(as_path(file)) else { return if_in_other.to_vec() };
+    let is_known = has_tool_s_name(file) && stamp.size() >= MIN_TOOL_BYTES;
+    let names = if is_known { if_in_tool } else { if_in_other };
     let mut found = Vec::new();
     // The answer has one bit for each name.
     for names in names.chunks(8 * size_of::<Digest>()) {
         let question = [b"names ".as_slice(), &bstr::join("=", names)].concat();
-        let Digest(bits) = stamps.answer(&stamp, &question, || search(file, names).unwrap_or(Digest([!0; 32])));
+        let Digest(bits) =
+            stamps.answer(&stamp, &question, || search(file, is_known, names).unwrap_or(Digest([!0; 32])));
         found.extend(names.iter().enumerate().filter(|(n, _)| bits[n / 8] >> (n % 8) & 1 == 1).map(|(_, name)| *name));
     }
     found
 }
 
-fn search(file: &[u8], names: &[&BString]) -> Option<Digest> {
+fn search(file: &[u8], is_known: bool, names: &[&BString]) -> Option<Digest> {
     // A linker stores a string as the end of a longer one if it can, so only what follows a name says where it ends.
     // Strings in Rust and Go have no such end, so a name of several words counts wherever it is in an unknown program.
-    let is_known = is_known_tool(file);
     let as_string =
         |name: &&BString| [name.as_slice(), if is_known || !name.contains(&b'_') { &b"\0"[..] } else { b"" }].concat();
-    let kind = if is_known { MatchKind::LeftmostFirst } else { MatchKind::Standard };
-    let strings = AhoCorasick::builder().match_kind(kind).build(names.iter().map(as_string)).ok()?;
+    let strings = Vec::from_iter(names.iter().map(as_string));
+    // This searcher is many times as fast as an automaton, but takes only so many strings, and needs SIMD.
+    let build = |strings| packed::Config::new().heuristic_pattern_limits(false).builder().extend(strings).build();
+    let groups = Vec::from_iter(strings.chunks(GROUP).map(|strings| (strings, build(strings))));
     let mut bits = [0; 32];
     let mut mark = |n: usize| bits[n / 8] |= 1 << (n % 8);
     let visit = |piece: &[u8]| {
@@ -47,18 +61,27 @@ fn search(file: &[u8], names: &[&BString]) -> Option<Digest> {
         } else if is_known && piece.contains_any(&["RUST_BACKTRACE", "GODEBUG"]) {
             // No known tool is written in those languages, so this one has only taken the name.
             (0..names.len()).for_each(&mut mark);
-        } else if !is_known {
-            strings.find_overlapping_iter(piece).for_each(|found| mark(found.pattern().as_usize()));
         } else {
-            // This kind of search is many times as fast. One name may be the end of another, so it goes on inside each.
-            let mut start = 0;
-            while let Some(found) = strings.find(Input::new(piece).range(start..)) {
-                mark(found.pattern().as_usize());
-                start = found.start() + 1;
+            for (number, (strings, searcher)) in groups.iter().enumerate() {
+                find_each(piece, strings, searcher.as_ref(), |n| mark(number * GROUP + n));
             }
         }
     };
     read_constants(as_path(file), visit).ok().map(|()| Digest(bits))
+}
+
+/// Calls `mark` with the index of each of `strings` that occurs in `piece`.
+fn find_each(piece: &[u8], strings: &[Vec<u8>], searcher: Option<&packed::Searcher>, mut mark: impl FnMut(usize)) {
+    let Some(searcher) = searcher else {
+        return (0..strings.len()).filter(|&n| piece.contains_str(&strings[n])).for_each(mark);
+    };
+    let mut rest = piece;
+    while let Some(found) = searcher.find(rest) {
+        // One string may be the start or the end of another.
+        rest = &rest[found.start()..];
+        (0..strings.len()).filter(|&n| rest.starts_with(&strings[n])).for_each(&mut mark);
+        rest = &rest[1..];
+    }
 }
 
 /// Whether the text has the name as a word, or a start from which a script may put it together, as in `SITE_${kind}`.

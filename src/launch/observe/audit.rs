@@ -4,6 +4,7 @@
 //! touched nothing beyond what the scan and the flag tables predict, later misses go by the scan alone.
 
 use super::residue::{self, Residue};
+use crate::cache::Cache;
 use crate::digest::{Digest, Hasher};
 use crate::inputs::{Fact, Inputs, check_all, unscannable};
 use crate::launch::plan::Compile;
@@ -56,10 +57,9 @@ impl<'a> Audit<'a> {
         if !plan.config.allows(Technique::Scan) {
             return Err(Reason::SwitchedOff.with(Technique::Scan.name()));
         }
-        let can_trace =
-            || plan.config.prefix.is_empty() && plan.config.allows(Technique::Trace) && trace::is_permitted();
+        let may_trace = plan.config.prefix.is_empty() && plan.config.allows(Technique::Trace);
         // Only a traced command keeps a probe's failure, and the files that these directives read.
-        if invocation.is_configure_probe(plan.source_bytes()) && can_trace() {
+        if invocation.is_configure_probe(plan.source_bytes()) && may_trace && was_permitted(cache) {
             return Err(Reason::Flag.with("a build system's probe"));
         }
         if let Some(declined) = std::fs::read(&plan.source).ok().and_then(|text| unscannable(&text, &invocation.source))
@@ -71,7 +71,9 @@ impl<'a> Audit<'a> {
         let observer = match verdicts {
             [Some(Verdict::Decline(declined)), _] | [_, Some(Verdict::Decline(declined))] => return Err(declined),
             [Some(Verdict::Scan(facts)), _] if check_all(&facts, &cache.stamps).is_ok() => Observer::Predicted(facts),
-            _ if can_trace() => Observer::Trace(invocation.tracer.get_or_init(Tracer::default).clone()),
+            _ if may_trace && trace::is_permitted() => {
+                Observer::Trace(invocation.tracer.get_or_init(Tracer::default).clone())
+            }
             [Some(Verdict::Trace), _] => return Err(Reason::Untraceable.with("it reads files that only a trace shows")),
             _ if plan.identity.toolchain.volatile => return Err(Reason::Untraceable.with("its toolchain has a script")),
             _ => match invocation.what_needs_tracing() {
@@ -113,6 +115,26 @@ impl<'a> Audit<'a> {
     fn remember(&self, key: Digest, verdict: &Verdict) {
         let _ = self.compile.cache.store.folder.remember(key, verdict);
     }
+}
+
+/// Whether tracing was permitted at the latest try. Trying takes a process, which is too much for a probe's hit.
+fn was_permitted(cache: &Cache) -> bool {
+    if cache.store.folder.recall(permission_key()) == Some(true) {
+        return true;
+    }
+    let is_permitted = trace::is_permitted();
+    if is_permitted {
+        let _ = cache.store.folder.remember(permission_key(), &true);
+    }
+    is_permitted
+}
+
+pub fn note_tracing_is_refused(cache: &Cache) {
+    let _ = cache.store.folder.remember(permission_key(), &false);
+}
+
+fn permission_key() -> Digest {
+    on_this_machine(Digest::of(b"tracing is permitted"))
 }
 
 /// The scan cannot follow some sources, such as one that includes a header with `#embed`.

@@ -44,10 +44,10 @@ pub fn find(compile: Compile, trace: &Trace, inputs: &Inputs) -> Result<Residue,
         return Err(Reason::Clock.with(&invocation.output));
     }
     // The toolchain's probe shows what the driver makes of `native`, but not what a script behind it does.
-    if !is_constant && trace.targets_this_processor(&looks) {
+    if !is_constant && trace.targets_this_processor(&looks, &cache.stamps) {
         facts.push(Fact::Processor(crate::host::processor_digest()));
     }
-    facts.extend(trace.time_facts(&looks));
+    facts.extend(trace.time_facts(&looks, &cache.stamps));
     if readers != Readers::default() {
         // No plan shows how such a program finds others.
         let scope = if readers.may_read_any { Scope::Command } else { Scope::Compile };

@@ -5,8 +5,8 @@ mod links;
 mod record;
 
 use super::plan::{Refusal, Runs, identity, parent_is_cache};
-use super::remote;
 use super::served::Served;
+use super::{observe, remote};
 use crate::action::{Action, Hit, Manifest, Place, Results, absolute, working_directory};
 use crate::bytes::{as_bytes, as_path, concat, join, split_path, variable};
 use crate::cache::Cache;
@@ -184,7 +184,8 @@ impl<'a> Traced<'a> {
             return Err(Reason::Untraceable.with("the cache is read-only"));
         }
         self.check_link_is_worth_tracing()?;
-        if !trace::is_permitted() {
+        // A single command finds that out as it starts.
+        if matches!(self.runs, Runs::Steps(_)) && !trace::is_permitted() {
             return Err(Reason::Untraceable.with("ptrace is not permitted"));
         }
         crate::farm::wait_for_slot(&self.config, &self.cache.store.folder);
@@ -193,8 +194,14 @@ impl<'a> Traced<'a> {
         self.started.wait_until_past();
         let mut tracer = Tracer::default();
         tracer.shares_core = self.line.purpose == Purpose::Probe;
-        tracer.checks_results = self.line.purpose == Purpose::Probe && self.results().has_failed_before();
-        let finished = self.run(&tracer).map_err(|error| Reason::Untraceable.with(error));
+        tracer.checks_results = self.line.purpose == Purpose::Probe
+            && (trace::checks_results_cheaply() || self.results().has_failed_before());
+        let finished = self.run(&tracer).map_err(|error| {
+            if error.kind() == std::io::ErrorKind::PermissionDenied {
+                observe::note_tracing_is_refused(self.cache);
+            }
+            Reason::Untraceable.with(error)
+        });
         if let (Err(declined), Some(_)) = (&finished, &tracer.trace().gap) {
             give_up(declined);
         }

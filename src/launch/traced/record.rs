@@ -158,7 +158,7 @@ impl Traced<'_> {
         let started = outputs.last().map_or(self.started, |output| self.started.by_clock_of(as_path(output)));
         let mut facts = trace.facts(&looks, &cache.stamps, started)?;
         self.check_clock(trace, &looks, outputs)?;
-        if trace.targets_this_processor(&looks) {
+        if trace.targets_this_processor(&looks, &cache.stamps) {
             facts.push(Fact::Processor(crate::host::processor_digest()));
         }
         let mut readers = trace.variable_readers(&looks, |_| true);
@@ -169,7 +169,7 @@ impl Traced<'_> {
         }
         facts.push(Fact::Variables(Variables::new(Scope::Command, readers, &self.command.environment, &cache.stamps)));
         facts.extend(twins(&facts, trace));
-        facts.extend(trace.time_facts(&looks));
+        facts.extend(trace.time_facts(&looks, &cache.stamps));
         facts.extend(objects::identity_facts(trace.runs.iter().flat_map(|(_, arguments)| arguments), outputs, &facts));
         if outputs.iter().any(|path| records_input_times(path)) {
             let is_source = |look: &Look| {
@@ -215,11 +215,10 @@ impl Traced<'_> {
             return Ok(());
         }
         // clang takes the macros of a PCH's headers without reading those.
-        let text = |look: &Look| match trace.was_read_by_compiler(look.path) {
-            true => Look { access: Access::Read, ..*look }.text(),
-            false => look.text(),
+        let names_clock = |look: &&Look| {
+            let access = if trace.was_read_by_compiler(look.path) { Access::Read } else { look.access };
+            Look { access, ..**look }.has_text("names the clock", &self.cache.stamps, |it| Clock::Text.slips_past(it))
         };
-        let names_clock = |look: &&Look| text(look).is_some_and(|text| Clock::Text.slips_past(&text));
         let flag = self
             .line
             .args

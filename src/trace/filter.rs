@@ -1,0 +1,111 @@
+//! The seccomp filter that picks the calls at which a program stops.
+
+use super::calls::{self, OUTDATING, PRINTING, Watched};
+use super::recorder::{PASS_OFFSET, PASS_WORD};
+use super::tracee::ARCHITECTURE;
+use libc::sock_filter;
+use rustix::process::{Resource, getrlimit};
+
+/// Offsets into the kernel's `seccomp_data`, whose words have their lower halves first.
+const NUMBER: u32 = 0;
+const PROCESSOR: u32 = 4;
+const INSTRUCTION: u32 = 8;
+const ARGUMENTS: u32 = 16;
+
+/// These calls ask about the process, or set it up. No lack of resources makes one fail.
+#[rustfmt::skip]
+const INFALLIBLE: &[i64] = &[
+    libc::SYS_lseek, libc::SYS_fstat, libc::SYS_ioctl, libc::SYS_getcwd, libc::SYS_umask, libc::SYS_uname, libc::SYS_sysinfo,
+    libc::SYS_getpid, libc::SYS_getppid, libc::SYS_gettid, libc::SYS_getuid, libc::SYS_geteuid, libc::SYS_getgid,
+    libc::SYS_getegid, libc::SYS_getrusage, libc::SYS_times, libc::SYS_prlimit64, libc::SYS_getrandom, libc::SYS_clock_gettime,
+    libc::SYS_rt_sigaction, libc::SYS_rt_sigprocmask, libc::SYS_rt_sigreturn, libc::SYS_sigaltstack, libc::SYS_wait4,
+    libc::SYS_futex, libc::SYS_set_tid_address, libc::SYS_set_robust_list, libc::SYS_rseq, libc::SYS_sched_getaffinity,
+    libc::SYS_sched_yield, libc::SYS_munmap, libc::SYS_madvise,
+    // A program that gets no memory from this one asks `mmap`.
+    libc::SYS_brk,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_arch_prctl,
+];
+const MAPPING: [i64; 3] = [libc::SYS_mmap, libc::SYS_mremap, libc::SYS_mprotect];
+
+fn instruction(code: u32, k: u32, jt: u8, jf: u8) -> sock_filter {
+    sock_filter { code: code as u16, jt, jf, k }
+}
+
+fn load(offset: u32) -> sock_filter {
+    instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset, 0, 0)
+}
+
+fn if_equal(value: u32, skip: u8, else_skip: u8) -> sock_filter {
+    instruction(libc::BPF_JMP | libc::BPF_JEQ, value, skip, else_skip)
+}
+
+fn verdict(action: u32) -> sock_filter {
+    instruction(libc::BPF_RET, action, 0, 0)
+}
+
+pub fn filter(watched: Watched) -> Vec<sock_filter> {
+    let [stop, allow] = [libc::SECCOMP_RET_TRACE, libc::SECCOMP_RET_ALLOW].map(verdict);
+    let mut program = vec![load(PROCESSOR), if_equal(ARCHITECTURE, 1, 0), stop, load(NUMBER)];
+    let rule = |number: i64, verdict| [if_equal(number as u32, 0, 1), verdict];
+    if watched.results {
+        let mapping = if may_refuse_memory() { &[][..] } else { &MAPPING };
+        program.extend(INFALLIBLE.iter().chain(mapping).flat_map(|&number| rule(number, allow)));
+    }
+    // io_uring could open files unseen. Programs do without it where the kernel has none.
+    program.extend(rule(libc::SYS_io_uring_setup, verdict(libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32)));
+    if cfg!(target_arch = "x86_64") {
+        program.extend(pass_logged_call());
+    }
+    for (number, stat_flags) in calls::with_paths() {
+        if let Some(flags) = stat_flags {
+            // glibc's `fstat` is one of these, with an empty path.
+            let if_fstat = instruction(libc::BPF_JMP | libc::BPF_JSET, libc::AT_EMPTY_PATH as u32, 0, 1);
+            program.extend([if_equal(number as u32, 0, 4), load(ARGUMENTS + 8 * flags as u32), if_fstat, allow, stop]);
+        } else {
+            program.extend(rule(number, stop));
+        }
+    }
+    program.extend(OUTDATING.into_iter().flat_map(|number| rule(number, stop)));
+    if watched.results {
+        // Of this call's commands, only those that copy a descriptor need anything.
+        let copies = [if_equal(libc::F_DUPFD as u32, 2, 0), if_equal(libc::F_DUPFD_CLOEXEC as u32, 1, 0)];
+        program.extend([
+            if_equal(libc::SYS_fcntl as u32, 0, 4),
+            load(ARGUMENTS + 8),
+            copies[0],
+            copies[1],
+            allow,
+            stop,
+        ]);
+        return program;
+    }
+    if watched.printing {
+        let [write, writev] = PRINTING.map(|number| number as u32);
+        program.extend([if_equal(write, 1, 0), if_equal(writev, 0, 4), load(ARGUMENTS)]);
+        program.extend([if_equal(1, 1, 0), if_equal(2, 0, 1), stop]);
+    }
+    program.push(allow);
+    program
+}
+
+/// Allows the call that a recorder's stub makes. For any other, it goes on with the number loaded.
+fn pass_logged_call() -> [sock_filter; 9] {
+    [
+        load(ARGUMENTS + 8 * 5),
+        if_equal(PASS_WORD as u32, 0, 6),
+        load(ARGUMENTS + 8 * 5 + 4),
+        if_equal((PASS_WORD >> 32) as u32, 0, 4),
+        load(INSTRUCTION),
+        instruction(libc::BPF_ALU | libc::BPF_AND, 4095, 0, 0),
+        if_equal(PASS_OFFSET, 0, 1),
+        verdict(libc::SECCOMP_RET_ALLOW),
+        load(NUMBER),
+    ]
+}
+
+/// Linux refuses memory only under a limit, or if it is set never to overcommit. Otherwise it kills a process.
+fn may_refuse_memory() -> bool {
+    let overcommits = std::fs::read("/proc/sys/vm/overcommit_memory").is_ok_and(|mode| !mode.starts_with(b"2"));
+    !overcommits || [Resource::As, Resource::Data].into_iter().any(|limit| getrlimit(limit).current.is_some())
+}

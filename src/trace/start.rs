@@ -1,0 +1,134 @@
+//! Starts a program under ptrace and the filter.
+
+use super::Streams;
+use super::calls::{self, Watched};
+use super::filter::filter;
+use super::tracee::{Stop, Tracee, trace_me};
+use crate::bytes::concat;
+use crate::process::{Command, cpu_time, restore_inherited_signals};
+use bstr::BString;
+use std::ffi::CString;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+/// The exit codes of a child that has not come as far as its program.
+const UNPREPARED: i32 = 126;
+const REFUSED: i32 = 127;
+
+/// Tracing is not permitted under a debugger or `strace -f`, in gVisor, or where a policy forbids it. Some
+/// policies allow ptrace itself, but not to read another program's memory.
+pub fn is_permitted() -> bool {
+    static IS_PERMITTED: LazyLock<bool> = LazyLock::new(|| {
+        let look_at_root = || _ = rustix::fs::statat(rustix::fs::CWD, c"/", rustix::fs::AtFlags::empty());
+        fork_traced(Watched::default(), &|| true, &look_at_root).map(end).is_ok()
+    });
+    *IS_PERMITTED
+}
+
+/// The next stop among the children and tracees of this thread, with the CPU time of one that has ended.
+/// `None` if a signal came first, or with `WNOHANG` if there is none yet.
+pub fn wait(pid: libc::pid_t, flags: i32) -> io::Result<Option<(Tracee, Stop, Duration)>> {
+    let mut status = 0;
+    // SAFETY: rusage is plain data, for which zeroes are valid.
+    let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
+    // SAFETY: both pointers are to live locals.
+    match unsafe { libc::wait4(pid, &mut status, flags | libc::__WALL | libc::__WNOTHREAD, &mut usage) } {
+        -1 if io::Error::last_os_error().kind() != io::ErrorKind::Interrupted => Err(io::Error::last_os_error()),
+        -1 | 0 => Ok(None),
+        pid => Ok(Some((Tracee(pid), Stop::from_status(status), cpu_time(&usage)))),
+    }
+}
+
+/// The child is left stopped before its exec. The error is `PermissionDenied` where tracing is not permitted.
+pub fn start(command: &Command, streams: &Streams, watched: Watched) -> io::Result<Tracee> {
+    let Streams { stdin, collector, is_merged } = streams;
+    let c_string = |text: &BString| CString::new(text.as_slice()).map_err(io::Error::other);
+    let (path, folder) = (c_string(&command.program)?, c_string(&command.folder)?);
+    let args: Vec<_> = command.argv().map(c_string).collect::<Result<_, _>>()?;
+    let variables = command.environment.iter().map(|(name, value)| c_string(&concat(&[name, b"=", value])));
+    let environment: Vec<_> = variables.collect::<Result<_, _>>()?;
+    let [args, environment] =
+        [&args, &environment].map(|list| Vec::from_iter(list.iter().map(|s| s.as_ptr()).chain([std::ptr::null()])));
+    let [stdout, stderr] = collector.writers.each_ref().map(AsRawFd::as_raw_fd);
+    let streams = [stdin.as_raw_fd(), stdout, if *is_merged { stdout } else { stderr }];
+    // SAFETY: these calls are async-signal-safe, and use only memory that was prepared above.
+    let prepare = || unsafe {
+        restore_inherited_signals();
+        streams.iter().zip(0..).all(|(&from, to)| from == to || libc::dup2(from, to) >= 0)
+            && (folder.is_empty() || libc::chdir(folder.as_ptr()) == 0)
+    };
+    // SAFETY: both lists end with a null pointer.
+    let exec = || _ = unsafe { libc::execve(path.as_ptr(), args.as_ptr(), environment.as_ptr()) };
+    fork_traced(watched, &prepare, &exec)
+}
+
+/// The child stops before it installs the filter, whose calls fail until the tracer asks for them.
+/// `std::process::Command` would wait for the exec instead. Both closures run in the child, and must be
+/// async-signal-safe. The child is left stopped at the first call of `work` that names a path.
+fn fork_traced(watched: Watched, prepare: &dyn Fn() -> bool, work: &dyn Fn()) -> io::Result<Tracee> {
+    let mut instructions = filter(watched);
+    let filter = libc::sock_fprog { len: instructions.len() as u16, filter: instructions.as_mut_ptr() };
+    // SAFETY: the child makes only async-signal-safe calls, on memory that was prepared before.
+    let child = unsafe {
+        // With SIGCHLD ignored, there would be no status to wait for.
+        libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+        match libc::fork() {
+            -1 => return Err(io::Error::last_os_error()),
+            0 => {
+                if !prepare() {
+                    libc::_exit(UNPREPARED)
+                }
+                if trace_me().is_ok()
+                    && libc::kill(libc::getpid(), libc::SIGSTOP) == 0
+                    && libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1u64, 0u64, 0u64, 0u64) == 0
+                    && libc::prctl(libc::PR_SET_SECCOMP, u64::from(libc::SECCOMP_MODE_FILTER), &filter) == 0
+                {
+                    work();
+                }
+                libc::_exit(REFUSED)
+            }
+            child => Tracee(child),
+        }
+    };
+    next_stop(child)?;
+    let options = libc::PTRACE_O_TRACECLONE | libc::PTRACE_O_TRACESECCOMP | libc::PTRACE_O_TRACESYSGOOD;
+    if child.follow(options).is_err() || !runs_to_first_path(child)? {
+        end(child);
+        return Err(not_permitted());
+    }
+    Ok(child)
+}
+
+/// Returns whether that path can be read.
+fn runs_to_first_path(child: Tracee) -> io::Result<bool> {
+    child.resume(0);
+    loop {
+        match next_stop(child)? {
+            Stop::Call => return Ok(child.registers().is_ok_and(|it| calls::paths_used(child, &it, b"").is_ok())),
+            Stop::Signal(signal) => child.resume(signal),
+            _ => child.resume(0),
+        }
+    }
+}
+
+fn next_stop(child: Tracee) -> io::Result<Stop> {
+    loop {
+        match wait(child.0, 0)? {
+            Some((_, Stop::Ended(status), _)) if status.code() == Some(REFUSED) => return Err(not_permitted()),
+            Some((_, Stop::Ended(_), _)) => return Err(io::Error::other("the program did not start")),
+            Some((_, stop, _)) => return Ok(stop),
+            None => {}
+        }
+    }
+}
+
+fn end(child: Tracee) {
+    child.kill();
+    while next_stop(child).is_ok() {}
+}
+
+fn not_permitted() -> io::Error {
+    io::Error::new(io::ErrorKind::PermissionDenied, "ptrace is not permitted")
+}
