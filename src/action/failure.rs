@@ -1,6 +1,5 @@
-//! The one rule for failures: one is stored only if it was seen twice, and no call failed for lack of resources.
-//!
-//! Seeing the result of each call makes a trace much slower, so only a run that may be the second pays for it.
+//! The one rule for failures: one is stored only if no call failed for lack of resources. Unless the trace shows that
+//! nothing but the inputs can have caused it, it must also have been seen twice.
 
 use super::Results;
 use crate::digest::{Digest, Hasher};
@@ -19,7 +18,7 @@ impl Results<'_> {
         !self.earlier_failures().is_empty()
     }
 
-    /// Whether this failure may be stored with `facts`, which gain the resource limits. The first is only noted.
+    /// Whether this failure may be stored with `facts`, which gain the resource limits. Otherwise it is noted.
     pub fn confirm_failure(&self, status: ExitStatus, trace: &Trace, facts: &mut Vec<Fact>) -> Result<bool, Declined> {
         if let Some(shortage) = trace.shortage {
             return Err(Reason::CompileFailed.with(shortage));
@@ -28,6 +27,9 @@ impl Results<'_> {
             facts.iter().filter_map(|fact| if let Fact::Content { digest, .. } = fact { Some(digest) } else { None });
         let failure = Hasher::new("failure").add(status.to_string()).add_all(read).finish();
         facts.push(Fact::Limits(crate::host::limits()));
+        if trace.explains_failure() {
+            return Ok(true);
+        }
         let mut failures = self.earlier_failures();
         let is_second = failures.contains(&failure);
         if !is_second {

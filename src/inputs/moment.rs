@@ -80,8 +80,8 @@ impl Moment {
 
     /// Returns once files that change are sure to be stamped after this moment, which takes up to one tick.
     pub fn wait_until_past(self) {
-        for _ in 0..40 {
-            if stamping_clock() >= self.wall {
+        for attempt in 0..40 {
+            if stamping_clock() >= self.wall || attempt == 0 && hurry_stamps().is_some_and(|time| time >= self.wall) {
                 return;
             }
             std::thread::sleep(Duration::from_micros(500));
@@ -98,6 +98,18 @@ fn settled_for_tests(changed: i128) -> bool {
 
 fn wall_clock() -> i128 {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as i128)
+}
+
+/// From 6.13 on, Linux gives a file the exact time if it changes right after a stat, and stamps no file earlier from
+/// then on. This has it do so, and returns the time that a new file gets afterwards.
+fn hurry_stamps() -> Option<i128> {
+    if !cfg!(target_os = "linux") {
+        return None;
+    }
+    let file = crate::process::anonymous_file().ok()?;
+    Stamp::of_file(&file).ok()?;
+    file.set_len(1).ok()?;
+    Some(Stamp::of_file(&crate::process::anonymous_file().ok()?).ok()?.changed())
 }
 
 /// The kernel stamps files from a clock that lags by up to one tick.
