@@ -1,15 +1,54 @@
-//! Says where the tracer works, and links the program so that it starts quickly.
+//! Says where the tracer works, links the program so that it starts quickly, and builds the library that it carries.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+fn variable(name: &str) -> String {
+    std::env::var(name).unwrap_or_default()
+}
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    let [target, system, processor] =
-        ["TARGET", "CARGO_CFG_TARGET_OS", "CARGO_CFG_TARGET_ARCH"].map(|name| std::env::var(name).unwrap_or_default());
+    let [target, system, processor] = ["TARGET", "CARGO_CFG_TARGET_OS", "CARGO_CFG_TARGET_ARCH"].map(variable);
     println!("cargo::rustc-check-cfg=cfg(has_tracer)");
     if system == "linux" && ["x86_64", "aarch64"].contains(&processor.as_str()) {
         println!("cargo::rustc-cfg=has_tracer");
     }
+    let library = PathBuf::from(std::env::var_os("OUT_DIR").expect("cargo sets OUT_DIR")).join("allocator.so");
     if ["x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"].contains(&target.as_str()) {
         // Every hit pays for the start of the process, so the unwinder is linked in, and libgcc_s is not loaded.
         println!("cargo::rustc-link-lib=static:-bundle=gcc_eh");
+        build_allocator(&target, &library);
+    } else {
+        std::fs::write(library, "").expect("OUT_DIR can be written");
     }
+}
+
+/// Cargo cannot yet make one target's output an input of another, so this calls rustc itself.
+fn build_allocator(target: &str, library: &Path) {
+    println!("cargo::rerun-if-changed=src/allocator/library.rs");
+    println!("cargo::rerun-if-changed=src/allocator/log.rs");
+    // Under `cargo clippy` the wrapper is clippy, which then lints this file too.
+    let wrapper = std::env::var_os("RUSTC_WORKSPACE_WRAPPER").filter(|wrapper| !wrapper.is_empty());
+    let mut words = wrapper.into_iter().chain(std::env::var_os("RUSTC"));
+    let mut rustc = Command::new(words.next().expect("cargo sets RUSTC"));
+    rustc.args(words).args(["src/allocator/library.rs", "--edition=2024", "--crate-type=cdylib", "--target", target]);
+    rustc.args(["-Copt-level=3", "-Cpanic=abort", "-Clto", "-Cstrip=symbols", "-o"]).arg(library);
+    rustc.args(std::env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
+    rustc.args(variable("CARGO_ENCODED_RUSTFLAGS").split('\x1f').filter(|flag| flag.starts_with("-Clink-arg=")));
+    rustc.args(mimalloc_objects().iter().map(|object| format!("-Clink-arg={}", object.display())));
+    // Before glibc 2.34, some of the functions that it calls lie in libraries of their own.
+    rustc.args(["-lpthread", "-ldl", "-lc", "-Wl,-z,defs"].map(|flag| format!("-Clink-arg={flag}")));
+    assert!(rustc.status().expect("rustc can be started").success(), "the preloaded allocator does not compile");
+}
+
+/// The crate's own build of mimalloc would read variables, and would start in every program that loads it.
+fn mimalloc_objects() -> Vec<PathBuf> {
+    let headers = PathBuf::from(std::env::var_os("DEP_MIMALLOC_INCLUDE").expect("libmimalloc-sys names its headers"));
+    let mut build = cc::Build::new();
+    for name in ["NDEBUG", "MI_NO_GETENV", "MI_NO_CXX_NEW_HANDLER", "MI_PRIM_HAS_PROCESS_ATTACH"] {
+        build.define(name, "1");
+    }
+    build.flag("-fvisibility=hidden").flag("-ftls-model=initial-exec").opt_level(2).debug(false).warnings(false);
+    build.include(&headers).file(headers.join("../src/static.c")).compile_intermediates()
 }

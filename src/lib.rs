@@ -3,6 +3,7 @@
 //! The library exists for the binary and its tests; it is not a stable interface.
 
 mod action;
+mod allocator;
 mod bytes;
 mod cache;
 pub mod cli;

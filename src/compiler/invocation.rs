@@ -5,6 +5,7 @@ use super::flags::{self, Arg, Role};
 use super::language::language_of;
 use super::response::ResponseFiles;
 use super::{DepRequest, Family, Language};
+use crate::allocator::Allocator;
 use crate::bytes::{AnyOf, concat, split_path};
 use crate::config::Config;
 use crate::process::Command;
@@ -34,6 +35,8 @@ pub struct Invocation {
     pub(super) is_old_clang: bool,
     /// It is set for a miss that is audited. It then follows every step, with or without a PCH.
     pub tracer: OnceLock<Tracer>,
+    /// It is set for a miss that is not, and is then preloaded into every step.
+    pub allocator: OnceLock<Allocator>,
 }
 
 /// Rules out links and queries before anybody asks which compiler this is.
@@ -76,6 +79,7 @@ impl Invocation {
             probes_with_all_flags: family.rules().quirks().adds_flags,
             is_old_clang: false,
             tracer: OnceLock::new(),
+            allocator: OnceLock::new(),
         };
         invocation.output = invocation.find_output()?;
         Ok(invocation)

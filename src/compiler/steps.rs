@@ -119,9 +119,17 @@ impl Invocation {
         self.family.rules().steps(self, config, spare_depfile)
     }
 
-    /// Runs one command of the compile, under the tracer if there is one.
+    /// Runs one command of the compile, under the tracer or with the allocator if there is one.
     pub fn run_step(&self, command: &Command, stderr: Stderr) -> io::Result<Finished> {
-        self.tracer.get().map_or_else(|| command.capture(stderr), |tracer| tracer.capture(command, stderr))
+        match (self.tracer.get(), self.allocator.get()) {
+            (Some(tracer), _) => tracer.capture(command, stderr),
+            (None, Some(allocator)) => allocator.capture(command, stderr),
+            (None, None) => command.capture(stderr),
+        }
+    }
+
+    pub fn gains_from_allocator(&self) -> bool {
+        self.quirks().gains_from_allocator
     }
 
     /// The command with nothing that names an output or says what to do.

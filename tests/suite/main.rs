@@ -1,5 +1,6 @@
 //! End-to-end tests with real compilers and build tools, one module per topic.
 
+mod allocator;
 mod audit;
 mod checkouts;
 mod cmake_shim;

@@ -17,6 +17,7 @@ const QUIRKS: Quirks = Quirks {
     clock_behind_wrapper: Clock::Epoch,
     preprocessor_names_target: true,
     our_pch: Some(crate::compiler::pch_quirks::GCC),
+    gains_from_allocator: true,
     ..Quirks::USUAL
 };
 

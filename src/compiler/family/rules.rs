@@ -45,6 +45,8 @@ pub struct Quirks {
     /// `None` if it gets no PCH of ours.
     pub our_pch: Option<PchQuirks>,
     pub pch_loading: PchLoading,
+    /// The preloaded allocator makes it at least 8% faster. clang gains 6 to 7%.
+    pub gains_from_allocator: bool,
 }
 
 impl Quirks {
@@ -66,6 +68,7 @@ impl Quirks {
         preprocessor_names_target: false,
         our_pch: None,
         pch_loading: PchLoading::BesideHeader,
+        gains_from_allocator: false,
     };
 }
 

@@ -1,5 +1,6 @@
 //! What every way to compile shares: scratch space, the commands, and the state of the files before they run.
 
+use super::allocator;
 use crate::bytes::{as_bytes, as_path};
 use crate::compiler::{ClockWatch, EPOCH, Steps};
 use crate::inputs::{Fact, FileId, Inputs, Listing, NamedVariables, Stamp};
@@ -63,6 +64,9 @@ impl<'a> Attempt<'a> {
         let folders = plan.invocation.reading(&plan.identity.toolchain).search.folders;
         let include_folders =
             folders.into_iter().filter_map(|path| Some((path.clone(), Stamp::identity_of(&path)?))).collect();
+        if observer.predicted().is_some() {
+            allocator::attach(compile);
+        }
         Ok(Self { compile, observer, scratch, steps, outputs, include_folders })
     }
 
@@ -105,7 +109,12 @@ impl<'a> Attempt<'a> {
             }
             Ok((listed, inputs))
         });
-        Ok(Compiled { finished, read, written, bare_ms, techniques: Techniques::default() })
+        Ok(Compiled { finished, read, written, bare_ms, techniques: self.techniques() })
+    }
+
+    /// The techniques that have served the steps so far, whichever runner ran them.
+    pub fn techniques(&self) -> Techniques {
+        allocator::learn(self.compile)
     }
 
     /// `forced` are headers that a PCH put before the command line's own.

@@ -13,7 +13,7 @@ use crate::pch::{Loaded, PchHistory, Prefix, Purpose, Request, RunStep, Unit};
 use crate::process::Finished;
 use crate::reason::pch::{NoPch, Refusal};
 use crate::reason::{Declined, Reason};
-use crate::technique::{Technique, Techniques};
+use crate::technique::Technique;
 use bstr::BString;
 use std::borrow::Cow;
 use std::time::Instant;
@@ -88,6 +88,13 @@ impl<'a> PchRunner<'a> {
         (self.loaded, self.repaid_ms) = (Some(compiled.loaded), compiled.repaid_ms);
         // On a loaded machine the wall time says little about the work.
         let own_ms = started.elapsed().min(compiled.finished.cpu).as_millis() as u64;
+        let mut techniques = attempt.techniques();
+        techniques.add(match purpose {
+            Purpose::Automatic => Technique::Pch,
+            Purpose::Forced => Technique::ForcedPch,
+            Purpose::Broad => Technique::BroadPch,
+            Purpose::Generated => Technique::NvccPch,
+        });
         Ok(Compiled {
             read: match compiled.finished.status.success() {
                 true => Ok((compiled.listed, compiled.inputs)),
@@ -95,12 +102,7 @@ impl<'a> PchRunner<'a> {
             },
             finished: compiled.finished,
             written: attempt.written(),
-            techniques: Techniques::of([match purpose {
-                Purpose::Automatic => Technique::Pch,
-                Purpose::Forced => Technique::ForcedPch,
-                Purpose::Broad => Technique::BroadPch,
-                Purpose::Generated => Technique::NvccPch,
-            }]),
+            techniques,
             bare_ms: own_ms + compiled.saved_ms,
         })
     }
@@ -151,6 +153,7 @@ impl Runner for PchRunner<'_> {
 }
 
 fn find_automatic(pch: &Unit, history: &mut PchHistory, evidence: &mut Evidence) -> Result<crate::pch::Match, Refusal> {
+    pch.check_exact()?;
     let choices = pch.choices()?;
     let found = pch.find_or_build(&choices, history);
     *evidence = Evidence::Automatic(choices);

@@ -33,6 +33,7 @@ const QUIRKS: Quirks = Quirks {
     // It hashes the source's absolute path into symbol names.
     shows_every_path: true,
     in_generated_code: &["crt/host_runtime.h", "fatbinary_section.h", "math_constants.h", "crt/func_macro.h"],
+    gains_from_allocator: true,
     ..Quirks::USUAL
 };
 

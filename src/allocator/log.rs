@@ -1,0 +1,7 @@
+//! How the preloaded library tells the launcher what became of each front end. Both are built with this file.
+
+/// Names a file, to which each front end appends one byte at its start and one at its end.
+pub const VARIABLE: &core::ffi::CStr = c"SDFG_LAUNCH_FRONT_END_LOG";
+pub const STARTED: u8 = b'+';
+/// The front end has neither crashed nor run out of memory. The source may still have errors.
+pub const ENDED_WELL: u8 = b'-';

@@ -1,0 +1,163 @@
+//! Makes gcc's and nvcc's front ends faster, by preloading a library that gives them huge pages and mimalloc.
+//!
+//! Whether the library can work in a program is not predicted. The command runs with it, and runs again without it
+//! if the loader complains or a front end does not end well.
+
+// `build.rs` compiles this file. It is named here so that `cargo fmt` finds it.
+#[cfg(false)]
+mod library;
+mod log;
+
+use crate::bytes::AnyOf;
+use crate::process::{Command, Environment, Finished, Stderr, anonymous_file, path_for_others};
+use bstr::ByteSlice;
+use rustix::process::{Resource, getrlimit};
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// It is empty on a platform that it is not written for.
+const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/allocator.so"));
+const HUGE_PAGES: &str = "/sys/kernel/mm/transparent_hugepage";
+
+/// Copies share the library and what is learned about it.
+#[derive(Clone, Debug)]
+pub struct Allocator(Arc<State>);
+
+#[derive(Debug)]
+struct State {
+    /// It lies in memory, since others may be able to write to the cache, and its file system may forbid programs.
+    library: File,
+    was_used: AtomicBool,
+    was_refused: AtomicBool,
+}
+
+/// One command with the library preloaded.
+pub struct Preloaded {
+    pub command: Command,
+    allocator: Allocator,
+    library_path: String,
+    log: File,
+}
+
+impl Allocator {
+    /// `None` where the library could not work or would not help.
+    pub fn new(environment: &Environment) -> Option<Self> {
+        if LIBRARY.is_empty() || has_own_wishes(environment) || has_memory_limit() || !has_huge_pages() {
+            return None;
+        }
+        let mut library = anonymous_file().ok()?;
+        library.write_all(LIBRARY).ok()?;
+        Some(Self(Arc::new(State { library, was_used: false.into(), was_refused: false.into() })))
+    }
+
+    pub fn preload(&self, command: &Command) -> io::Result<Preloaded> {
+        let (library_path, log) = (path_for_others(&self.0.library)?, anonymous_file()?);
+        let mut command = command.clone().env("LD_PRELOAD", &library_path);
+        command.environment.set(log::VARIABLE.to_bytes(), path_for_others(&log)?);
+        Ok(Preloaded { command, allocator: self.clone(), library_path, log })
+    }
+
+    pub fn capture(&self, command: &Command, stderr: Stderr) -> io::Result<Finished> {
+        if !self.was_refused()
+            && let Ok(preloaded) = self.preload(command)
+        {
+            let finished = preloaded.command.capture(stderr)?;
+            if preloaded.counts(&finished) {
+                return Ok(finished);
+            }
+            ::log::debug!("the command runs again without the allocator");
+        }
+        command.capture(stderr)
+    }
+
+    /// Whether a front end has made something with it.
+    pub fn was_used(&self) -> bool {
+        self.0.was_used.load(Relaxed)
+    }
+
+    /// Whether a program could not load it, as one for another processor or C library cannot.
+    pub fn was_refused(&self) -> bool {
+        self.0.was_refused.load(Relaxed)
+    }
+}
+
+impl Preloaded {
+    /// Whether the command has ended as it would have without the library.
+    pub fn counts(mut self, finished: &Finished) -> bool {
+        let state = &self.allocator.0;
+        // Every loader names the library when it complains.
+        if finished.stderr.contains_str(&self.library_path) {
+            state.was_refused.store(true, Relaxed);
+            return false;
+        }
+        let mut marks = Vec::new();
+        if self.log.read_to_end(&mut marks).is_err() {
+            return false;
+        }
+        let [started, ended_well] = [log::STARTED, log::ENDED_WELL].map(|mark| marks.find_iter(&[mark]).count());
+        let has_ordinary_errors = finished.status.code().is_some() && started > 0 && started == ended_well;
+        if !finished.status.success() && !has_ordinary_errors {
+            return false;
+        }
+        state.was_used.fetch_or(started > 0, Relaxed);
+        true
+    }
+}
+
+/// Whether the user has a library of their own preloaded, or tunes or debugs the loader or glibc's allocator.
+fn has_own_wishes(environment: &Environment) -> bool {
+    let names = ["LD_PRELOAD", "LD_AUDIT", "LD_DEBUG", "LD_PROFILE", "LD_TRACE_", "MALLOC_", "GLIBC_TUNABLES"];
+    environment.iter().any(|(name, value)| name.starts_with_any(&names) && !value.is_empty())
+}
+
+/// The library reserves far more addresses than it uses, and these limits count them.
+fn has_memory_limit() -> bool {
+    [Resource::As, Resource::Data].into_iter().any(|resource| getrlimit(resource).current.is_some())
+}
+
+/// Without huge pages the gain is a few percent. Larger ones than 2 MiB would waste memory.
+fn has_huge_pages() -> bool {
+    let setting = |name: &str| std::fs::read(format!("{HUGE_PAGES}/{name}")).unwrap_or_default();
+    setting("hpage_pmd_size").trim_ascii() == b"2097152" && setting("enabled").contains_any(&["[always]", "[madvise]"])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::bytes::as_bytes;
+
+    /// Runs a program of this name, which does `fault` if the library is preloaded. Says whether that run counted.
+    fn counts(name: &str, fault: &str) -> Option<bool> {
+        let folder = tempfile::tempdir().unwrap();
+        let (source, program) = (folder.path().join("a.c"), folder.path().join(name));
+        let text = format!("int main(void) {{ if (getenv(\"LD_PRELOAD\")) {{ puts(\"with\"); {fault} }} }}");
+        std::fs::write(&source, text).unwrap();
+        let headers = ["-include", "stdio.h", "-include", "stdlib.h", "-include", "signal.h"];
+        let build = Command::new("gcc").args(headers).args([as_bytes(&source), "-o".into(), as_bytes(&program)]);
+        assert!(build.capture(Stderr::NoTerminal).unwrap().status.success());
+        let command = Command::new(as_bytes(&program));
+        let finished = Allocator::new(&command.environment)?.capture(&command, Stderr::NoTerminal).unwrap();
+        assert!(finished.status.success() || !finished.stdout.is_empty());
+        Some(!finished.stdout.is_empty())
+    }
+
+    #[test]
+    fn a_front_end_that_crashes_or_lacks_memory_runs_again_without_it() {
+        let Some(true) = counts("cc1", "exit(1);") else { return assert!(!has_huge_pages()) };
+        let lacks_memory = "if (!malloc((size_t)1 << 62)) exit(1);";
+        for fault in ["raise(SIGTERM);", "raise(SIGKILL);", "exit(4);", lacks_memory] {
+            assert_eq!(counts("cc1", fault), Some(false), "{fault}");
+        }
+    }
+
+    #[test]
+    fn it_acts_only_in_front_ends() {
+        // glibc's smallest block has 24 bytes, and mimalloc's fewer.
+        let fails_with_mimalloc = "extern size_t malloc_usable_size(void *); \
+                                   if (malloc_usable_size(malloc(1)) < 24) exit(4);";
+        let Some(true) = counts("as", fails_with_mimalloc) else { return assert!(!has_huge_pages()) };
+        assert_eq!(counts("cc1plus", fails_with_mimalloc), Some(false));
+    }
+}

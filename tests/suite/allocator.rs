@@ -1,0 +1,92 @@
+//! The allocator that is preloaded into gcc's and nvcc's front ends.
+
+use crate::need;
+use crate::sandbox::{Sandbox, skip};
+use sdfg_launch::technique::Technique;
+
+const CONTAINERS: &str = "#include <map>\n#include <string>\n";
+
+fn has_huge_pages() -> bool {
+    let setting = std::fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled");
+    setting.is_ok_and(|text| !text.contains("[never]"))
+}
+
+/// A sandbox in which `compiler` has had its audit, since a traced compile gets no allocator.
+fn audited(compiler: &str, source: &str) -> Option<Sandbox> {
+    if !has_huge_pages() {
+        skip("this kernel gives no transparent huge pages");
+        return None;
+    }
+    let t = Sandbox::new();
+    t.write(source, "int first;\n");
+    t.compile(&format!("{compiler} -c {source}")).miss();
+    Some(t)
+}
+
+#[test]
+fn objects_warnings_and_errors_are_the_bare_compilers() {
+    for compiler in ["g++".to_owned(), need!("gcc/bin/g++")] {
+        let compiler = format!("{compiler} -g -Wall");
+        let Some(mut t) = audited(&compiler, "a.cpp") else { return };
+        let line = format!("{compiler} -c a.cpp");
+        t.write(
+            "a.cpp",
+            format!("{CONTAINERS}int f(std::map<std::string, int> &m) {{ int unused; return m[\"a\"]; }}"),
+        );
+        assert!(t.compile(&line).used(Technique::Allocator));
+        t.write("a.cpp", "int f() { return undeclared; }\n");
+        assert!(t.compile(&line).used(Technique::Allocator), "an ordinary error is not compiled again");
+
+        t.set("SDFG_LAUNCH_PCH", "eager");
+        t.write("a.cpp", format!("{CONTAINERS}int g(std::map<std::string, int> &m) {{ return m[\"b\"]; }}"));
+        let step = t.compile(&line);
+        assert!(step.used_pch() && step.used(Technique::Allocator), "{step:?}");
+    }
+}
+
+#[test]
+fn it_stays_out_of_the_key_and_stands_aside_where_it_is_not_wanted() {
+    let Some(mut t) = audited("gcc", "a.c") else { return };
+    t.write("a.c", "int with;\n");
+    assert!(t.compile("gcc -c a.c").used(Technique::Allocator));
+    let limited = "sh -c 'ulimit -v 8000000; exec \"$0\" gcc -c a.c' ".to_owned() + crate::sandbox::LAUNCHER;
+    t.run(&limited);
+    t.last_step().hit();
+    t.write("a.c", "int limited;\n");
+    t.run(&limited);
+    assert!(!t.last_step().used(Technique::Allocator));
+
+    for (name, value) in [("LD_PRELOAD", "libm.so.6"), ("MALLOC_PERTURB_", "7"), ("SDFG_LAUNCH_WITHOUT", "allocator")] {
+        t.set(name, value);
+        for edit in 0..2 {
+            t.write("a.c", format!("int {name}{edit};\n"));
+            assert!(!t.compile("gcc -c a.c").used(Technique::Allocator), "{name}");
+        }
+        t.env.remove(name);
+    }
+}
+
+#[test]
+fn a_toolchain_that_complains_of_the_library_gets_it_only_once() {
+    let Some(t) = audited("gcc", "a.c") else { return };
+    // It stands in for an assembler that is built for another processor, whose loader says much the same.
+    let assembler = r#"
+        #include <stdio.h>
+        #include <stdlib.h>
+        #include <string.h>
+        int main(int count, char **words) {
+            if (getenv("LD_PRELOAD")) {
+                fprintf(stderr, "object '%s' cannot be preloaded: ignored.\n", getenv("LD_PRELOAD"));
+                fputs("x", fopen("../complaints", "a"));
+            }
+            for (int at = 1; at < count; at++)
+                if (!strcmp(words[at], "-o")) fputs("an object", fopen(words[at + 1], "w"));
+        }"#;
+    t.write("tools/as.c", assembler);
+    t.run("gcc tools/as.c -o tools/as");
+    for edit in 0..4 {
+        t.write("a.c", format!("int a{edit};\n"));
+        assert!(!t.compile("gcc -B tools -c a.c").used(Technique::Allocator));
+    }
+    assert_eq!(t.read("../complaints"), "x");
+}
