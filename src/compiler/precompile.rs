@@ -3,7 +3,7 @@
 use super::family::PchLoading;
 use super::pch_quirks::PchQuirks;
 use super::{Arg, Invocation, Language, Role, pch_flags};
-use crate::bytes::{as_bytes, concat};
+use crate::bytes::{AnyOf, as_bytes, concat};
 use crate::depfile::without_leading_dots;
 use crate::process::{Command, Finished, Stderr};
 use crate::reason::Declined;
@@ -77,8 +77,28 @@ impl Invocation {
         self.pch_quirks().reorders_debug_info && self.has_debug_info()
     }
 
+    /// Whether gcc follows each variable through the optimised code. What it finds depends on the numbers that it has
+    /// given to declarations, and these shift after a PCH, which loses caches of types and concepts. The shift depends
+    /// on the code after the PCH, so no trial can rule it out.
+    pub fn tracks_assignments(&self) -> bool {
+        let last_word = |flag: &str| {
+            let verdict = |arg: &Arg| match arg.text().strip_suffix(flag.as_bytes()) {
+                Some(b"-f") => Some(true),
+                Some(b"-fno-") => Some(false),
+                _ => None,
+            };
+            self.args.iter().rev().chain(self.hidden.iter().rev()).find_map(verdict)
+        };
+        let mut debug_flags = self.all_args().filter(|arg| arg.role == Role::Debug);
+        let describes_variables = self.has_debug_info() && !debug_flags.all(|arg| matches!(arg.name, "-g1" | "-ggdb1"));
+        let is_on = last_word("var-tracking-assignments").or_else(|| last_word("var-tracking"));
+        describes_variables && is_on.unwrap_or_else(|| self.is_optimised())
+    }
+
     fn is_optimised(&self) -> bool {
-        let last_level = |args: &[Arg]| args.iter().map(Arg::text).rfind(|text| text.starts_with(b"-O"));
+        let is_level = |text: &BString| text.starts_with_any(&["-O", "--optimize"]);
+        let last_level = |args: &[Arg]| args.iter().map(Arg::text).rfind(is_level);
+        // nvcc puts its own level after those in `-Xcompiler`, as a driver puts the user's after a configuration file's.
         last_level(&self.args).or_else(|| last_level(&self.hidden)).is_some_and(|level| level != "-O0")
     }
 

@@ -48,6 +48,7 @@ impl Generated<'_> {
 
     /// The files that load it are written to `scratch`.
     pub fn find(&self, scratch: &Path) -> Result<StartPch, Refusal> {
+        self.unit.check_exact()?;
         let store = &self.unit.cache.store;
         let found = self.unit.find(&[&self.prefix()], &Catalogue::load(store));
         let Match { pch, details, .. } = found.map_err(|why| why.unwrap_or(NoPch::NotYet.into()))?;
@@ -63,6 +64,7 @@ impl Generated<'_> {
     /// `label` stands for the directives in `pch list`. Fails with what keeps the start from having a PCH.
     pub fn build(&self, label: BString) -> Result<()> {
         let (prefix, unit) = (self.prefix(), &self.unit);
+        unit.check_exact()?;
         let guard = b"#ifndef sdfg_generated_start\n#define sdfg_generated_start\n";
         std::fs::write(self.header(), concat(&[guard, self.start, b"\n#endif\n"]))?;
         std::fs::write(as_path(&unit.invocation.source), concat(&[&prefix.text(), self.tail]))?;

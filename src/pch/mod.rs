@@ -156,6 +156,11 @@ impl Unit<'_> {
         self.invocation.check_automatic_pch()
     }
 
+    /// Fails with what rules out a PCH that has to give the bare compiler's bytes, though a broad one is allowed.
+    pub fn check_exact(&self) -> Result<(), Refusal> {
+        if self.invocation.tracks_assignments() { Err(NoPch::TracksVariables.into()) } else { Ok(()) }
+    }
+
     /// Fails with what rules out any PCH of ours.
     pub fn check_possible(&self) -> Result<(), Refusal> {
         self.invocation.check_pch()?;

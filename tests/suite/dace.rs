@@ -18,7 +18,8 @@ fn build(sandbox: &Sandbox, python: &str, programs: &str) -> Vec<Value> {
 #[test]
 fn new_programs_get_the_bare_libraries() {
     let (python, _) = (need!("dace1/bin/python"), need!("cmake"));
-    let sandbox = Sandbox::new();
+    let mut sandbox = Sandbox::new();
+    sandbox.set("DACE_compiler_build_type", "Release");
     let launched = format!("sdfg-launch run -- {python}");
     build(&sandbox, &launched, "blend reverse");
     wait_until("the PCH", || sandbox.run("sdfg-launch pch list").contains("dace/dace.h"));
@@ -33,12 +34,18 @@ fn new_programs_get_the_bare_libraries() {
     for pair in sentences.chunks(2).skip(1) {
         assert!((is_all_served(&pair[0]) || !can_record()) && pair[1].starts_with("built directly"), "{pair:?}");
     }
+
+    // DaCe's default is an optimised build with debug information, which no automatic PCH leaves as it is.
+    sandbox.set("DACE_compiler_build_type", "RelWithDebInfo");
+    assert_eq!(build(&sandbox, &launched, "gaussian"), build(&sandbox, &python, "gaussian"));
+    assert!(!used_pch(&sandbox, "gaussian_0.cpp"));
 }
 
 #[test]
 fn a_cmake_link_alone_gives_programs_that_build_at_once_one_pch() {
     let (python, _) = (need!("dace1/bin/python"), need!("cmake"));
     let mut sandbox = Sandbox::new();
+    sandbox.set("DACE_compiler_build_type", "Release");
     sandbox.run("mkdir links");
     sandbox.run(&format!("ln -s {LAUNCHER} links/cmake"));
     sandbox.prepend_path("links");

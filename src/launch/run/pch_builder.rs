@@ -60,6 +60,7 @@ fn serve(request: &Request) -> Result<()> {
     let pch_plan = PchPlan::new(&plan, &cache);
     let unit = pch_plan.unit();
     unit.check_automatic(plan.source_bytes())?;
+    unit.check_exact()?;
     let built = build(&unit, request);
     cache.settle();
     built

@@ -1,4 +1,4 @@
-//! Results of the releases that named no techniques: which of them are still right, and where to find them.
+//! Results of earlier releases: which of them are still right, and where to find them.
 
 use super::checkouts::reach;
 use crate::action::{Manifest, Reach};
@@ -65,6 +65,12 @@ fn is_of_retired_kind(manifest: &Manifest, compile: Compile) -> bool {
         || may_have_concepts
         || names_inode
         || invocation.records_source_text()
+}
+
+/// Whether the result had a PCH under flags that now rule one out, as its debug information may differ from bare's.
+pub fn had_inexact_pch(manifest: &Manifest, invocation: &Invocation) -> bool {
+    let had_pch = manifest.techniques.has(Technique::Pch) || manifest.techniques.has(Technique::NvccPch);
+    had_pch && invocation.tracks_assignments()
 }
 
 fn defines_macro_as_text(flags: &[u8]) -> bool {
@@ -135,4 +141,23 @@ fn key_with_seed(Compile { plan, cache, .. }: Compile) -> Option<Digest> {
         return None;
     }
     Some(Key::with_exposure(plan, cache, Exposure::Everything).ok()?.digest())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_results_of_an_automatic_pch_with_tracked_variables_are_retired_for_that() {
+        let is_retired = |family, flags: &str, technique| {
+            let command = Command::new("cc").args(flags.split(' ')).args(["-c", "a.cpp"]);
+            let manifest = Manifest { techniques: Techniques::of([Technique::Scan, technique]), ..Manifest::default() };
+            had_inexact_pch(&manifest, &Invocation::parse(family, command).unwrap())
+        };
+        assert!(is_retired(Family::Gcc, "-O2 -g", Technique::Pch));
+        assert!(is_retired(Family::Nvcc, "--optimize=3 -g", Technique::NvccPch));
+        assert!(!is_retired(Family::Gcc, "-O2 -g", Technique::ForcedPch));
+        assert!(!is_retired(Family::Gcc, "-O2", Technique::Pch));
+        assert!(!is_retired(Family::Gcc, "-g", Technique::Pch));
+    }
 }

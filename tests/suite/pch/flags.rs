@@ -13,6 +13,21 @@ fn write_source(t: &Sandbox) {
 }
 
 #[test]
+fn gcc_gets_none_where_it_follows_variables_through_optimised_code() {
+    for cc in ["g++".to_owned(), need!("gcc/bin/g++")] {
+        let mut t = Sandbox::new();
+        t.set("SDFG_LAUNCH_PCH", "eager");
+        write_source(&t);
+        for flags in ["-O2 -g", "-Og -ggdb", "-O0 -g1 -O1 -g2"] {
+            assert_eq!(why_not(&t.compile(&format!("{cc} {flags} -c a.cpp"))), NoPch::TracksVariables, "{flags}");
+        }
+        for flags in ["-O2 -g1", "-O2 -g -O0", "-O2 -g -fno-var-tracking-assignments"] {
+            assert!(t.compile(&format!("{cc} {flags} -c a.cpp")).used_pch(), "{flags}");
+        }
+    }
+}
+
+#[test]
 fn sanitizers_coverage_and_split_debug_information_get_one() {
     with_eager_everywhere(|t, cc| {
         write_source(&t);
