@@ -68,7 +68,7 @@ fn it_stays_out_of_the_key_and_stands_aside_where_it_is_not_wanted() {
 
 #[test]
 fn a_toolchain_that_complains_of_the_library_gets_it_only_once() {
-    let Some(t) = audited("gcc", "a.c") else { return };
+    let Some(mut t) = audited("gcc", "a.c") else { return };
     // It stands in for an assembler that is built for another processor, whose loader says much the same.
     let assembler = r#"
         #include <stdio.h>
@@ -84,9 +84,10 @@ fn a_toolchain_that_complains_of_the_library_gets_it_only_once() {
         }"#;
     t.write("tools/as.c", assembler);
     t.run("gcc tools/as.c -o tools/as");
+    t.prepend_path("tools");
     for edit in 0..4 {
         t.write("a.c", format!("int a{edit};\n"));
-        assert!(!t.compile("gcc -B tools -c a.c").used(Technique::Allocator));
+        assert!(!t.compile("gcc -c a.c").used(Technique::Allocator));
     }
     assert_eq!(t.read("../complaints"), "x");
 }

@@ -109,7 +109,9 @@ fn make_trial(farm: &Farm, compile: Compile, residue: &[Fact]) -> Result<Verdict
         return Ok(Verdict::Stays(gap.to_string()));
     } else if !here.status.success() {
         return Ok(Verdict::Stays(format!("a sample fails here: {}", first_error(&here))));
-    } else if trace.targets_this_processor(&[]) || plan.identity.toolchain.flag_text().lines().any(gives_native) {
+    } else if trace.targets_this_processor(&[], &compile.cache.stamps)
+        || plan.identity.toolchain.flag_text().lines().any(gives_native)
+    {
         return Ok(Verdict::Native);
     }
     let object = sample.fingerprint()?;
