@@ -73,6 +73,7 @@ impl Session<'_> {
                     return result_of(operation).map(Some);
                 }
                 let metadata = api::ExecuteOperationMetadata::decode(operation.metadata.unwrap_or_default().value)?;
+                log::debug!("the farm's operation {} is in stage {}", operation.name, metadata.stage);
                 (is_queued, grace) = ((1..api::EXECUTING).contains(&metadata.stage), USUAL_QUEUE_TIME);
                 (execution.operation, last_heard) = (Some(operation.name), Instant::now());
             }

@@ -123,11 +123,11 @@ impl<'a> Farm<'a> {
         }
     }
 
-    /// Has a worker enter an empty input root, even if the farm is paused. If that works, the pause ends.
+    /// Ends any pause, and has a worker enter an empty input root.
     pub fn check(&self) -> Result<Report> {
+        self.pauses.end(Direction::Fetch);
         let order = Order { folder: "/".into(), ..Order::default() };
         let report = self.carry_out(&action::pack(self, &Tree::empty(), order, Vec::new())?, &|| false)?;
-        self.pauses.end(Direction::Fetch);
         Ok(report.unwrap_or_default())
     }
 

@@ -152,8 +152,10 @@ impl Upload<'_> {
         match self {
             Self::Batch(call, count) => {
                 let responses = call.answer::<api::BatchUpdateBlobsResponse>()?.responses;
-                ensure!(responses.len() == count, "the server answers for only a part of an upload");
-                Ok(responses.into_iter().try_for_each(|response| response.status.into_result())?)
+                let is_whole = responses.len() == count;
+                responses.into_iter().try_for_each(|response| response.status.into_result())?;
+                ensure!(is_whole, "the server answers for only a part of an upload");
+                Ok(())
             }
             Self::Stream(call, size) => {
                 let kept = call.answer::<api::WriteResponse>()?.committed_size;

@@ -19,6 +19,7 @@ pub struct Tree {
     pub(super) here: usize,
     /// The files whose time of modification has to be the same there.
     pub(super) timed: HashSet<FileId>,
+    folders: HashSet<FileId>,
 }
 
 pub(super) struct Node {
@@ -37,7 +38,7 @@ pub(super) enum Kind {
 impl Tree {
     pub(super) fn empty() -> Self {
         let root = Node { path: "/".into(), parent: ROOT, kind: Kind::Folder(BTreeMap::new()) };
-        Self { nodes: vec![root], here: ROOT, timed: HashSet::default() }
+        Self { nodes: vec![root], here: ROOT, timed: HashSet::default(), folders: HashSet::default() }
     }
 
     /// It starts with the working directory.
@@ -110,6 +111,9 @@ impl Tree {
         let name = str::from_utf8(name).map_err(|_| refuse(&"its name is not UTF-8"))?;
         let kind = if folder == ROOT && (KERNEL_FOLDERS.contains(&name) || name == super::order::OWN_FOLDER) {
             return Err(refuse(&"a worker has its own"));
+        } else if stamp.is_folder() && !self.folders.insert(stamp.identity()) {
+            // A program may notice that the two are one, and on a worker they would not be.
+            return Err(refuse(&"it is mounted in another place too"));
         } else if stamp.is_folder() {
             Kind::Folder(BTreeMap::new())
         } else if stamp.is_file() {

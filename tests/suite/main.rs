@@ -7,6 +7,7 @@ mod cmake_shim;
 mod dace;
 mod entry;
 mod explain;
+mod farm;
 mod faults;
 mod fortran;
 mod headers;

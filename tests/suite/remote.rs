@@ -1,13 +1,13 @@
-//! Shared caches and compile farms. A "machine" here is a cache folder of its own.
+//! Shared caches, and distcc. A "machine" here is a cache folder of its own.
 
 mod aws;
 mod backends;
 mod certificates;
-mod farm;
+mod distcc;
 mod faults;
-mod mock;
+pub mod mock;
 mod proxies;
-mod servers;
+pub mod servers;
 mod several;
 mod sharing;
 mod syntax;
@@ -19,7 +19,7 @@ use sdfg_launch::journal::{Outcome, Via};
 
 const COMPILE: &str = "gcc -Wall -O1 -MD -c main.c -o main.o";
 /// Every password and key in these tests contains this.
-const SECRET: &str = "hunter2";
+pub const SECRET: &str = "hunter2";
 
 /// A project whose compile reads a header and prints a warning, with the log switched on.
 fn project(remote: &str) -> Sandbox {

@@ -108,6 +108,42 @@ impl Server {
         Self::start(program, &args, folder, port, 0)
     }
 
+    /// A server of the Remote Execution API. It starts each action through `bwrap`, which it looks for in `bin` first.
+    pub fn buildbox(program: &str, bin: &Path, more: &str) -> Self {
+        let (folder, [port]) = (TempDir::new().unwrap(), free_ports());
+        let args = format!(
+            "PATH={}:/usr/bin:/bin BUILDBOX_STAGER=copy-or-link {program} --bind=127.0.0.1:{port} --buildbox-run={} \
+             --jobs=2 --reserved=1M {more} {}/store",
+            bin.display(),
+            Path::new(program).with_file_name("buildbox-run").display(),
+            folder.path().display(),
+        );
+        Self::start("env", &args, folder, port, 0)
+    }
+
+    /// Puts TLS before a gRPC server, and wants a client certificate, the token and the header `x-team`.
+    pub fn grpc_proxy(program: &str, target: u16) -> Self {
+        let (folder, [port]) = (folder_with_certificates(), free_ports());
+        let config = format!(
+            "daemon off; master_process off; pid nginx.pid; events {{}}
+             http {{
+               access_log access.log;
+               client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp;
+               uwsgi_temp_path tmp; scgi_temp_path tmp;
+               server {{
+                 listen 127.0.0.1:{port} ssl http2; client_max_body_size 0;
+                 ssl_certificate server.pem; ssl_certificate_key server.key;
+                 ssl_client_certificate ca.pem; ssl_verify_client on;
+                 set $login $http_authorization/$http_x_team;
+                 if ($login != 'Bearer {SECRET}/blue') {{ return 401; }}
+                 location / {{ grpc_pass 127.0.0.1:{target}; }}
+               }}
+             }}"
+        );
+        fs::write(folder.path().join("nginx.conf"), config).unwrap();
+        Self::start(program, "-p . -c nginx.conf", folder, port, port)
+    }
+
     fn start(program: &str, args: &str, folder: TempDir, port: u16, tls_port: u16) -> Self {
         let log = fs::File::options().create(true).append(true).open(folder.path().join("log")).unwrap();
         let mut command = Command::new(program);
@@ -139,7 +175,7 @@ impl Drop for Server {
     }
 }
 
-fn free_ports<const N: usize>() -> [u16; N] {
+pub fn free_ports<const N: usize>() -> [u16; N] {
     let listeners = [(); N].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
     listeners.map(|listener| listener.local_addr().unwrap().port())
 }

@@ -76,7 +76,7 @@ impl Travelling {
     pub fn tree(&self, plan: &Plan, residue: &[Fact]) -> Result<Tree, Stay> {
         let mut tree = Tree::new()?;
         let environment = &plan.invocation.command.environment;
-        let folders = variables::TEMPORARY_FOLDER.iter().chain(&["PWD"]).filter_map(|name| environment.get(name));
+        let folders = variables::naming_folders(plan).iter().filter_map(|name| environment.get(name));
         let named = plan.invocation.named_inputs(&plan.place.cwd).map_err(Stay::Unpredictable)?;
         let search_path = plan.invocation.reading(&plan.identity.toolchain).search.folders;
         let of_command = folders.chain(&named).chain(&plan.invocation.response_files).chain(&search_path);

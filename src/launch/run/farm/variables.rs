@@ -1,15 +1,18 @@
 //! The variables that a compile takes to a worker. All others stay here, since any may hold a secret.
 
-use crate::compiler::EPOCH;
+use crate::compiler::{EPOCH, Family};
 use crate::inputs::{Fact, Purpose};
 use crate::launch::plan::Plan;
 use crate::process::{Command, Environment};
 use bstr::BString;
 
-/// The first of these that is set names the folder for temporary files. nvcc's debug information shows it.
-pub const TEMPORARY_FOLDER: [&str; 4] = ["TMPDIR", "TMP", "TEMP", "TEMPDIR"];
-/// Debug information has `PWD`. The others lead to a driver's settings, to locales and to descriptions of terminals.
-const OTHERS: [&str; 8] = [EPOCH, "PWD", "HOME", "NOCOLOR", "LOCPATH", "GCONV_PATH", "TERMINFO", "TERMINFO_DIRS"];
+/// Besides the first two, they lead to a driver's settings, to locales and to descriptions of terminals.
+const OTHERS: [&str; 7] = [EPOCH, "NOCOLOR", "HOME", "LOCPATH", "GCONV_PATH", "TERMINFO", "TERMINFO_DIRS"];
+
+/// The variables whose folders debug information shows. A worker needs those folders too.
+pub fn naming_folders(plan: &Plan) -> &'static [&'static str] {
+    if plan.invocation.family == Family::Nvcc { &["PWD", "TMPDIR"] } else { &["PWD"] }
+}
 
 /// `command` with only the variables that count. `residue` is what the audit has found.
 pub fn for_worker(command: &Command, plan: &Plan, residue: &[Fact]) -> Command {
@@ -20,10 +23,8 @@ pub fn for_worker(command: &Command, plan: &Plan, residue: &[Fact]) -> Command {
             || residue.iter().any(|fact| matches!(fact, Fact::Variables(read) if read.values().contains_key(name)))
     };
     let counts = |name: &BString| match Purpose::of(name) {
-        // A compile that is given this stays here, so it can only be the launcher's own allocator.
-        _ if name == "LD_PRELOAD" => false,
         Some(Purpose::Driver | Purpose::Messages | Purpose::Terminal) => true,
-        _ => OTHERS.iter().chain(&TEMPORARY_FOLDER).any(|other| name == other) || is_read_by_tools(name),
+        _ => OTHERS.iter().chain(naming_folders(plan)).any(|other| name == other) || is_read_by_tools(name),
     };
     let kept = command.environment.iter().filter(|(name, _)| counts(name));
     Command { environment: kept.map(|(name, value)| (name.clone(), value.clone())).collect(), ..command.clone() }
