@@ -72,9 +72,13 @@ const OUTPUT_FLAGS: [&str; 22] = [
 pub const RANDOM_FLAGS: [&str; 4] =
     ["build-id=uuid", "--shuffle-sections", "--insert-timestamp", "-randomize-layout-seed"];
 
-/// Whether the program is `ar` or `ranlib`, under any of their names.
-pub fn is_archiver(program: &[u8]) -> bool {
-    is_called(program, "ar") || is_called(program, "ranlib")
+/// Whether the program is `ar`, `ranlib` or `nm`, under any of their names.
+pub fn is_binutil(program: &[u8]) -> bool {
+    is_called(program, "ar") || is_called(program, "ranlib") || is_nm(program)
+}
+
+pub fn is_nm(program: &[u8]) -> bool {
+    is_called(program, "nm")
 }
 
 fn is_called(program: &[u8], tool: &str) -> bool {
@@ -176,6 +180,19 @@ impl TracedLine {
             return Err(Reason::Link.with("it does not make a new archive"));
         }
         Ok(line(output, members, false))
+    }
+
+    /// Reads `nm OPTION… FILE…`, which Kbuild and libtool run on what they build. GNU's is slow where it loads LLVM's
+    /// plugins. It writes no file, so its first input stands in for the output in notes and messages.
+    pub fn of_nm(words: &[BString]) -> Result<Self, Declined> {
+        let files = Vec::from_iter(words.iter().filter(|word| !word.starts_with(b"-")).cloned());
+        let is_plain_file =
+            |path: &BString| as_path(path).is_file() && !path.starts_with_any(&["@", "/dev/", "/proc/"]);
+        if files.is_empty() || !files.iter().all(is_plain_file) || words.iter().any(|word| word == "-") {
+            return Err(Reason::Link.into());
+        }
+        let output = files[0].clone();
+        Ok(Self::new(Purpose::Link, words.iter().map(Arg::source).collect(), files, output))
     }
 
     /// autoconf and Meson name their sources alike, and Kbuild compiles nothing.

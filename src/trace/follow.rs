@@ -25,13 +25,14 @@ pub fn run(tracer: &Tracer, command: &Command, streams: Streams) -> io::Result<E
     let home = if command.folder.is_empty() { as_bytes(&std::env::current_dir()?).into() } else { BString::default() };
     let _pinned = if tracer.shares_core { Pinned::to_this_core() } else { None };
     let watched = Watched { printing: streams.collector.keeps_order, results: tracer.checks_results };
-    let root = start(command, &streams, watched)?;
-    tracer.trace().has_checked_results = watched.results;
-    let (alive, (processes, recorders, calls)) = (HashSet::from_iter([root]), Default::default());
+    let (alive, processes, recorders, calls, ended) = Default::default();
     let collector = streams.collector;
     let mut tree =
-        ProcessTree { tracer, collector, watched, home, alive, processes, recorders, calls, has_started: false };
-    let (status, cpu) = tree.follow(root).inspect_err(|_| tree.alive.iter().for_each(|tracee| tracee.kill()))?;
+        ProcessTree { tracer, collector, watched, home, alive, ended, processes, recorders, calls, has_started: false };
+    tracer.trace().has_checked_results = watched.results;
+    let (status, cpu) = start(command, &streams, watched, |root| {
+        tree.follow(root).inspect_err(|_| tree.alive.iter().for_each(|tracee| tracee.kill()))
+    })??;
     tree.outlast_stragglers();
     match &tracer.trace().gap {
         _ if !tree.has_started => Err(io::Error::other("the program did not start")),
@@ -68,6 +69,8 @@ struct ProcessTree<'a> {
     /// Paths that are relative to this folder stay so.
     home: BString,
     alive: HashSet<Tracee>,
+    /// A child may come and go before its parent is seen to start it.
+    ended: HashSet<Tracee>,
     processes: HashMap<Tracee, Process>,
     recorders: HashMap<Tracee, Recorder>,
     /// The call whose result each tracee will stop for, with the paths that it names.
@@ -75,6 +78,7 @@ struct ProcessTree<'a> {
     has_started: bool,
 }
 
+#[derive(Clone, Default)]
 struct Process {
     program: BString,
     /// Where the dynamic loader lies in its memory.
@@ -102,6 +106,8 @@ fn mappings(tracee: Tracee) -> Vec<(Range<u64>, BString)> {
 
 impl ProcessTree<'_> {
     fn follow(&mut self, root: Tracee) -> io::Result<Ended> {
+        self.alive.insert(root);
+        self.processes.insert(root, Process::default());
         self.handle(root, Stop::Call);
         let mut has_forwarded = false;
         loop {
@@ -147,11 +153,7 @@ impl ProcessTree<'_> {
                 }
             }
             Stop::Result => self.check_result(tracee),
-            Stop::Fork => {
-                // A new child may not be seen until its parent has ended.
-                self.alive.extend(new_child(tracee));
-                self.stop_patching(tracee);
-            }
+            Stop::Fork => self.note_fork(tracee),
             Stop::Signal(signal) => {
                 // Programs catch these, which a full disk or stack causes, and then exit as after any error.
                 if [libc::SIGBUS, libc::SIGSEGV, libc::SIGXCPU, libc::SIGXFSZ].contains(&signal) {
@@ -183,7 +185,18 @@ impl ProcessTree<'_> {
         }
     }
 
+    fn note_fork(&mut self, parent: Tracee) {
+        self.stop_patching(parent);
+        let Some(child) = parent.new_child().filter(|child| !self.ended.contains(child)) else { return };
+        // A new child may not be seen until its parent has ended.
+        self.alive.insert(child);
+        if let Some(process) = self.processes.get(&parent).cloned() {
+            self.processes.entry(child).or_insert(process);
+        }
+    }
+
     fn note_end(&mut self, tracee: Tracee, status: ExitStatus) {
+        self.ended.insert(tracee);
         self.processes.remove(&tracee);
         self.calls.remove(&tracee);
         let mut trace = self.tracer.trace();
@@ -307,11 +320,4 @@ impl ProcessTree<'_> {
 enum Next {
     Resume,
     StopAtResult,
-}
-
-/// At the stop for a fork, the child, unless that has come and gone already.
-fn new_child(parent: Tracee) -> Option<Tracee> {
-    let child = Tracee(nix::sys::ptrace::getevent(parent.pid()).ok()? as libc::pid_t);
-    let status = std::fs::read(child.file("status")).ok()?;
-    if status.contains_str("TracerPid:\t0\n") { None } else { Some(child) }
 }

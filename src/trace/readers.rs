@@ -19,10 +19,13 @@ impl Trace {
                 || path.ends_with_str(".a")
         };
         // Within a compile, a link to the launcher only starts the real program.
-        let counts = |path: &BString| counts(path) && !is_launcher(as_path(path));
-        let programs: BTreeSet<_> = self.runs.iter().map(|(program, _)| program).filter(|it| counts(it)).collect();
-        let read = inputs.iter().filter(|look| look.reads_file()).map(|look| look.path);
-        let files: BTreeSet<_> = read.filter(|path| !is_data(path) && counts(path)).collect();
+        let may_be_launcher = |look: &Look| look.stamp().is_some_and(|it| it.is_executable());
+        let is_launcher = |path: &BString| is_launcher(as_path(path));
+        let programs = self.runs.iter().map(|(program, _)| program);
+        let programs: BTreeSet<_> = programs.filter(|program| counts(program) && !is_launcher(program)).collect();
+        let read = inputs.iter().filter(|look| look.reads_file() && !is_data(look.path) && counts(look.path));
+        let read = read.filter(|look| !may_be_launcher(look) || !is_launcher(look.path));
+        let files: BTreeSet<_> = read.map(|look| look.path).collect();
         Readers {
             may_read_any: !programs.iter().all(|program| is_known_tool(program))
                 || files.iter().any(|file| is_script(as_path(file))),

@@ -16,13 +16,15 @@ use std::time::Duration;
 /// The exit codes of a child that has not come as far as its program.
 const UNPREPARED: i32 = 126;
 const REFUSED: i32 = 127;
+/// This leaves room for a signal's frame with the largest registers.
+const CHILD_STACK_BYTES: usize = 64 << 10;
 
 /// Tracing is not permitted under a debugger or `strace -f`, in gVisor, or where a policy forbids it. Some
 /// policies allow ptrace itself, but not to read another program's memory.
 pub fn is_permitted() -> bool {
     static IS_PERMITTED: LazyLock<bool> = LazyLock::new(|| {
         let look_at_root = || _ = rustix::fs::statat(rustix::fs::CWD, c"/", rustix::fs::AtFlags::empty());
-        fork_traced(Watched::default(), &|| true, &look_at_root).map(end).is_ok()
+        fork_traced(Watched::default(), &|| true, &look_at_root, end).is_ok()
     });
     *IS_PERMITTED
 }
@@ -41,8 +43,14 @@ pub fn wait(pid: libc::pid_t, flags: i32) -> io::Result<Option<(Tracee, Stop, Du
     }
 }
 
-/// The child is left stopped before its exec. The error is `PermissionDenied` where tracing is not permitted.
-pub fn start(command: &Command, streams: &Streams, watched: Watched) -> io::Result<Tracee> {
+/// `follow` gets the child stopped before its exec, and must see it to its end. The error is `PermissionDenied` where
+/// tracing is not permitted.
+pub fn start<T>(
+    command: &Command,
+    streams: &Streams,
+    watched: Watched,
+    follow: impl FnOnce(Tracee) -> T,
+) -> io::Result<T> {
     let Streams { stdin, collector, is_merged } = streams;
     let c_string = |text: &BString| CString::new(text.as_slice()).map_err(io::Error::other);
     let (path, folder) = (c_string(&command.program)?, c_string(&command.folder)?);
@@ -61,34 +69,52 @@ pub fn start(command: &Command, streams: &Streams, watched: Watched) -> io::Resu
     };
     // SAFETY: both lists end with a null pointer.
     let exec = || _ = unsafe { libc::execve(path.as_ptr(), args.as_ptr(), environment.as_ptr()) };
-    fork_traced(watched, &prepare, &exec)
+    fork_traced(watched, &prepare, &exec, follow)
 }
 
 /// The child stops before it installs the filter, whose calls fail until the tracer asks for them.
 /// `std::process::Command` would wait for the exec instead. Both closures run in the child, and must be
-/// async-signal-safe. The child is left stopped at the first call of `work` that names a path.
-fn fork_traced(watched: Watched, prepare: &dyn Fn() -> bool, work: &dyn Fn()) -> io::Result<Tracee> {
+/// async-signal-safe. `follow` gets the child stopped at the first call of `work` that names a path.
+///
+/// The child shares our memory until its exec. After a plain fork, we would fault on each of our pages again.
+fn fork_traced<T>(
+    watched: Watched,
+    prepare: &dyn Fn() -> bool,
+    work: &dyn Fn(),
+    follow: impl FnOnce(Tracee) -> T,
+) -> io::Result<T> {
     let mut instructions = filter(watched);
     let filter = libc::sock_fprog { len: instructions.len() as u16, filter: instructions.as_mut_ptr() };
-    // SAFETY: the child makes only async-signal-safe calls, on memory that was prepared before.
+    let in_child = || {
+        if !prepare() {
+            return UNPREPARED;
+        }
+        // SAFETY: the filter outlives these calls, which write to no memory.
+        let is_filtered = trace_me().is_ok()
+            && unsafe {
+                libc::kill(libc::getpid(), libc::SIGSTOP) == 0
+                    && libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1u64, 0u64, 0u64, 0u64) == 0
+                    && libc::prctl(libc::PR_SET_SECCOMP, u64::from(libc::SECCOMP_MODE_FILTER), &filter) == 0
+            };
+        if is_filtered {
+            work();
+        }
+        REFUSED
+    };
+    let mut in_child: &dyn Fn() -> i32 = &in_child;
+    extern "C" fn enter(closure: *mut libc::c_void) -> i32 {
+        // SAFETY: the pointer is to `in_child`, which outlives the child's use of our memory.
+        unsafe { (*closure.cast::<&dyn Fn() -> i32>())() }
+    }
+    let mut stack = Vec::<u128>::with_capacity(CHILD_STACK_BYTES / size_of::<u128>());
+    // SAFETY: the child has its own stack, and writes to nothing else of ours but `errno`. It has been killed or has
+    // loaded its program before this function returns.
     let child = unsafe {
         // With SIGCHLD ignored, there would be no status to wait for.
         libc::signal(libc::SIGCHLD, libc::SIG_DFL);
-        match libc::fork() {
+        let top = stack.spare_capacity_mut().as_mut_ptr_range().end;
+        match libc::clone(enter, top.cast(), libc::CLONE_VM | libc::SIGCHLD, (&raw mut in_child).cast()) {
             -1 => return Err(io::Error::last_os_error()),
-            0 => {
-                if !prepare() {
-                    libc::_exit(UNPREPARED)
-                }
-                if trace_me().is_ok()
-                    && libc::kill(libc::getpid(), libc::SIGSTOP) == 0
-                    && libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1u64, 0u64, 0u64, 0u64) == 0
-                    && libc::prctl(libc::PR_SET_SECCOMP, u64::from(libc::SECCOMP_MODE_FILTER), &filter) == 0
-                {
-                    work();
-                }
-                libc::_exit(REFUSED)
-            }
             child => Tracee(child),
         }
     };
@@ -98,7 +124,7 @@ fn fork_traced(watched: Watched, prepare: &dyn Fn() -> bool, work: &dyn Fn()) ->
         end(child);
         return Err(not_permitted());
     }
-    Ok(child)
+    Ok(follow(child))
 }
 
 /// Returns whether that path can be read.

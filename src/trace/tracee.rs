@@ -150,6 +150,11 @@ impl Tracee {
         }
     }
 
+    /// At the stop for a fork.
+    pub fn new_child(self) -> Option<Self> {
+        ptrace::getevent(self.pid()).ok().map(|id| Self(id as libc::pid_t))
+    }
+
     pub fn release(self) {
         let _ = ptrace::detach(self.pid(), None);
     }

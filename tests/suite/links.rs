@@ -251,3 +251,24 @@ fn a_link_with_lto_depends_on_whether_there_is_a_job_server() {
     }
     assert_eq!((&t.stats()["link_hits"], &t.stats()["link_misses"]), (&1.into(), &2.into()));
 }
+
+#[test]
+fn nm_is_cached_where_it_is_slow() {
+    let mut t = Sandbox::new();
+    // With many files, `nm` takes much longer than a hit.
+    let line = format!("nm -g {}", "a.o ".repeat(1000));
+    for text in ["int a, B;\n", "int b, A;\n"] {
+        t.write("a.c", text);
+        t.run("gcc -c a.c");
+        t.compile(&line).miss();
+        t.compile(&line).hit();
+    }
+    assert_eq!(t.run(&format!("sdfg-launch run -- sh -c '{line}'")), t.run(&line));
+    t.last_step().hit();
+    let on_full_disk = |start: &str| t.output(&format!("sh -c '{start} {line} >/dev/full'"));
+    assert_eq!(on_full_disk(LAUNCHER), on_full_disk(""));
+    t.last_step().uncached(Reason::Link);
+    t.compile("nm absent.o").uncached(Reason::Link);
+    t.set("LC_COLLATE", "C.UTF-8");
+    assert_eq!(t.compile(&line).miss(), Cause::VariableChanged("LC_COLLATE".into()));
+}

@@ -7,6 +7,7 @@ use crate::compiler::Purpose;
 use crate::digest::{Digest, Hasher};
 use crate::inputs::{Fact, Stamp};
 use crate::journal::Cause;
+use crate::process::Finished;
 use crate::reason::{Declined, Reason};
 use crate::store::{Entry, Kind};
 use bstr::{BString, ByteSlice};
@@ -79,9 +80,10 @@ impl Traced<'_> {
             .finish()
     }
 
-    pub(super) fn check_link_is_worth_storing(&self, outputs: &[BString], bare_ms: u64) -> Result<(), Declined> {
-        let bytes: u64 = outputs.iter().filter_map(|path| Stamp::of(as_path(path))).map(|stamp| stamp.size()).sum();
-        if bare_ms < MIN_GAIN * (HIT_MS + ((HIT_MS_PER_MEGABYTE * bytes) >> 20)) {
+    pub(super) fn check_link_is_worth_storing(&self, outputs: &[BString], finished: &Finished) -> Result<(), Declined> {
+        let sizes = outputs.iter().filter_map(|path| Stamp::of(as_path(path))).map(|stamp| stamp.size());
+        let bytes = sizes.sum::<u64>() + finished.stdout.len() as u64;
+        if (finished.cpu.as_millis() as u64) < MIN_GAIN * (HIT_MS + ((HIT_MS_PER_MEGABYTE * bytes) >> 20)) {
             return Err(Reason::Link.with("restoring it would be hardly quicker"));
         }
         if self.config.max_size > 0 && bytes > self.config.max_size / 20 {
@@ -94,7 +96,11 @@ impl Traced<'_> {
     }
 
     fn latest_entry(&self) -> Entry {
-        let kind = if self.line.reads_output { "latest indexes" } else { "latest results" };
+        let kind = match self.tool {
+            Tool::Nm => "latest symbols",
+            _ if self.line.reads_output => "latest indexes",
+            _ => "latest results",
+        };
         Entry { kind: Kind::Note, key: Hasher::new(kind).add(&self.place.cwd).add(&self.line.output).finish() }
     }
 
@@ -137,7 +143,7 @@ impl Traced<'_> {
         bundles.insert(0, manifest.bundle);
         for key in bundles.split_off(bundles.len().min(MAX_RESULTS_PER_LINK)) {
             // A result without outputs is tiny, and shares its bundle with others.
-            if self.line.purpose == Purpose::Link && !self.line.reads_output {
+            if self.line.purpose == Purpose::Link && !manifest.outputs.is_empty() {
                 store.remove(Entry { kind: Kind::Bundle, key });
             }
         }

@@ -10,7 +10,7 @@ use super::{observe, remote};
 use crate::action::{Action, Hit, Manifest, Place, Results, absolute, working_directory};
 use crate::bytes::{as_bytes, as_path, concat, join, split_path, variable};
 use crate::cache::Cache;
-use crate::compiler::{Family, Purpose, Role, TracedLine, check_variables, is_archiver, presentation};
+use crate::compiler::{Family, Purpose, Role, TracedLine, check_variables, is_binutil, is_nm, presentation};
 use crate::config::Config;
 use crate::digest::{Digest, Hasher};
 use crate::inputs::Moment;
@@ -21,6 +21,7 @@ use crate::technique::{Technique, Techniques};
 use crate::trace::{self, Tracer};
 use bstr::{BString, ByteSlice};
 use std::collections::BTreeSet;
+use std::io::IsTerminal;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
 /// Stands for the output's path in the key, and in the names of outputs.
@@ -31,6 +32,7 @@ const REWRITES_OUTPUT: &[u8] = b"rewrites";
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Tool {
     Archiver,
+    Nm,
     Compiler(Family),
 }
 
@@ -68,7 +70,13 @@ impl<'a> Traced<'a> {
             return Err(keep_reason());
         }
         let cwd = working_directory()?;
-        let (tool, line) = if is_archiver(&command.program) {
+        let (tool, line) = if is_nm(&command.program) {
+            // On a terminal it may use colours, and no build is waiting for it.
+            if std::io::stdout().is_terminal() {
+                return Err(keep_reason());
+            }
+            (Tool::Nm, TracedLine::of_nm(&command.args))
+        } else if is_binutil(&command.program) {
             (Tool::Archiver, TracedLine::of_archiver(&command.program, &command.args))
         } else {
             let family = identity::family(command, Some(cache)).map_err(|_| keep_reason())?;
@@ -173,7 +181,7 @@ impl<'a> Traced<'a> {
         let kind = identity::on_this_machine(
             Hasher::new("not to be traced")
                 .add(&self.command.program)
-                .add(&self.line.output)
+                .add(if self.tool == Tool::Nm { b"".as_bstr() } else { self.line.output.as_bstr() })
                 .add(&self.place.cwd)
                 .finish(),
         );
@@ -213,19 +221,22 @@ impl<'a> Traced<'a> {
         let stored = survive(|| self.store(&tracer.trace(), &finished)).unwrap_or_else(|| Err(Reason::Panic.into()));
         let stored = stored.inspect_err(|declined| {
             // An archive that is not worth storing seldom becomes so, and tracing doubles its time.
-            let is_not_worth_it =
-                self.tool == Tool::Archiver && declined.reason == Reason::Link && finished.status.success();
+            let is_not_worth_it = matches!(self.tool, Tool::Archiver | Tool::Nm)
+                && declined.reason == Reason::Link
+                && finished.status.success();
             if declined.reason == Reason::Untraceable || is_not_worth_it {
                 give_up(declined);
             }
         });
+        // Opening the index takes a sixth of our time for a short step.
+        self.cache.store.put_off_indexing();
         let outcome = stored.map_or_else(Outcome::Uncached, |_| Outcome::Miss(cause));
         Ok(Served::ran(outcome, finished.status, Techniques::of([Technique::Trace])))
     }
 
-    /// A probe's result may be its stdout. If that cannot be written, the compiler itself says what comes of it.
+    /// The result of a probe or of `nm` may be its stdout. If that cannot be written, the tool itself says what comes of it.
     fn print(&self, finished: &Finished) -> Result<(), Declined> {
-        if self.line.purpose == Purpose::Probe {
+        if self.line.purpose == Purpose::Probe || self.tool == Tool::Nm {
             return finished.try_print().map_err(|error| Reason::Output.with(error));
         }
         finished.print();

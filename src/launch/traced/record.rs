@@ -41,7 +41,7 @@ impl Traced<'_> {
         let outputs = self.outputs(trace)?;
         let bare_ms = finished.cpu.as_millis() as u64;
         if self.line.purpose == Purpose::Link {
-            self.check_link_is_worth_storing(&outputs, bare_ms)?;
+            self.check_link_is_worth_storing(&outputs, finished)?;
         }
         let mut facts = self.facts(trace, &outputs)?;
         if has_failed && !self.results().confirm_failure(finished.status, trace, &mut facts)? {
@@ -166,6 +166,10 @@ impl Traced<'_> {
         let is_of_user = |look: &Look| look.path.contains_str("/.config/");
         if line.args.iter().any(|arg| arg.text().contains_str("~/")) || looks.iter().any(is_of_user) {
             readers.words.insert("HOME".into());
+        }
+        // It sorts by the locale.
+        if self.tool == Tool::Nm {
+            readers.words.extend(["LC_COLLATE".into(), "LOCPATH".into()]);
         }
         facts.push(Fact::Variables(Variables::new(Scope::Command, readers, &self.command.environment, &cache.stamps)));
         facts.extend(twins(&facts, trace));
