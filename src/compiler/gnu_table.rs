@@ -199,7 +199,7 @@ pub const FLAGS: &[Flag] = table! {
         "-fprofile-update=" "-freorder-" "-fschedule-insns";
     Setting  MayRead,                        Known  Unsafe Comments Any     => "-fconserve-stack"
         "-fdiagnostics-absolute-paths" "-fforce-" "-fgraphite" "-fmin-function-alignment" "-fprofile-abs-path"
-        "-fsplit-" "-funique-" "-fwhole-program";
+        "-fsplit-" "-funique-" "-fwhole-program" "-freg-struct-return" "-fpcc-struct-return" "-ffixed-" "-fcall-";
     Joined   Plain,                          Known  Unsafe Comments Hidden  => "-fno-";
     Setting  MayRead,                        Traced Unsafe Comments Any     => "-f";
 

@@ -8,8 +8,10 @@ use std::path::Path;
 /// Each driver has one of these among its messages: gcc's, clang's or flang's, nvcc, and Intel's.
 const DRIVER_TEXTS: [&str; 4] =
     ["Reading specs from %s", "unknown integrated tool", "Cuda compiler driver", "__INTEL_PRE_CFLAGS"];
-/// The usage of GNU's and LLVM's, the plugin that `gcc-ar` adds, and the usage of Apple's and BSD's.
-const ARCHIVER_TEXTS: [&str; 3] = ["create an archive index (cf. ranlib)", "liblto_plugin.so", "ar -d [-"];
+/// The usage of GNU's and LLVM's `ar`, the plugin that `gcc-ar` adds, and the usage of Apple's and BSD's `ar` and of
+/// GNU's `nm`.
+const BINUTIL_TEXTS: [&str; 4] =
+    ["create an archive index (cf. ranlib)", "liblto_plugin.so", "ar -d [-", "List symbols in [file(s)]"];
 /// Some releases put a few lines before hipcc.pl, which choose between it and hipcc.bin.
 const HIPCC_TEXTS: [&str; 2] = ["hipcc-cmd:", "_USE_PERL_SCRIPT"];
 
@@ -31,9 +33,9 @@ pub fn is_compiler_file(program: &Path) -> bool {
     !is_script(&real) && has_any(&real, &DRIVER_TEXTS)
 }
 
-/// Whether the program is an `ar` or a `ranlib`, and not a wrapper or a user's tool with such a name.
-pub fn is_archiver_file(program: &Path) -> bool {
-    !is_script(program) && has_any(program, &ARCHIVER_TEXTS)
+/// Whether the program is an `ar`, a `ranlib` or an `nm`, and not a wrapper or a user's tool with such a name.
+pub fn is_binutil_file(program: &Path) -> bool {
+    !is_script(program) && has_any(program, &BINUTIL_TEXTS)
 }
 
 fn has_any(file: &Path, texts: &[&str]) -> bool {

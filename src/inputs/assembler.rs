@@ -18,8 +18,9 @@ fn is_unfollowed(text: &[u8]) -> bool {
     let starts = |directive: &[u8]| directive.get(..name.len()).is_some_and(|start| start.eq_ignore_ascii_case(name));
     let operand = skip_blanks(rest.strip_prefix(b"\\t").unwrap_or(rest));
     if name.eq_ignore_ascii_case(b"incbin") || name.eq_ignore_ascii_case(b"include") {
-        // A macro may name the file, so only what C does with a member rules the directive out.
-        !matches!(operand, [b'=' | b'(' | b'[' | b'.', ..])
+        // A macro may name the file, so only what C does with a member rules the directive out. No assembler takes a
+        // name in angle brackets, which Linux has in a comment that most of its sources include.
+        !matches!(operand, [b'=' | b'(' | b'[' | b'.' | b'<', ..])
     } else if name.eq_ignore_ascii_case(b"file") {
         // With a number, it starts debug information that has the working directory, even without `-g`.
         operand.first().is_some_and(u8::is_ascii_digit)
@@ -59,5 +60,6 @@ mod tests {
         }
         let code = "#include \"a.inc\"\nset.include(\"a\"); f().include; { .include = 1, .file = 2 };\n.file \"a.c\"";
         assert!(!has_unfollowed_directive(code.as_bytes()));
+        assert!(!has_unfollowed_directive(b"/* asm(\".include <a.h>\") */"));
     }
 }

@@ -6,7 +6,7 @@ use super::names;
 use crate::bytes::{as_bytes, as_path, concat, split_path};
 use crate::cmake::arguments::{self, Request};
 use crate::cmake::is_python_wrapper;
-use crate::compiler::{is_archiver, is_archiver_file, is_compiler_file, may_compile};
+use crate::compiler::{is_binutil, is_binutil_file, is_compiler_file, may_compile};
 use crate::process::{carried, is_other_cache};
 use crate::trace::tracee::{Exec, Next};
 use bstr::{BString, ByteSlice};
@@ -83,7 +83,7 @@ impl Catcher {
         let is_followed =
             names::is_followed(program) || self.also_followed.iter().any(|more| more == program || more == name);
         // `llvm-ranlib` is a link to `llvm-ar`, which acts by its name.
-        let has_driver_name = names::is_driver(name) || names::is_driver(program) && !is_archiver(program);
+        let has_driver_name = names::is_driver(name) || names::is_driver(program) && !is_binutil(program);
         let is_cmake = name == b"cmake" && !exec.args.is_empty();
         if !is_followed && !has_driver_name && !is_cmake && !exec.is_root {
             return Ok(Verdict::Unknown);
@@ -159,7 +159,7 @@ impl Catcher {
             return Ok(true);
         }
         let path = exec.tracee.locate(&exec.path);
-        let check: fn(&Path) -> bool = if is_archiver(&exec.path) { is_archiver_file } else { is_compiler_file };
+        let check: fn(&Path) -> bool = if is_binutil(&exec.path) { is_binutil_file } else { is_compiler_file };
         Ok(*self.is_tool.entry(file_id(&path.metadata()?)).or_insert_with(|| check(&path)))
     }
 

@@ -5,7 +5,7 @@ use bstr::ByteSlice;
 #[rustfmt::skip]
 const DRIVERS: &[&str] = &[
     "cc", "c++", "CC", "gcc", "g++", "clang", "clang++", "nvcc", "nvc", "nvc++", "hipcc", "icx", "icpx",
-    "gfortran", "flang", "ifx", "nvfortran", "ftn", "ar", "ranlib",
+    "gfortran", "flang", "ifx", "nvfortran", "ftn", "ar", "ranlib", "nm",
 ];
 
 #[rustfmt::skip]
@@ -47,9 +47,11 @@ pub fn is_driver(name: &[u8]) -> bool {
 }
 
 /// Build systems expect `gcc-ar`, `llvm-ar` and their `ranlib` beside the real compiler, so those get no link on PATH.
+/// Nor does `nm`, which is cached only from a trace.
 pub fn gets_link(name: &[u8]) -> bool {
     name == b"cmake"
         || is_driver(name)
+            && tool_of(name) != b"nm"
             && !["gcc-ar", "llvm-ar", "ranlib", ".real", ".br_real"].iter().any(|part| name.contains_str(part))
 }
 

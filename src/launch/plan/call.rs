@@ -2,7 +2,7 @@
 
 use crate::bytes::{as_bytes, as_path, concat, join, split_path, variable};
 use crate::cache::Cache;
-use crate::compiler::{is_archiver, is_archiver_file, is_compiler_file, open_mpi};
+use crate::compiler::{is_binutil, is_binutil_file, is_compiler_file, open_mpi};
 use crate::config::ccache;
 use crate::digest::Digest;
 use crate::inputs::Stamp;
@@ -54,7 +54,7 @@ impl Call {
 fn is_tool(program: &[u8], cache: Option<&Cache>) -> bool {
     let path = as_path(program);
     let (question, is_one): (&[u8], fn(&Path) -> bool) =
-        if is_archiver(program) { (b"is an archiver", is_archiver_file) } else { (b"is a compiler", is_compiler_file) };
+        if is_binutil(program) { (b"is an archiver", is_binutil_file) } else { (b"is a compiler", is_compiler_file) };
     let (Some(cache), Some(stamp)) = (cache, Stamp::of(path)) else { return is_one(path) };
     cache.stamps.answer(&stamp, question, || Digest([is_one(path).into(); 32])) != Digest::default()
 }

@@ -7,7 +7,7 @@ use super::refusal::{Refusal, Runs};
 use crate::action::{Place, absolute, working_directory};
 use crate::bytes::{as_bytes, as_path, split_path};
 use crate::cache::Cache;
-use crate::compiler::{Clock, Invocation, is_archiver, may_compile};
+use crate::compiler::{Clock, Invocation, is_binutil, may_compile};
 use crate::config::{Config, Relocate};
 use crate::inputs::Moment;
 use crate::process::Command;
@@ -68,7 +68,7 @@ impl Plan {
     ) -> Result<Self, Declined> {
         let started = Moment::now();
         let enabled = |config: Config| if config.disable { Err(Declined::from(Reason::Disabled)) } else { Ok(config) };
-        if is_archiver(&called.program) {
+        if is_binutil(&called.program) {
             return Err(Reason::Link.into());
         }
         let command = identity::repaired(called, cache).filter(|_| allows_repair(called, config, cache));
