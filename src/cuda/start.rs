@@ -226,7 +226,7 @@ impl<'a> Pass<'a> {
         let listing = Listing { files: &files, complete: true };
         let inputs = inputs::scan(&invocation.reading(toolchain), listing, &cache.stamps, started).ok();
         let mut inputs = inputs.context("its headers cannot be followed, or have changed")?;
-        let texts = inputs.files.iter().skip(1).map(|file| file.text.as_slice()).chain([self.source.start()]);
+        let texts = inputs.files.iter().skip(1).map(|file| file.text()).chain([self.source.start()]);
         std::fs::write(self.folder.join(MACROS), traces.header(self.name(), self.source.start_lines, texts)?)?;
         std::fs::write(self.folder.join(TEXT), &text)?;
         let mut gives_whole = |ends_in_system_token| {

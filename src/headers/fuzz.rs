@@ -27,7 +27,7 @@ pub fn scanner_misses_no_include(input: &[u8]) {
     let leading = directives::leading_directives(input);
     let named = leading.iter().filter(|(_, line)| line[1..].trim_ascii_start().starts_with(b"include"));
     assert!(named.count() <= exact.iter().take_while(|directive| !directive.follows_code).count());
-    let _ = (directives::probes(&text, b"__has_include"), directives::definitions(&text).count());
+    let _ = (directives::probes(&text, b"__has_include").count(), directives::definitions(&text).count());
     crate::inputs::fuzz::source(input);
 }
 

@@ -16,7 +16,7 @@ const SLOTS_PER_SET: usize = 4;
 const SLOT_BYTES: usize = 64;
 
 pub struct Stamps {
-    table: Option<File>,
+    pub(super) table: Option<File>,
     /// This moment is taken before any stat, so that what counts as settled was so when it was read.
     opened: Moment,
 }
@@ -111,7 +111,7 @@ impl Stamps {
     }
 }
 
-fn slot_name(stamp: &Stamp, question: &[u8]) -> [u8; 32] {
+pub(super) fn slot_name(stamp: &Stamp, question: &[u8]) -> [u8; 32] {
     let words = stamp.to_words();
     match question {
         [] => blake3::hash(words.as_flattened()).into(),

@@ -7,7 +7,6 @@ use super::run::Compiled;
 use super::stored::{Stored, reach};
 use crate::action::{Manifest, Output, Reach};
 use crate::compiler::{objects, presentation};
-use crate::inputs::text::line_directives;
 use crate::inputs::{Access, Fact, Inputs};
 use crate::reason::{Declined, Reason};
 use crate::technique::Technique;
@@ -47,6 +46,7 @@ pub fn store<'a>(stored: &Stored, audit: &Audit, compiled: &'a Compiled) -> Resu
         manifest.condition = Some(stored.output_condition());
         manifest.techniques.add(Technique::Trace);
     }
+    inputs.check_texts()?;
     let manifest = stored.results().store(manifest, &finished)?;
     stored.share(&manifest);
     Ok((manifest, inputs))
@@ -54,6 +54,6 @@ pub fn store<'a>(stored: &Stored, audit: &Audit, compiled: &'a Compiled) -> Resu
 
 /// gcc's diagnostics quote the file that a `#line` names.
 fn quotable(compile: Compile, inputs: &Inputs) -> Vec<Fact> {
-    let names: BTreeSet<_> = inputs.files.iter().flat_map(|file| line_directives(&file.text)).flatten().collect();
+    let names: BTreeSet<_> = inputs.files.iter().flat_map(|file| file.line_directives()).flatten().collect();
     names.into_iter().map(|name| Fact::seen(name, Access::Read, &compile.cache.stamps)).collect()
 }

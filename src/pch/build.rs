@@ -144,7 +144,7 @@ impl Unit<'_> {
     fn macros_read(&self, prefix: &Prefix, inputs: &Inputs, scratch: &Path) -> Result<Vec<MacroFlag>> {
         let all = self.invocation.macro_flags();
         let is_mentioned = |flag: &&MacroFlag| {
-            let mut texts = inputs.files.iter().map(|file| file.text.as_slice()).chain(all.iter().map(MacroFlag::body));
+            let mut texts = inputs.files.iter().map(|file| file.text()).chain(all.iter().map(MacroFlag::body));
             flag.name().is_empty() || texts.any(|text| occurrences(text, flag.name()).next().is_some())
         };
         let (read, unread): (Vec<_>, Vec<_>) = all.iter().partition(is_mentioned);

@@ -5,11 +5,12 @@ use super::outline::{self, Names, Tokens};
 use super::preprocessed;
 use super::stored::Details;
 use super::{Loaded, Unit};
-use crate::bytes::{as_path, concat};
+use crate::bytes::{AnyOf, as_path, concat};
 use crate::compiler::{Invocation, MacroFlag, covers_private_fields, is_safe_warning};
+use crate::inputs::directives::definitions;
 use crate::inputs::pragmas::warnings_enabled;
 use crate::inputs::text::{directive_lines, identifier, is_word, occurrences};
-use crate::inputs::{Fact, Inputs, SourceFile, Stamp};
+use crate::inputs::{Fact, Inputs, MacroName, SourceFile, Stamp};
 use crate::process::Stderr;
 use crate::reason::pch::{NoPch, Refusal};
 use bstr::{BString, ByteSlice};
@@ -38,22 +39,27 @@ impl Unit<'_> {
             return Err(NoPch::Respelled.into());
         }
         let (held, later): (Vec<_>, Vec<_>) = inputs.files.iter().partition(|file| loaded.holds(file));
-        let has_target_pragma = || held.iter().any(|file| file.text.contains_str("GCC target"));
-        for file in later.iter().filter(|_| self.invocation.pch_quirks().lexes_ahead) {
-            if let Some(name) = declarable_builtin(&file.text, has_target_pragma) {
+        let stamps = &self.cache.stamps;
+        let has_target_pragma =
+            || held.iter().any(|file| file.has(b"GCC target", stamps, |text| text.contains_str("GCC target")));
+        let may_ask = |file: &&&SourceFile| {
+            file.has(b"asks for a builtin", stamps, |text| declarable_builtin(text, || true).is_some())
+        };
+        for file in later.iter().filter(|_| self.invocation.pch_quirks().lexes_ahead).filter(may_ask) {
+            if let Some(name) = declarable_builtin(file.text(), has_target_pragma) {
                 return Err(NoPch::Builtin.with(name));
             }
         }
         let later: Vec<_> = later.into_iter().filter(|file| !self.is_standard(&file.path)).collect();
         let mut warns_of_fields = self.invocation.warns_of_private_fields();
-        for name in later.iter().flat_map(|file| warnings_enabled(&file.text)).flatten() {
+        for name in later.iter().flat_map(|file| warnings_enabled(file.text())).flatten() {
             warns_of_fields |= covers_private_fields(name);
             if !is_safe_warning(name) {
                 return Err(NoPch::EnablesWarning.with(name.as_bstr()));
             }
         }
         if let Some(name) =
-            widened.iter().find(|name| later.iter().any(|file| occurrences(&file.text, name).next().is_some()))
+            widened.iter().find(|name| later.iter().any(|file| occurrences(file.text(), name).next().is_some()))
         {
             return Err(NoPch::WidenedNamespace.with(name));
         } else if (!warns_of_fields || class_parts.is_empty()) && sought.is_empty() {
@@ -65,8 +71,8 @@ impl Unit<'_> {
 
     /// The code of the `later` files. The preprocessor runs only if their declarations cannot be read without it.
     fn later_code(&self, loading: &Invocation, later: &[&SourceFile], inputs: &Inputs) -> Result<Vec<u8>, Refusal> {
-        let text = bstr::join("\n", later.iter().map(|file| &file.text));
-        let is_plain = later.iter().all(|file| has_whole_groups(&file.text));
+        let text = bstr::join("\n", later.iter().map(|file| file.text()));
+        let is_plain = later.iter().all(|file| has_whole_groups(file.text()));
         if is_plain && !needs_preprocessor(&outline::tokens(&text), inputs, &self.invocation.macro_flags()) {
             return Ok(text);
         }
@@ -86,7 +92,7 @@ impl Unit<'_> {
         let names_types = |file: &SourceFile| {
             !self.is_standard(&file.path)
                 && !file.path.ends_with(b"/assert.h")
-                && TYPE_NAMERS.iter().any(|word| file.text.contains_str(word))
+                && file.has(b"names types", &self.cache.stamps, |text| text.contains_any(&TYPE_NAMERS))
         };
         // An older clang finds a header's neighbours through the absolute folder that the PCH holds.
         inputs.respelled.iter().any(|(listed, bare)| listed.starts_with(b"/") && !bare.starts_with(b"/"))
@@ -156,11 +162,9 @@ fn is_balanced(tokens: Tokens) -> bool {
 fn needs_preprocessor(tokens: Tokens, inputs: &Inputs, flags: &[MacroFlag]) -> bool {
     let heads = outline::declarations(tokens).into_iter().flat_map(outline::head);
     let words: foldhash::HashSet<&[u8]> = heads.copied().collect();
+    let names = Vec::from_iter(words.iter().map(|word| MacroName::new(word)));
     let defines_word = |file: &SourceFile| {
-        let mut names = file.text.find_iter("define").map(|at| identifier(file.text[at + 6..].trim_ascii_start()).0);
-        // Comments also have the word, as in "define int".
-        names.any(|name| words.contains(name))
-            && directive_lines(&file.text).any(|(word, rest)| word == b"define" && words.contains(identifier(rest).0))
+        names.iter().any(|name| file.may_define(name)) && definitions(file.text()).any(|(name, _)| words.contains(name))
     };
     !is_balanced(tokens)
         || flags.iter().any(|flag| words.contains(flag.name()))

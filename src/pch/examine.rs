@@ -213,7 +213,7 @@ fn words_read(lines: &[Line], inputs: &Inputs) -> Vec<u32> {
         Item::Code(text) | Item::Macro(_, Some(text)) | Item::Macro(text, None) => Some(text),
         _ => None,
     });
-    let directives = inputs.files.iter().flat_map(|file| directive_lines(&file.text));
+    let directives = inputs.files.iter().flat_map(|file| directive_lines(file.text()));
     let tested =
         directives.filter(|(word, _)| word.starts_with(b"if") || word.starts_with(b"elif")).map(|(_, rest)| rest);
     let hashes: HashSet<u32> = shown.chain(tested).flat_map(words).map(word_hash).collect();

@@ -138,6 +138,7 @@ impl Unit<'_> {
             .filter_map(|fact| if let Fact::Content { digest, .. } = fact { Some(*digest) } else { None });
         let loaded = Loaded { pch: pch.clone(), details: details.clone(), contents: contents.collect() };
         self.confirm(&invocation, &loaded, &inputs)?;
+        inputs.check_texts()?;
         self.invocation.write_depfile(&listed)?;
         Ok(Compiled { finished, listed, inputs, loaded, saved_ms: 0, repaid_ms: 0 })
     }

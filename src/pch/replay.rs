@@ -265,11 +265,11 @@ impl Unit<'_> {
                 let before = text[..at].trim_end_with(|c| c == ' ' || c == '(' || c == '\t');
                 !["define", "defined", "undef", "ifdef", "ifndef"].iter().any(|word| before.ends_with_str(word))
             };
-            inputs.files.iter().any(|file| occurrences(&file.text, name).any(|at| uses(&file.text, at)))
+            inputs.files.iter().any(|file| occurrences(file.text(), name).any(|at| uses(file.text(), at)))
         };
         for (number, file) in inputs.files.iter().enumerate().filter(|_| self.invocation.pch_quirks().has_clang_pragmas)
         {
-            for (line, text) in clang_pragmas(&file.text).filter(|(_, text)| !Pragma::of(text).is_shown_by_clang()) {
+            for (line, text) in clang_pragmas(file.text()).filter(|(_, text)| !Pragma::of(text).is_shown_by_clang()) {
                 let (pragma, operand) = identifier(text["clang".len()..].trim_ascii_start());
                 let marked = identifier(operand.trim_start_with(|c| c == ' ' || c == '(')).0;
                 let definition = line.strip_prefix(b"#").and_then(|it| it.trim_ascii_start().strip_prefix(b"define"));
@@ -298,7 +298,7 @@ impl Unit<'_> {
         replay: &mut Replay,
         scratch: &Path,
     ) -> Result<bool> {
-        let pushed: BTreeSet<_> = inputs.files.iter().flat_map(|file| pushed_macros(&file.text)).collect();
+        let pushed: BTreeSet<_> = inputs.files.iter().flat_map(|file| pushed_macros(file.text())).collect();
         let changed =
             lines.iter().filter_map(|line| if let Item::Macro(name, _) = line.item { Some(name) } else { None });
         let any = changed.filter(|_| pushed.contains(&None));

@@ -85,11 +85,11 @@ impl Unit<'_> {
             let by_path = prefix.directives.iter().filter(|directive| directive.text.ends_with(b"\""));
             by_path.filter_map(|it| Stamp::identity_of(it.name.as_ref()?)).any(|it| it == file.stamp.identity())
         };
-        if self.toolchain.clock.slips_past(&file.text) {
+        if self.toolchain.clock.slips_past(file.text()) {
             Some(NoPch::Clock.into())
-        } else if file.text.contains_str("__INCLUDE_LEVEL__") {
+        } else if file.text().contains_str("__INCLUDE_LEVEL__") {
             Some(NoPch::Place.with("__INCLUDE_LEVEL__"))
-        } else if file.text.contains_str("include_next") && is_named_by_path() {
+        } else if file.text().contains_str("include_next") && is_named_by_path() {
             Some(NoPch::Place.with("#include_next"))
         } else if self.invocation.pch_quirks().rereads_marked_files && has_once_after_mark(file) {
             Some(NoPch::ByteOrderMark.into())
@@ -100,7 +100,7 @@ impl Unit<'_> {
 }
 
 fn has_once_after_mark(file: &SourceFile) -> bool {
-    directive_lines(&file.text).any(|(word, rest)| word == b"pragma" && rest.starts_with(b"once"))
+    directive_lines(file.text()).any(|(word, rest)| word == b"pragma" && rest.starts_with(b"once"))
         && std::fs::read(as_path(&file.path)).is_ok_and(|text| without_bom(&text).len() < text.len())
 }
 

@@ -46,14 +46,53 @@ fn a_new_header_shadows_an_old_one_however_it_was_named() {
         let lines: Vec<_> = (0..ways.len()).flat_map(|n| [line(n, "-MD"), line(n, "-MMD")]).collect();
         ways.iter().enumerate().for_each(|(n, way)| drop(t.write(format!("a{n}.cpp"), format!("{way}\n"))));
         t.age();
-        // The scan cannot tell which `.gch` a pasted name leads gcc to, so from then on such a source is traced.
-        lines[4..8].iter().for_each(|line| drop(t.compile(line)));
         lines.iter().for_each(|line| t.warm(line));
         t.write("early/dir/v.h", "int early;\n");
         for line in &lines {
             assert!(matches!(t.compile(line).miss(), Cause::HeaderAppeared { .. }), "{line}");
         }
     });
+}
+
+#[test]
+fn has_include_of_a_name_that_is_put_together_is_stored_at_once() {
+    for_all_compilers(|t, cc| {
+        let macros = "#define WRAP(x) <x>\n#define SAME(x) x\n#define TEXT_(x) #x\n#define TEXT(x) TEXT_(x)\n\
+                      #define CAT(a, b) a ## b\n#ifdef OLD\n#define DIR old/\n#else\n#define DIR new/\n#endif\n";
+        t.write("macros.h", macros);
+        for (n, name) in ["WRAP(SAME(DIR)SAME(x0.h))", "TEXT(new/CAT(x, 1).h)"].iter().enumerate() {
+            t.write("a.cpp", format!("#include \"macros.h\"\n#if __has_include({name})\nint found;\n#endif\n"));
+            t.age();
+            t.warm(&format!("{cc} -I. -c a.cpp"));
+            t.write(format!("new/x{n}.h"), "");
+            assert!(matches!(t.compile(&format!("{cc} -I. -c a.cpp")).miss(), Cause::HeaderAppeared { .. }), "{name}");
+        }
+    });
+}
+
+#[test]
+fn the_scan_reads_an_unchanged_header_only_once() {
+    need!("strace");
+    let mut t = Sandbox::new();
+    t.set("SDFG_LAUNCH_PCH", "off");
+    t.write("late/inner.h", "int late;\n");
+    t.write("v.h", "#include <inner.h>\n#if __has_include(<maybe.h>)\nint found;\n#endif\n");
+    ["a.c", "b.c"].iter().for_each(|name| _ = t.write(name, "#include \"v.h\"\n"));
+    t.age();
+    t.compile("gcc -Iearly -Ilate -c a.c").miss();
+    let line = "gcc -Iearly -Ilate -c b.c";
+    t.run(&format!("strace -e trace=openat -o $W/../trace {} {line}", crate::sandbox::LAUNCHER));
+    assert!(t.read("../trace").contains("b.c") && !t.read("../trace").contains("inner.h"));
+    t.compile(line).hit();
+    for name in ["early/inner.h", "late/maybe.h"] {
+        t.write(name, "");
+        assert!(matches!(t.compile(line).miss(), Cause::HeaderAppeared { .. }), "{name}");
+    }
+    t.write("v.h", "#include \"other.h\"\n");
+    t.write("other.h", "int other;\n");
+    t.warm(line);
+    t.write("other.h", "int another;\n");
+    t.compile(line).miss();
 }
 
 #[test]

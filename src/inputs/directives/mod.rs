@@ -8,24 +8,26 @@ mod leading;
 
 pub use leading::leading_directives;
 
-use super::text::{ends_line, identifier, is_word, occurrences, skip_blanks, words};
+use super::text::{ends_line, identifier, is_word, occurrences, quoted_length, skip_blanks, words};
 use bstr::{BString, ByteSlice};
+use serde::{Deserialize, Serialize};
+
+pub const ASKERS: [&str; 2] = ["__has_include", "__has_include_next"];
+/// No longer operand is expanded.
+const MAX_OPERAND_BYTES: usize = 1024;
 
 /// What follows `#include` or stands in `__has_include( )`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Operand {
     Quoted(BString),
     Angled(BString),
-    /// Starts with this identifier, and `alone` if nothing follows it.
-    Macro {
-        name: BString,
-        alone: bool,
-    },
+    /// This text, which starts with an identifier, has to be expanded.
+    Computed(BString),
     /// Only the preprocessor could tell.
     Opaque,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Include {
     pub operand: Operand,
     /// Whether it is an `#include_next`.
@@ -33,7 +35,7 @@ pub struct Include {
 }
 
 /// One use of `__has_include`, or of a macro that stands for it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Probe {
     /// `in_macro` says that it is asked from whichever file expands the macro.
     Of { operand: Operand, in_macro: bool },
@@ -75,8 +77,8 @@ pub fn scan(text: &[u8]) -> Directives {
 }
 
 /// The uses of `name`, which is `__has_include`, `__has_include_next` or a wrapper of one.
-pub fn probes(text: &[u8], name: &[u8]) -> Vec<Probe> {
-    occurrences(text, name).filter_map(|at| probe_at(text, at, name)).collect()
+pub fn probes<'a>(text: &'a [u8], name: &'a [u8]) -> impl Iterator<Item = Probe> + 'a {
+    occurrences(text, name).filter_map(|at| probe_at(text, at, name))
 }
 
 fn probe_at(text: &[u8], at: usize, name: &[u8]) -> Option<Probe> {
@@ -91,31 +93,33 @@ fn probe_at(text: &[u8], at: usize, name: &[u8]) -> Option<Probe> {
     match (definition, &operand) {
         // The fallback definition for compilers that lack it.
         (Some((b"", _)), _) => None,
-        (Some((defined, parameters)), Operand::Macro { name, alone: true })
-            if words(parameters).any(|word| word == name) || name == "__VA_ARGS__" =>
-        {
+        (Some((defined, parameters)), Operand::Computed(name)) if is_parameter(name, parameters) => {
             Some(Probe::Wrapper(defined.into()))
         }
-        (Some((_, parameters)), Operand::Angled(path))
-            if words(path).any(|word| words(parameters).any(|p| p == word)) =>
+        (Some((_, parameters)), Operand::Angled(text) | Operand::Computed(text))
+            if words(text).any(|word| is_parameter(word, parameters)) =>
         {
             Some(Probe::Of { operand: Operand::Opaque, in_macro: true })
         }
         // Prose in a comment.
-        (None, Operand::Macro { .. } | Operand::Opaque) if !is_directive(line) => None,
+        (None, Operand::Computed(_) | Operand::Opaque) if !is_directive(line) => None,
         _ => Some(Probe::Of { operand, in_macro: definition.is_some() }),
     }
 }
 
-/// The name of each `#define`, and what it would give as an operand.
-pub fn definitions(text: &[u8]) -> impl Iterator<Item = (&[u8], Operand)> {
+fn is_parameter(name: &[u8], parameters: &[u8]) -> bool {
+    name == b"__VA_ARGS__" || words(parameters).any(|word| word == name)
+}
+
+/// The name of each `#define`, and the rest of its line.
+pub fn definitions(text: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     occurrences(text, b"define").filter_map(|at| {
         let (before, rest) = text.split_at(at + "define".len());
         let (b"", _) = definition_head(&before[before.rfind_byte(b'\n').map_or(0, |end| end + 1)..])? else {
             return None;
         };
         let (name, body) = identifier(skip_blanks(rest));
-        Some((name, if body.starts_with(b"(") { Operand::Opaque } else { operand(body)? }))
+        Some((name, &body[..operand_length(body, false)]))
     })
 }
 
@@ -127,13 +131,24 @@ pub fn operand(text: &[u8]) -> Option<Operand> {
         _ if ends_line(text) => None,
         Some(b'"') => until(b'"').map(Operand::Quoted),
         Some(b'<') => Some(until(b'>').map_or(Operand::Opaque, Operand::Angled)),
-        _ => Some(match identifier(text) {
-            (b"" | b"__FILE__" | b"__BASE_FILE__" | b"__FILE_NAME__", _) => Operand::Opaque,
-            (name, rest) => {
-                let rest = skip_blanks(rest);
-                Operand::Macro { name: name.into(), alone: ends_line(rest) || rest.starts_with(b")") }
-            }
-        }),
+        _ if identifier(text).0.is_empty() => Some(Operand::Opaque),
+        _ => match operand_length(text, true) {
+            length @ ..=MAX_OPERAND_BYTES => Some(Operand::Computed(text[..length].into())),
+            _ => Some(Operand::Opaque),
+        },
+    }
+}
+
+/// The length up to the end of the line, which a comment can put off, or else to a bracket that closes none of its own.
+fn operand_length(text: &[u8], ends_at_bracket: bool) -> usize {
+    let (mut length, mut depth) = (0, 0);
+    loop {
+        let rest = skip_blanks(&text[length..]);
+        depth += i32::from(rest.starts_with(b"(")) - i32::from(rest.starts_with(b")"));
+        if ends_line(rest) || ends_at_bracket && (depth < 0 || length > MAX_OPERAND_BYTES) {
+            return length;
+        }
+        length = text.len() - rest.len() + if matches!(rest[0], b'"' | b'\'') { quoted_length(rest) } else { 1 };
     }
 }
 
@@ -192,7 +207,7 @@ mod tests {
             Probe::Of { operand: Operand::Opaque, in_macro: true },
             Probe::Of { operand: Operand::Quoted("a.h".into()), in_macro: false },
         ];
-        assert_eq!(probes(text, b"__has_include"), expected);
+        assert_eq!(Vec::from_iter(probes(text, b"__has_include")), expected);
     }
 
     proptest! {
@@ -207,7 +222,7 @@ mod tests {
             spliced.insert_str(at.index(text.len() + 1), "\\\n");
             let text = text.as_bytes();
             prop_assert_eq!(normalize(spliced.into()), text);
-            let _ = (scan(text), has_unfollowed_directive(text), probes(text, b"__has_include"), definitions(text).count());
+            let _ = (scan(text), has_unfollowed_directive(text), probes(text, b"__has_include").count(), definitions(text).count());
         }
     }
 }

@@ -1,65 +1,56 @@
 //! Look-ups that a directive does not spell out: `#include MACRO`, and `__has_include` with its wrappers.
 
-use super::Unscanned;
 use super::follow::Scanner;
-use crate::bytes::{as_bytes, as_path, join, split_path};
+use super::{MacroName, Unscanned, expand};
+use crate::bytes::{as_bytes, as_path, concat, join, split_path};
 use crate::depfile::without_leading_dots;
 use crate::inputs::Fact;
-use crate::inputs::directives::{self, Operand, Probe};
+use crate::inputs::directives::{self, ASKERS, Operand, Probe};
 use crate::inputs::search::Start;
-use crate::inputs::text::words;
+use crate::inputs::text::occurrences;
 use crate::reason::{Declined, Reason};
-use bstr::{BString, ByteSlice};
+use bstr::BString;
 use foldhash::{HashMap, HashSet};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::rc::Rc;
 
-/// What each macro may stand for as an operand. It is filled only once a macro names a header.
-#[derive(Default)]
-pub struct Definitions {
-    bodies: HashMap<BString, HashSet<Operand>>,
-    texts_read: usize,
-}
+/// Searching this much text takes about as long as a look-up.
+const BYTES_PER_LOOK_UP: usize = 1024;
+
+/// The definitions of the names that were asked for, each with the number of files that were searched for it.
+pub type Definitions = HashMap<BString, (Rc<[BString]>, usize)>;
 
 impl Scanner<'_> {
-    fn texts(&self) -> impl Iterator<Item = &[u8]> {
-        self.inputs.files.iter().map(|file| file.text.as_slice()).chain([self.reading.macros.as_slice()])
+    fn definitions_of(&mut self, name: &[u8]) -> Rc<[BString]> {
+        let in_text = |text| directives::definitions(text).filter(|(it, _)| *it == name).map(|(_, rest)| rest.into());
+        let of_flags = || (in_text(&self.reading.macros).collect(), 0);
+        let (known, searched) = self.definitions.entry(name.into()).or_insert_with(of_flags);
+        let (new_files, bits) = (&self.inputs.files[*searched..], MacroName::new(name));
+        *searched = self.inputs.files.len();
+        let mut all = BTreeSet::from_iter(known.iter().cloned());
+        for file in new_files.iter().filter(|file| file.may_define(&bits)) {
+            self.look_ups += file.text().len() / BYTES_PER_LOOK_UP;
+            all.extend(in_text(file.text()));
+        }
+        *known = all.into_iter().collect();
+        known.clone()
     }
 
-    fn read_new_definitions(&mut self) {
-        let files = self.inputs.files.iter().map(|file| file.text.as_slice());
-        for text in [self.reading.macros.as_slice()].into_iter().chain(files).skip(self.definitions.texts_read) {
-            for (name, body) in directives::definitions(text) {
-                self.definitions.bodies.entry(name.into()).or_default().insert(body);
+    /// Every name that an operand can stand for. `None` if that takes a preprocessor, or the budget is spent.
+    pub fn expand(&mut self, operand: &Operand) -> Option<BTreeSet<expand::Name>> {
+        match operand {
+            Operand::Quoted(name) => Some([(name.clone(), true)].into()),
+            Operand::Angled(name) => Some([(name.clone(), false)].into()),
+            Operand::Computed(text) => {
+                self.spend(1).ok()?;
+                expand::names(text, &mut |name| {
+                    self.look_ups += 1;
+                    self.definitions_of(name)
+                })
             }
-            self.definitions.texts_read += 1;
+            Operand::Opaque => None,
         }
-    }
-
-    /// Every name, and whether it is quoted, that an operand can stand for. `None` if that takes a
-    /// preprocessor. A macro that nothing defines stands for no name: its directive was inactive.
-    pub fn expand(&mut self, operand: &Operand) -> Option<Vec<(BString, bool)>> {
-        if matches!(operand, Operand::Macro { .. }) {
-            self.read_new_definitions();
-        }
-        let bodies = &self.definitions.bodies;
-        let (mut names, mut seen, mut open) = (Vec::new(), HashSet::default(), vec![operand]);
-        while let Some(next) = open.pop() {
-            match next {
-                Operand::Quoted(name) => names.push((name.clone(), true)),
-                // In a macro's body, the words between the brackets are expanded too.
-                Operand::Angled(name) if next != operand && words(name).any(|it| bodies.contains_key(it.as_bstr())) => {
-                    return None;
-                }
-                Operand::Angled(name) => names.push((name.clone(), false)),
-                Operand::Macro { name, alone: false } if bodies.contains_key(name) => return None,
-                Operand::Macro { name, .. } if seen.insert(name) => open.extend(bodies.get(name).into_iter().flatten()),
-                Operand::Macro { .. } => {}
-                Operand::Opaque => return None,
-            }
-        }
-        names.sort();
-        Some(names)
     }
 
     pub fn follow_macros(&mut self) -> Result<(), Unscanned> {
@@ -69,7 +60,7 @@ impl Scanner<'_> {
         for (include, site) in self.computed.clone() {
             match expansions.entry(include.operand).or_insert_with_key(|operand| self.expand(operand)) {
                 Some(names) => {
-                    for (name, quoted) in names {
+                    for (name, quoted) in &*names {
                         self.include(name, site.start(*quoted, include.next))?;
                     }
                 }
@@ -120,17 +111,11 @@ impl Scanner<'_> {
             folders_of_files[file].insert(BString::from(split_path(path).0));
         }
         let all_folders: HashSet<BString> = folders_of_files.iter().flatten().cloned().collect();
-        let mut askers = vec![BString::from("__has_include"), BString::from("__has_include_next")];
+        let mut askers = Vec::from(ASKERS.map(BString::from));
         let mut asked = 0;
         while let Some(asker) = askers.get(asked).cloned() {
             asked += 1;
-            // Searching a kilobyte of text takes about as long as a look-up.
-            self.spend(self.texts().map(|text| 1 + text.len() / 1024).sum())?;
-            let uses = self
-                .texts()
-                .enumerate()
-                .flat_map(|(file, text)| directives::probes(text, &asker).into_iter().map(move |probe| (file, probe)));
-            for (file, probe) in uses.collect::<Vec<_>>() {
+            for (file, probe) in self.uses_of(&asker)? {
                 match probe {
                     Probe::Wrapper(name) if askers.contains(&name) => {}
                     Probe::Wrapper(name) => askers.push(name),
@@ -143,6 +128,26 @@ impl Scanner<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Each comes with the number of its file. The command line has the number after the last file's.
+    fn uses_of(&mut self, asker: &BString) -> Result<Vec<(usize, Probe)>, Declined> {
+        let (files, mut bytes) = (&self.inputs.files, 0);
+        let mut uses = Vec::from_iter(directives::probes(&self.reading.macros, asker).map(|it| (files.len(), it)));
+        let question = concat(&[b"mentions ", asker]);
+        for (number, file) in files.iter().enumerate() {
+            if asker == ASKERS[0] {
+                // These are the uses of both operators.
+                uses.extend(file.findings.probes.iter().map(|probe| (number, probe.clone())));
+            } else if asker != ASKERS[1] {
+                bytes += BYTES_PER_LOOK_UP + file.stamp.size() as usize;
+                if file.has(&question, self.stamps, |text| occurrences(text, asker).next().is_some()) {
+                    uses.extend(directives::probes(file.text(), asker).map(|probe| (number, probe)));
+                }
+            }
+        }
+        self.spend(bytes / BYTES_PER_LOOK_UP)?;
+        Ok(uses)
     }
 
     /// Records the answer in every folder, which serves `__has_include_next` too. A quoted name is also

@@ -5,19 +5,14 @@ use super::{Inputs, Listing, Reading, SourceFile, Unscanned};
 use crate::bytes::{AnyOf, as_bytes, as_path, split_path};
 use crate::digest::Digest;
 use crate::inputs::assembler::has_unfollowed_directive;
-use crate::inputs::directives::{self, Directives, Include, Operand};
+use crate::inputs::directives::{Include, Operand};
 use crate::inputs::search::{Found, Lookup, Searcher, Start};
 use crate::inputs::stamp::FileId;
-use crate::inputs::text::{has_trigraph_splice, normalize};
 use crate::inputs::{Access, Fact, Moment, Stamp, Stamps, swapped_step};
 use crate::reason::{Declined, Reason};
 use bstr::BString;
 use foldhash::{HashMap, HashSet};
-use std::io::Read;
-use std::os::unix::fs::OpenOptionsExt;
 
-/// A larger file is no source text that a person wrote, and is not worth holding in memory.
-const MAX_FILE_BYTES: u64 = 512 << 20;
 /// The scan gives up after this many look-ups of one name in one folder, which take about half a second.
 const MAX_LOOK_UPS: usize = 2_000_000;
 
@@ -41,7 +36,7 @@ pub(super) struct Scanner<'a> {
     searched: HashSet<(BString, Start)>,
     pub computed: Vec<(Include, Site)>,
     pub definitions: Definitions,
-    look_ups: usize,
+    pub look_ups: usize,
 }
 
 /// A file as it was reached.
@@ -134,7 +129,7 @@ impl<'a> Scanner<'a> {
         match &include.operand {
             Operand::Quoted(name) => self.include(name, site.start(true, include.next)),
             Operand::Angled(name) => self.include(name, site.start(false, include.next)),
-            Operand::Macro { .. } | Operand::Opaque => {
+            Operand::Computed(_) | Operand::Opaque => {
                 self.computed.push((include.clone(), site.clone()));
                 Ok(())
             }
@@ -203,7 +198,8 @@ impl<'a> Scanner<'a> {
         let file = match self.file_numbers.get(&stamp.identity()) {
             Some(&file) => file,
             None => {
-                let file = self.load(&path, stamp)?;
+                let file = SourceFile::load(&path, stamp, self.stamps)?;
+                self.check_unchanged(&path, &stamp)?;
                 self.inputs.files.push(file);
                 self.file_numbers.insert(stamp.identity(), self.inputs.files.len() - 1);
                 self.inputs.files.len() - 1
@@ -234,31 +230,6 @@ impl<'a> Scanner<'a> {
         let real = Some(as_bytes(&real)).filter(|real| real.len() < path.len())?;
         self.inputs.facts.push(Fact::seen(path, Access::LookAtLink, self.stamps));
         Some(split_path(real).0.into())
-    }
-
-    fn load(&self, path: &BString, stamp: Stamp) -> Result<SourceFile, Declined> {
-        if stamp.size() > MAX_FILE_BYTES {
-            return Err(Reason::UnexplainedInput.with(format_args!("{path} is larger than 512 MiB")));
-        }
-        let unreadable = |error| Reason::UnexplainedInput.with(format_args!("{path}: {error}"));
-        let file = std::fs::File::options()
-            .read(true)
-            .custom_flags(libc::O_NONBLOCK)
-            .open(as_path(path))
-            .map_err(unreadable)?;
-        let mut bytes = vec![0; stamp.size() as usize];
-        (&file).read_exact(&mut bytes).map_err(unreadable)?;
-        let after = Stamp::of_file(&file).map_err(unreadable)?;
-        if !after.is_file() {
-            return Err(Reason::UnexplainedInput.with(format_args!("{path} is not a regular file")));
-        }
-        if after != stamp {
-            return Err(Reason::InputChanged.with(path));
-        }
-        self.check_unchanged(path, &stamp)?;
-        let digest = self.stamps.digest_of_contents(&stamp, &bytes);
-        let (text, Directives { includes, pragma_once, .. }) = read_directives(bytes, path)?;
-        Ok(SourceFile { path: path.clone(), stamp, digest, text, includes, pragma_once })
     }
 
     pub fn check_unchanged(&self, path: &BString, stamp: &Stamp) -> Result<(), Declined> {
@@ -313,7 +284,7 @@ impl<'a> Scanner<'a> {
         let mut once: HashMap<Digest, &BString> = HashMap::default();
         for (path, file) in spellings {
             self.inputs.facts.push(Fact::Content { path: path.clone(), digest: file.digest });
-            let first = if file.pragma_once { *once.entry(file.digest).or_insert(path) } else { path };
+            let first = if file.findings.pragma_once { *once.entry(file.digest).or_insert(path) } else { path };
             if first != path {
                 self.inputs.facts.extend(Fact::twins([first.clone(), path.clone()]));
             }
@@ -325,25 +296,4 @@ impl<'a> Scanner<'a> {
         }
         Ok(self.inputs)
     }
-}
-
-/// The normalized text and its directives, unless it reads files in a way that the scan cannot follow.
-fn read_directives(bytes: Vec<u8>, path: &BString) -> Result<(Vec<u8>, Directives), Declined> {
-    if has_trigraph_splice(&bytes) {
-        return Err(Reason::UnexplainedInput.with(format_args!("a line that ends in ??/ in {path}")));
-    }
-    let text = normalize(bytes);
-    let found = directives::scan(&text);
-    if let Some(construct) = &found.unsupported {
-        return Err(Reason::UnexplainedInput.with(format_args!("{construct} in {path}")));
-    }
-    if has_unfollowed_directive(&text) {
-        return Err(Reason::AssemblerInput.with(path));
-    }
-    Ok((text, found))
-}
-
-/// Why the scan would decline a compile of this source, as far as its own text shows.
-pub fn unscannable(source: &[u8], path: &BString) -> Option<Declined> {
-    read_directives(source.into(), path).err()
 }

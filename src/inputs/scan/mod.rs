@@ -4,18 +4,18 @@
 //! looked. So every directive in those files is resolved here, and each listed file must be reached.
 
 mod computed;
+mod expand;
 mod follow;
 mod gch;
+mod source_file;
 
-use super::directives::Include;
-use super::text::{directive_lines, line_directives};
+use super::text::directive_lines;
 use super::{Access, Fact, Moment, SearchPath, Stamp, Stamps};
 use crate::bytes::as_path;
-use crate::digest::Digest;
 use crate::reason::{Declined, Reason};
 use bstr::BString;
 use follow::Scanner;
-pub use follow::unscannable;
+pub use source_file::{MacroName, SourceFile, unscannable};
 use std::collections::BTreeSet;
 
 /// What the command line says about a compile's inputs.
@@ -47,16 +47,6 @@ pub struct Listing<'a> {
     pub complete: bool,
 }
 
-pub struct SourceFile {
-    pub path: BString,
-    pub stamp: Stamp,
-    pub digest: Digest,
-    /// Its contents after `normalize`.
-    pub text: Vec<u8>,
-    pub includes: Vec<Include>,
-    pragma_once: bool,
-}
-
 #[derive(Default)]
 pub struct Inputs {
     pub facts: Vec<Fact>,
@@ -75,6 +65,14 @@ pub struct Inputs {
 }
 
 impl Inputs {
+    /// Fails if a file had changed when its text was needed. Whatever was judged from the texts is then void.
+    pub fn check_texts(&self) -> Result<(), Declined> {
+        match self.files.iter().find(|file| file.has_lost_text()) {
+            Some(file) => Err(Reason::InputChanged.with(&file.path)),
+            None => Ok(()),
+        }
+    }
+
     /// Adds the facts for outputs that record the size and time of each source file, even of one that only `#line`
     /// names.
     pub fn add_source_times(&mut self, stamps: &Stamps) -> Result<(), Declined> {
@@ -82,10 +80,12 @@ impl Inputs {
         for file in &self.files {
             self.facts.push(time(&file.path, file.stamp));
             let is_computed = |operands: &[u8]| !operands.contains(&b'"') && !operands.iter().all(u8::is_ascii_digit);
-            if directive_lines(&file.text).any(|(name, operands)| name == b"line" && is_computed(operands)) {
+            if file.line_directives().next().is_some()
+                && directive_lines(file.text()).any(|(name, operands)| name == b"line" && is_computed(operands))
+            {
                 return Err(Reason::UnexplainedInput.with(format_args!("a computed #line in {}", file.path)));
             }
-            for name in BTreeSet::from_iter(line_directives(&file.text).flatten()) {
+            for name in BTreeSet::from_iter(file.line_directives().flatten()) {
                 self.facts.push(Fact::seen(name, Access::Read, stamps));
                 self.facts.extend(Stamp::of(as_path(name)).map(|stamp| time(name, stamp)));
             }
@@ -107,6 +107,14 @@ impl From<Declined> for Unscanned {
 }
 
 pub fn scan(reading: &Reading, listing: Listing, stamps: &Stamps, started: Moment) -> Result<Inputs, Unscanned> {
+    let inputs = scan_lazily(reading, listing, stamps, started)?;
+    inputs.files.iter().for_each(|file| _ = file.text());
+    inputs.check_texts()?;
+    Ok(inputs)
+}
+
+/// Reads only the texts that it needs. A caller that uses others has to call `Inputs::check_texts` afterwards.
+pub fn scan_lazily(reading: &Reading, listing: Listing, stamps: &Stamps, started: Moment) -> Result<Inputs, Unscanned> {
     let mut scanner = Scanner::new(reading, listing, stamps, started)?;
     scanner.follow_source()?;
     // Macros and wrappers of __has_include may be defined in files that only they lead to.
@@ -121,5 +129,6 @@ pub fn scan(reading: &Reading, listing: Listing, stamps: &Stamps, started: Momen
     scanner.follow_probes()?;
     scanner.take_unreached()?;
     scanner.follow_generated_code()?;
+    scanner.inputs.check_texts()?;
     scanner.finish()
 }

@@ -1,6 +1,7 @@
 //! The facts of a compile, from the files that it listed.
 
 use crate::bytes::{as_bytes, as_path};
+use crate::compiler::Clock;
 use crate::inputs::{self, Fact, Inputs, Listing, Stamp, Unscanned};
 use crate::launch::plan::{Compile, Key};
 use crate::process::Stderr;
@@ -20,7 +21,7 @@ pub fn scan(compile: Compile, listing: Listing, forced: &[BString]) -> Result<In
     }
     let mut reading = inputs::Reading { named, ..invocation.reading(&plan.identity.toolchain) };
     reading.forced.splice(..0, forced.iter().cloned());
-    let mut inputs = match inputs::scan(&reading, listing, &cache.stamps, started) {
+    let mut inputs = match inputs::scan_lazily(&reading, listing, &cache.stamps, started) {
         Ok(inputs) => inputs,
         Err(Unscanned::Declined(declined)) => return Err(declined),
         Err(Unscanned::NeedsCompleteListing) => {
@@ -37,10 +38,16 @@ pub fn scan(compile: Compile, listing: Listing, forced: &[BString]) -> Result<In
     if Key::new(plan, cache)? != *key {
         return Err(Reason::InputChanged.with(&invocation.source));
     }
-    let files = inputs.files.iter().map(|file| (&file.path, file.text.as_slice()));
-    let texts = files.chain([(&invocation.source, reading.macros.as_slice())]);
-    if let Some((path, _)) = texts.into_iter().find(|(_, text)| plan.clock().slips_past(text)) {
-        return Err(Reason::Clock.with(path));
+    let clock = plan.clock();
+    let question = format!("slips past {clock:?}");
+    let slips_past =
+        |file: &&inputs::SourceFile| file.has(question.as_bytes(), &cache.stamps, |it| clock.slips_past(it));
+    if clock.slips_past(&reading.macros) {
+        return Err(Reason::Clock.with(&invocation.source));
+    } else if clock != Clock::Zone
+        && let Some(file) = inputs.files.iter().find(slips_past)
+    {
+        return Err(Reason::Clock.with(&file.path));
     }
     if invocation.records_source_times() {
         inputs.add_source_times(&cache.stamps)?;
@@ -53,5 +60,6 @@ pub fn scan(compile: Compile, listing: Listing, forced: &[BString]) -> Result<In
         };
         inputs.facts.extend(in_pch.map(time));
     }
+    inputs.check_texts()?;
     Ok(inputs)
 }

@@ -8,7 +8,6 @@ use crate::action::Manifest;
 use crate::bytes::{as_path, split_path};
 use crate::compiler::pragmas_hide_comments;
 use crate::digest::Digest;
-use crate::inputs::text::line_directives;
 use crate::inputs::{Fact, Inputs, Macros, SourceFile, layout_digest};
 use crate::launch::plan::{Compile, Key};
 use crate::technique::Technique;
@@ -27,7 +26,7 @@ pub fn code_digests(Compile { plan, cache, .. }: Compile, inputs: &Inputs, print
     let invocation = &plan.invocation;
     let is_enabled = invocation.cannot_see_comments() && !inputs.found_gch;
     let hides_quotes = !printed.is_empty() && has_renamed_files(inputs);
-    if !is_enabled || hides_quotes || !inputs.files.iter().all(|file| pragmas_hide_comments(&file.text)) {
+    if !is_enabled || hides_quotes || !inputs.files.iter().all(|file| pragmas_hide_comments(file.text())) {
         return BString::default();
     }
     let is_installed =
@@ -49,7 +48,7 @@ pub fn code_digests(Compile { plan, cache, .. }: Compile, inputs: &Inputs, print
 
 /// After `#line`, a diagnostic quotes a file under another name.
 pub fn has_renamed_files(inputs: &Inputs) -> bool {
-    inputs.files.iter().any(|file| line_directives(&file.text).next().is_some())
+    inputs.files.iter().any(|file| file.line_directives().next().is_some())
 }
 
 pub struct Comments;

@@ -127,7 +127,7 @@ impl Tokens {
             hasher.add(if has_checksum { file.digest } else { layout });
         }
         let macros = invocation.reading(&plan.identity.toolchain).macros;
-        let texts = inputs.files.iter().map(|file| file.text.as_slice()).chain([macros.as_slice()]);
+        let texts = inputs.files.iter().map(|file| file.text()).chain([macros.as_slice()]);
         hasher.add_all(mentioned_definitions(&Vec::from_iter(texts)));
         // The layouts were read after the scan.
         check_all(&inputs.facts, &cache.stamps).ok()?;

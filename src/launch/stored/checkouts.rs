@@ -25,7 +25,7 @@ pub fn reach(plan: &Plan, inputs: &Inputs, printed: bool) -> Reach {
         || inputs.respelled.iter().any(|(listed, spelled)| is_anchored(listed) != is_anchored(spelled));
     // Messages are renamed for another checkout, and a quoted line must not be.
     let may_quote_root = || {
-        inputs.files.iter().any(|file| place.is_named_in(&file.text))
+        inputs.files.iter().any(|file| place.is_named_in(file.text()))
             || invocation.values(Role::Define).any(|text| place.is_named_in(text))
     };
     if fixed_path_inside || !flags_hide_path(plan, &inputs.facts) || printed && may_quote_root() {

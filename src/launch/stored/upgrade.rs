@@ -97,6 +97,7 @@ fn scan_again(manifest: &Manifest, compile: Compile) -> Option<Vec<Fact>> {
     let reaches_here = manifest.anchors == place.anchors
         || reach(compile.plan, &inputs, manifest.presentation.is_some()) != Reach::ThisCheckout;
     let is_right = inputs.facts.iter().all(is_covered) && reaches_here && !has_target_pragma(compile.plan, &inputs);
+    inputs.check_texts().ok()?;
     is_right.then_some(inputs.facts)
 }
 
@@ -105,7 +106,7 @@ fn has_target_pragma(plan: &Plan, inputs: &Inputs) -> bool {
     let toolchain = &plan.identity.toolchain;
     let is_compilers_own = |file: &SourceFile| file.path.contains_str("/lib/gcc/");
     let has_pragma = |file: &SourceFile| {
-        let mut after_gcc = file.text.find_iter("GCC").map(|at| file.text[at + 3..].trim_ascii_start());
+        let mut after_gcc = file.text().find_iter("GCC").map(|at| file.text()[at + 3..].trim_ascii_start());
         after_gcc.any(|rest| rest.starts_with(b"target") || rest.starts_with(b"optimize"))
     };
     toolchain.host.unwrap_or(plan.invocation.family) == Family::Gcc

@@ -3,7 +3,6 @@
 use super::stay::Stay;
 use crate::bytes::{as_bytes, as_path, join};
 use crate::farm::Tree;
-use crate::inputs::text::line_directives;
 use crate::inputs::{self, Fact, Inputs, Listing, Reading, State, Unscanned, split_names};
 use crate::launch::history::History;
 use crate::launch::plan::Compile;
@@ -102,7 +101,7 @@ pub fn check(inputs: &Inputs, tree: &mut Tree, has_printed: bool) -> Result<(), 
     }
     if has_printed {
         // gcc's diagnostics quote the file that a `#line` names.
-        for name in inputs.files.iter().flat_map(|file| line_directives(&file.text)).flatten() {
+        for name in inputs.files.iter().flat_map(|file| file.line_directives()).flatten() {
             require(tree.has(name) || !as_path(name).is_file(), name)?;
         }
     }
