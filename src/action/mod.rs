@@ -4,6 +4,7 @@
 //! The first whose facts hold is restored. Otherwise the action runs, and its result is stored.
 //! Nothing here knows of compilers, prints, or replaces the process.
 
+mod claim;
 mod failure;
 mod find;
 #[cfg(any(test, fuzzing))]
@@ -13,6 +14,7 @@ mod place;
 mod restore;
 mod v1;
 
+pub use claim::Turn;
 pub use manifest::{Manifest, Manifests, Output, Reach};
 pub use place::{Place, absolute, working_directory};
 

@@ -6,6 +6,7 @@ use super::run::{FirstOfKind, Stay};
 use super::served::Served;
 use super::stored::Stored;
 use super::traced::Traced;
+use crate::action::Turn;
 use crate::bytes::as_path;
 use crate::cache::Cache;
 use crate::config::Config;
@@ -112,18 +113,21 @@ impl Server {
         let key = Key::new(plan, cache)?;
         log::debug!("key {:?} is made of {key:?}", key.digest());
         let stored = Stored::new(Compile { plan, key: &key, cache });
-        match stored.look_up() {
-            Ok(hit) => Ok(Served::print(hit)),
-            Err(near_miss) => {
-                let first = FirstOfKind::wait(stored.compile);
-                let served = miss::serve(&stored, near_miss);
-                // A compile that fails is not audited, so the next one is the first again.
-                if let Some(first) = first.filter(|_| !served.as_ref().is_ok_and(|served| !served.status.success())) {
-                    first.end();
-                }
-                served
-            }
+        let near_miss = match stored.look_up() {
+            Ok(hit) => return Ok(Served::print(hit)),
+            Err(near_miss) => near_miss,
+        };
+        let _claim = match stored.results().take_turn(|| stored.results().find().ok()) {
+            Turn::Ours(claim) => claim,
+            Turn::Taken(hit) => return Ok(Served::print(*hit)),
+        };
+        let first = FirstOfKind::wait(stored.compile);
+        let served = miss::serve(&stored, near_miss);
+        // A compile that fails is not audited, so the next one is the first again.
+        if let Some(first) = first.filter(|_| !served.as_ref().is_ok_and(|served| !served.status.success())) {
+            first.end();
         }
+        served
     }
 
     /// Serves a call that is no plain compile.

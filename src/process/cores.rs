@@ -174,6 +174,11 @@ fn allowed_cpus() -> impl Fn(usize) -> bool {
     |_| true
 }
 
+/// `None` if no such process can be seen.
+pub fn is_stopped(process: u32) -> Option<bool> {
+    Some(ThreadStatus::of(process)?.is_stopped)
+}
+
 struct ThreadStatus {
     is_ninja: bool,
     /// It is running, ready to run, or waiting for a disk.

@@ -4,6 +4,7 @@ mod allocator;
 mod audit;
 mod checkouts;
 mod cmake_shim;
+mod concurrent;
 mod dace;
 mod entry;
 mod explain;

@@ -75,7 +75,10 @@ impl Expander<'_> {
                     open.push(([&text[..at], &replaced].concat(), at));
                 }
             }
-            open.push((text, at + 1));
+            // An operand that starts otherwise is no name, whatever follows.
+            if nesting > 0 || at > 0 || token.text.starts_with(b"<") || token.text.starts_with(b"\"") {
+                open.push((text, at + 1));
+            }
         }
         Some(results)
     }

@@ -7,7 +7,7 @@ mod record;
 use super::plan::{Refusal, Runs, identity, parent_is_cache};
 use super::served::Served;
 use super::{observe, remote};
-use crate::action::{Action, Hit, Manifest, Place, Results, absolute, working_directory};
+use crate::action::{Action, Hit, Manifest, Place, Results, Turn, absolute, working_directory};
 use crate::bytes::{as_bytes, as_path, concat, join, split_path, variable};
 use crate::cache::Cache;
 use crate::compiler::{Family, Purpose, Role, TracedLine, check_variables, is_binutil, is_nm, presentation};
@@ -171,11 +171,7 @@ impl<'a> Traced<'a> {
     /// Declines only while nothing has been printed, so that the command can still run.
     pub fn serve(&self) -> Result<Served, Declined> {
         let near_miss = match self.look_up() {
-            Ok(hit) => {
-                self.end_run_of_misses();
-                self.print(&hit.finished)?;
-                return Ok(Served::hit(hit));
-            }
+            Ok(hit) => return self.serve_hit(hit),
             Err(near_miss) => near_miss,
         };
         let kind = identity::on_this_machine(
@@ -195,6 +191,11 @@ impl<'a> Traced<'a> {
         // A single command finds that out as it starts.
         if matches!(self.runs, Runs::Steps(_)) && !trace::is_permitted() {
             return Err(Reason::Untraceable.with("ptrace is not permitted"));
+        }
+        // Probes and links are short, and those with one key often differ in the files that they read.
+        let turn = (self.line.purpose == Purpose::Compile).then(|| self.results().take_turn(|| self.look_up().ok()));
+        if let Some(Turn::Taken(hit)) = turn {
+            return self.serve_hit(*hit);
         }
         crate::farm::wait_for_slot(&self.config, &self.cache.store.folder);
         let cause = near_miss.unwrap_or_else(|| self.cause_without_manifests());
@@ -232,6 +233,12 @@ impl<'a> Traced<'a> {
         self.cache.store.put_off_indexing();
         let outcome = stored.map_or_else(Outcome::Uncached, |_| Outcome::Miss(cause));
         Ok(Served::ran(outcome, finished.status, Techniques::of([Technique::Trace])))
+    }
+
+    fn serve_hit(&self, hit: Hit) -> Result<Served, Declined> {
+        self.end_run_of_misses();
+        self.print(&hit.finished)?;
+        Ok(Served::hit(hit))
     }
 
     /// The result of a probe or of `nm` may be its stdout. If that cannot be written, the tool itself says what comes of it.
