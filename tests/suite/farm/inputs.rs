@@ -33,8 +33,7 @@ fn a_changed_a_shadowing_and_an_optional_header_all_reach_the_worker() {
 
 #[test]
 fn the_last_manifest_says_what_a_pasted_name_comes_to() {
-    const PASTED: &str =
-        "#include <stddef.h>\n#define QUOTE(name) #name\n#define HEADER(stem) QUOTE(stem.h)\n#include HEADER(value)\n";
+    const PASTED: &str = "#include <stddef.h>\n#define QUOTE(...) #__VA_ARGS__\n#define HEADER(stem) QUOTE(stem.h)\n#include HEADER(value)\n";
     let project = farm_project!();
     let preprocessor_runs = || project.log().matches(" -M ").count();
     project.write("main.c", PASTED);
@@ -59,8 +58,7 @@ fn the_last_manifest_says_what_a_pasted_name_comes_to() {
 /// scan reaches all that it lists.
 #[test]
 fn a_result_does_not_count_if_a_look_up_had_another_answer() {
-    const START: &str =
-        "#include <stddef.h>\n#define QUOTE(name) #name\n#define HEADER(stem) QUOTE(stem.h)\n#include HEADER(value)\n";
+    const START: &str = "#include <stddef.h>\n#define QUOTE(...) #__VA_ARGS__\n#define HEADER(stem) QUOTE(stem.h)\n#include HEADER(value)\n";
     let project = farm_project!();
     project.write("late/inner.h", "#undef VALUE\n#define VALUE 1\n");
     project.write("early/inner.h", "#undef VALUE\n#define VALUE 2\n");
