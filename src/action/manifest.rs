@@ -95,6 +95,12 @@ impl Manifests {
         self.insert_portable(&manifest);
     }
 
+    #[must_use]
+    pub fn without(mut self, other: &Self) -> Self {
+        self.0.retain(|bytes| !other.0.contains(bytes));
+        self
+    }
+
     /// Takes over those of `other` whose result is in `bundle`.
     pub fn merge(&mut self, other: &Self, bundle: Digest) {
         let new = other.0.iter().rev().filter_map(|bytes| Manifest::decode(bytes));
@@ -120,6 +126,10 @@ impl Manifest {
             later_fields.iter().all(|&byte| byte == 0).then_some(manifest)
         };
         whole(fields).or_else(|| whole(&[fields, &[0; 16]].concat()))
+    }
+
+    pub fn may_reach(&self, place: &Place) -> bool {
+        self.reach != Reach::ThisCheckout || self.anchors == place.anchors
     }
 
     /// Nothing from which a password can be guessed leaves this machine. Earlier releases did not see to that.

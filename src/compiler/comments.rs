@@ -2,14 +2,48 @@
 
 use super::flags::Sees;
 use super::{Arg, Exposure, Family, Invocation, Language, Role, gnu_flags};
-use crate::bytes::concat;
+use crate::bytes::{AnyOf, concat};
 use crate::inputs::pragmas::{Pragma, is_spelled_out, warnings_enabled};
-use bstr::ByteSlice;
+use crate::inputs::{Dialect, LineComments};
+use crate::process::Command;
+use crate::reason::Declined;
+use bstr::{BString, ByteSlice};
+
+/// In these standards, `//` starts no comment.
+const C90: [&str; 4] = ["c89", "c90", "iso9899:1990", "iso9899:199409"];
 
 impl Invocation {
-    /// Whether the outputs are the same for any comments that leave the code where it is.
+    /// Whether the outputs are the same for any comments that leave the code where it is, but for checksums of files.
     pub fn cannot_see_comments(&self) -> bool {
-        self.sees() < Sees::Comments && !self.records_file_contents()
+        self.sees() < Sees::Comments
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        let is_c90 = |arg: &Arg| arg.name == "-ansi" || arg.name.contains("std") && arg.value.is_one_of(&C90);
+        let line_comments = match self.language {
+            Language::C if self.all_args().any(is_c90) => LineComments::Unknown,
+            Language::C => LineComments::Extension,
+            _ => LineComments::Plain,
+        };
+        Dialect { line_comments, records_directives: !self.sees_only_tokens() }
+    }
+
+    /// Prints all definitions up to the end of a file, whose path has to be added. With `-dM`, gcc would not warn.
+    pub fn listing_macros(&self) -> Command {
+        use Role::*;
+        let is_of_source =
+            |arg: &Arg| matches!(arg.role, Source | Action(_) | Output | Dep(_) | Side(_) | Force | Search(_));
+        let quiet = Some("-Qunused-arguments").filter(|_| self.family == Family::Clang);
+        self.command_with(|arg| !is_of_source(arg)).args(quiet).args(["-E", "-dD", "-x", self.language.name()])
+    }
+
+    /// The same compile with these flags in place of its `-D` and `-U`.
+    pub fn with_macro_flags(&self, flags: &[&[u8]]) -> Result<Self, Declined> {
+        let mut other = self.clone();
+        other.args.retain(|arg| !matches!(arg.role, Role::Define | Role::Undefine));
+        other.command = other.command_with(|_| true);
+        other.add(&Vec::from_iter(flags.iter().map(|&flag| BString::from(flag))))?;
+        Ok(other)
     }
 
     /// Whether the outputs are the same for any macros that give the same tokens.
@@ -56,16 +90,31 @@ impl Invocation {
     }
 }
 
-/// Whether every warning that a pragma in this text switches on is known not to read comments.
-pub fn pragmas_hide_comments(text: &[u8]) -> bool {
+/// Whether every warning that a pragma in these texts may switch on is known not to read comments.
+pub fn pragmas_hide_comments<'a>(texts: impl Iterator<Item = &'a [u8]> + Clone) -> bool {
     let sees_only_tokens = |name: &[u8]| gnu_flags::effects_of(concat(&[b"-W", name])).sees == Sees::Tokens;
-    warnings_enabled(text).all(|name| name.is_some_and(sees_only_tokens))
+    let enabled = Vec::from_iter(texts.clone().flat_map(warnings_enabled));
+    if !enabled.contains(&None) {
+        return enabled.into_iter().flatten().all(sees_only_tokens);
+    }
+    // A macro puts a pragma together, so any warning that is named anywhere may be switched on.
+    texts.flat_map(warnings_named).all(|name| !name.is_empty() && sees_only_tokens(name))
+}
+
+/// What follows each `-W` that starts a string or an argument, unless a pragma switches it off on the spot.
+fn warnings_named(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.find_iter("-W").filter_map(|at| {
+        let before = text[..at].trim_ascii_end();
+        let is_ignored = before.trim_end_with(|c| "\"\\ ".contains(c)).ends_with(b"ignored");
+        let length = text[at + 2..].find_byteset("\"\\),\n ").unwrap_or(0);
+        (before.ends_with_any(&["\"", "(", ","]) && !is_ignored).then(|| &text[at + 2..][..length])
+    })
 }
 
 /// Whether each pragma in preprocessed text is known to mean what it says there.
 pub fn pragmas_are_spelled_out(preprocessed: &[u8]) -> bool {
     let mut pragmas = preprocessed.lines().filter_map(|line| line.trim_ascii_start().strip_prefix(b"#pragma"));
-    pragmas.all(|pragma| is_spelled_out(pragma) && pragmas_hide_comments(pragma))
+    pragmas.all(|pragma| is_spelled_out(pragma) && pragmas_hide_comments([pragma].into_iter()))
 }
 
 /// Whether the compiler sees the macros that the preprocessor saw in making this text. gcc defines `__AVX2__` after
@@ -98,8 +147,11 @@ mod tests {
 
     #[test]
     fn a_pragma_may_switch_on_only_known_warnings() {
-        assert!(pragmas_hide_comments(br#"_Pragma("GCC diagnostic error \"-Wshadow\"") // a diagnostic here"#));
-        assert!(!pragmas_hide_comments(b"#pragma clang diagnostic warning \"-Weverything\""));
-        assert!(!pragmas_hide_comments(b"#define DIAG(x) PRAGMA(GCC diagnostic x)"));
+        let hide = |text: &str| pragmas_hide_comments(text.as_bytes().lines());
+        assert!(hide(r#"_Pragma("GCC diagnostic error \"-Wshadow\"") // a diagnostic here"#));
+        assert!(!hide("#pragma clang diagnostic warning \"-Weverything\""));
+        let composed = "#define DIAG(x) PRAGMA(GCC diagnostic x)\nDIAG(error \"-Wshadow\")\n";
+        assert!(hide(&format!("{composed}DIAG(ignored \"-Wdocumentation\")")));
+        assert!(!hide(&format!("{composed}DIAG(warning \"-Wdocumentation\")")));
     }
 }

@@ -41,6 +41,12 @@ impl Invocation {
         }
     }
 
+    /// Whether an earlier release took one of its flags to show every path.
+    pub fn once_showed_every_path(&self) -> bool {
+        self.all_args()
+            .any(|arg| arg.name == "-frandom-seed=" || arg.name == "-f" && super::gnu_flags::is_token_flag(arg))
+    }
+
     /// Whether preprocessed code can learn its own path or column from the compiler proper.
     pub fn asks_where_it_is(&self, preprocessed: &[u8]) -> bool {
         const BUILTINS: [&str; 3] = ["__builtin_FILE", "__builtin_COLUMN", "__builtin_source_location"];

@@ -14,9 +14,6 @@ const SANITIZERS: [&str; 28] = [
     "shift-base", "shift-exponent", "signed-integer-overflow", "unreachable", "vla-bound", "vptr",
 ];
 
-/// In these standards, `//` starts no comment.
-const C90: [&str; 4] = ["c89", "c90", "iso9899:1990", "iso9899:199409"];
-
 pub fn split(family_flags: &[Flag], words: &[BString]) -> Vec<Arg> {
     split_by(&[family_flags, FLAGS], words)
 }
@@ -37,11 +34,24 @@ pub fn split_by(tables: &[&[Flag]], mut words: &[BString]) -> Vec<Arg> {
 
 /// The effects of a flag of one word.
 pub fn effects_of(word: BString) -> Effects {
-    flags::take(&[FLAGS], &mut [word].as_slice()).map_or(Effects::UNKNOWN, |arg| arg.effects)
+    flags::take(&[FLAGS], &mut [word].as_slice()).map_or(Effects::UNKNOWN, |arg| effects_by_name(&arg))
+}
+
+/// Whether the flag has no row of its own, but is in the compilers' lists and was judged to see only tokens.
+pub fn is_token_flag(arg: &Arg) -> bool {
+    const LISTED: &[u8] = include_bytes!("token_flags.txt");
+    let name = arg.words[0].split_str("=").next().unwrap_or_default();
+    let is_whole = |at: usize| LISTED[at - 1].is_ascii_whitespace() && LISTED[at + name.len()].is_ascii_whitespace();
+    matches!(arg.name, "-W" | "-f") && !arg.value.is_empty() && LISTED.find_iter(name).any(is_whole)
+}
+
+fn effects_by_name(arg: &Arg) -> Effects {
+    if is_token_flag(arg) { Effects { pch: Pch::Unsafe, ..Effects::NONE } } else { arg.effects }
 }
 
 /// Settles what depends on a flag's value.
 fn refine(mut arg: Arg) -> Arg {
+    arg.effects = effects_by_name(&arg);
     let items = || arg.value.split_str(",");
     match (arg.name, arg.role) {
         // To a PCH and to comments, these are the same as `-fNAME` and `-WNAME`.
@@ -52,7 +62,6 @@ fn refine(mut arg: Arg) -> Arg {
         ("-fsanitize=", _) if !items().all(|name| name.is_one_of(&SANITIZERS)) => {
             arg.effects = Effects { pch: Pch::Unsafe, sees: Sees::Comments, ..arg.effects };
         }
-        ("-std=" | "--std", _) if arg.value.is_one_of(&C90) => arg.effects.sees = Sees::Comments,
         (_, Role::MayRead) => match arg.words[0].rsplit_once_str("=") {
             None | Some((_, [])) => arg.role = Role::Plain,
             Some((_, setting)) => arg.value = setting.into(),
@@ -176,7 +185,9 @@ mod tests {
         for (flag, effects) in [
             ("-g3", Effects { pch: Pch::Unsafe, sees: Sees::Macros, ..Effects::NONE }),
             ("-Werror=implicit-fallthrough=1", Effects { sees: Sees::Comments, ..Effects::NONE }),
-            ("--std c89", Effects { sees: Sees::Comments, ..Effects::NONE }),
+            ("-Werror=stack-usage=512", Effects { pch: Pch::Unsafe, ..Effects::NONE }),
+            ("-fpeephole2", Effects { pch: Pch::Unsafe, ..Effects::NONE }),
+            ("-fpeep", Effects::UNKNOWN),
             ("-frounding-math", Effects { pch: Pch::Gcc, ..Effects::NONE }),
             ("-flto=thin", Effects { pch: Pch::Unsafe, paths: Paths::Spelled, ..Effects::NONE }),
             ("-Wa,-gstabs,--noexecstack", Effects { paths: Paths::Any, ..Effects::NONE }),

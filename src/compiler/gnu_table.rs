@@ -1,7 +1,8 @@
 //! The flags that gcc and clang share. The longest spelling that fits wins, and of two alike the earlier.
 //!
 //! `flags::Effects` explains the columns. A flag gets `Safe` after a run of
-//! `scripts/bench/differential.py --groups flags`. `-fno-NAME` and `-Werror=NAME` need no row of their own.
+//! `scripts/bench/differential.py --groups flags`. `-fno-NAME` and `-Werror=NAME` need no row of their own, and
+//! `token_flags.txt` has those flags of which less is known.
 
 use super::flags::{Dep, Flag, Maps, Role, Search, UNKNOWN, table};
 use crate::reason::Reason;
@@ -64,8 +65,7 @@ pub const FLAGS: &[Flag] = table! {
         "-frandom-seed=";
     Equals   Plain,                          Known  Safe   Tokens   Hidden  => "--std" "--param";
     Nothing  Plain,                          Known  Safe   Tokens   Hidden  => "-pthread" "-pipe" "-undef" "-trigraphs"
-        "-pg" "-p" "-integrated-as" "-Qunused-arguments" "-Rpass=loop-vectorize";
-    Nothing  Plain,                          Known  Safe   Comments Hidden  => "-ansi";
+        "-pg" "-p" "-integrated-as" "-Qunused-arguments" "-Rpass=loop-vectorize" "-ansi";
     Joined   Plain,                          Known  Unsafe Comments Hidden  => "-R";
 
     // Lists for other programs, whose items `refine` judges.
@@ -158,6 +158,7 @@ pub const FLAGS: &[Flag] = table! {
         "-Wthread-safety" "-Wundefined-" "-Wunguarded-availability" "-Wunknown-" "-Wunreachable-code"
         "-Wunused-but-set-" "-Wunused-const-variable" "-Wunused-local-typedef" "-Wuse-after-free" "-Wvla" "-Wvolatile";
     Nothing  Plain,                          Known  Safe   Comments Hidden  => "-Wimplicit-fallthrough=1";
+    Joined   Plain,                          Known  Unsafe Tokens   Hidden  => "-Wanalyzer-" "-Wlifetime-safety";
     Joined   Plain,                          Known  Unsafe Comments Hidden  => "-W" "-Werror=";
 
     // Features that choose the language, the code or the look of messages.
@@ -197,7 +198,7 @@ pub const FLAGS: &[Flag] = table! {
         "-fdebug-default-version=" "-feliminate-unused-debug-" "-fexec-charset=UTF-8" "-ffinite-" "-fif-conversion"
         "-flax-vector-conversions" "-flifetime-dse" "-fnew-alignment=" "-fpatchable-function-entry="
         "-fprofile-update=" "-freorder-" "-fschedule-insns";
-    Setting  MayRead,                        Known  Unsafe Comments Any     => "-fconserve-stack"
+    Setting  MayRead,                        Known  Unsafe Tokens   Any     => "-fconserve-stack"
         "-fdiagnostics-absolute-paths" "-fforce-" "-fgraphite" "-fmin-function-alignment" "-fprofile-abs-path"
         "-fsplit-" "-funique-" "-fwhole-program" "-freg-struct-return" "-fpcc-struct-return" "-ffixed-" "-fcall-";
     Joined   Plain,                          Known  Unsafe Comments Hidden  => "-fno-";

@@ -1,197 +1,405 @@
-//! A file less the text of its comments.
+//! A file taken apart into its code, the directives that steer the preprocessor, and its macros.
 //!
-//! Warnings and debug information see more than tokens: the line and column of all code, where a comment
-//! starts, and comments that stand for `[[fallthrough]]`. All of that stays. Only a comment that is known to be
-//! harmless is cut, and a file that this small lexer might misread is kept whole.
+//! Warnings and debug information see more than tokens: the line and column of all code, how far the lines between
+//! statements are indented, and comments that stand for `[[fallthrough]]`. All of that stays. Only a comment that is
+//! known to be harmless is left out, and a file that this small lexer might misread counts as code throughout.
 
-use super::text::{identifier, is_word};
-use super::{Stamp, Stamps};
+use super::text::{identifier, is_word, keyword, normalize, words};
 use crate::bytes::AnyOf;
-use crate::digest::Digest;
 use bstr::ByteSlice;
-use std::path::Path;
+use serde::Serialize;
+use std::ops::Range;
 
-/// What to do with directives that only steer the preprocessor.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Macros {
-    Keep,
-    /// They are left out, for a caller who also compares the preprocessed tokens, where their effect shows.
-    Drop,
+/// Stands where a line's comment starts.
+const MARK: u8 = 1;
+const MANY_COMMENTS: usize = 64;
+
+/// What the flags say about how to read a file.
+#[derive(Clone, Copy, Serialize)]
+pub struct Dialect {
+    pub line_comments: LineComments,
+    /// Debug information has the lines of macros and includes, so they are code.
+    pub records_directives: bool,
 }
 
-/// The digest of the file, and that of its layout. The latter is `Digest::default()` if there is no code.
-pub fn layout_digest(path: &Path, macros: Macros, stamps: &Stamps) -> Option<(Digest, Digest)> {
-    let question: &[u8] = if macros == Macros::Keep { b"\0code and macros" } else { b"\0code" };
-    let stamp = Stamp::of(path)?;
-    if let Some(known) = stamps.recall(&stamp, b"").zip(stamps.recall(&stamp, question)) {
-        return Some(known);
-    }
-    let text = std::fs::read(path).ok()?;
-    if Stamp::of(path)? != stamp {
-        return None;
-    }
-    let code = layout(&text, macros).unwrap_or_else(|| [b"whole", &text[..]].concat());
-    let digest = if code.is_empty() { Digest::default() } else { Digest::of(&code) };
-    Some((stamps.digest_of_contents(&stamp, &text), stamps.answer(&stamp, question, || digest)))
+#[cfg(any(test, fuzzing))]
+impl Dialect {
+    pub const PLAIN: Self = Self { line_comments: LineComments::Plain, records_directives: false };
 }
 
-pub(super) fn layout(text: &[u8], macros: Macros) -> Option<Vec<u8>> {
-    let mut lexer = Lexer::default();
-    let (mut kept, mut length_with_code) = (Vec::with_capacity(text.len()), 0);
-    let mut in_directive = false;
-    // The line breaks stay, so every line keeps its number.
-    for line in text.lines_with_terminator() {
-        let line_text = line.trim_end_with(|c| c == '\n').trim_end_with(|c| c == '\r');
-        let starts_in_comment = lexer.in_comment;
-        let Line { end, has_code } = lexer.read(line_text)?;
-        let starts_directive = !in_directive && !starts_in_comment && is_plain_directive(line_text)?;
-        in_directive |= starts_directive;
-        if in_directive && macros == Macros::Drop {
-            // Indentation warnings ask only whether a directive lies between two statements.
-            kept.extend(line_text.iter().take_while(|byte| byte.is_ascii_whitespace()).chain(b"#"));
-        } else {
-            // The mark keeps what is left of a comment apart from code that is spelled alike.
-            if starts_in_comment {
-                kept.push(1);
-            }
-            kept.extend(&line_text[..end]);
-            length_with_code = if has_code { kept.len() + line.len() - line_text.len() } else { length_with_code };
+/// What `//` means.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+pub enum LineComments {
+    Plain,
+    /// The first one in a file may be warned about, as in GNU C90.
+    Extension,
+    /// They are code, as in C90.
+    Unknown,
+}
+
+#[derive(Default, PartialEq)]
+pub struct Layout {
+    /// Each line has its number and its columns.
+    pub code: Vec<u8>,
+    /// Conditionals and includes, each with its place among the code.
+    pub steering: Vec<u8>,
+    /// The conditions in which the value of a macro may count.
+    pub conditions: Vec<u8>,
+    pub definitions: Vec<Definition>,
+}
+
+/// A `#define` or an `#undef`.
+#[derive(PartialEq)]
+pub struct Definition {
+    /// The whole directive.
+    pub text: Vec<u8>,
+    /// The same from the macro's name on, with its lines joined.
+    joined: Vec<u8>,
+    pub is_undef: bool,
+    /// It stands right after an `#ifndef` of its name.
+    pub is_guarded: bool,
+    /// How much code and steering comes before it.
+    pub place: [usize; 2],
+}
+
+impl Definition {
+    pub fn name(&self) -> &[u8] {
+        identifier(&self.joined).0
+    }
+
+    /// Its parameters and what it expands to.
+    pub fn body(&self) -> &[u8] {
+        identifier(&self.joined).1
+    }
+
+    /// The `#define` or `#undef` as a compiler can read it.
+    pub fn on_one_line(&self) -> Vec<u8> {
+        let start: &[u8] = if self.is_undef { b"#undef " } else { b"#define " };
+        let rest = self.joined.iter().map(|&byte| if matches!(byte, MARK | b'\n') { b' ' } else { byte });
+        start.iter().copied().chain(rest).chain(*b"\n\n").collect()
+    }
+
+    /// Whether it expands to one number or one string.
+    pub fn is_literal(&self) -> bool {
+        match self.body().trim_ascii() {
+            [b'"', inside @ .., b'"'] => !inside.contains(&b'"'),
+            body @ [b'0'..=b'9', ..] => body.iter().all(|&byte| is_word(byte) || byte == b'.'),
+            _ => false,
         }
-        kept.extend(&line[line_text.len()..]);
-        in_directive &= line_text.ends_with(b"\\") || lexer.in_comment;
     }
-    // Comments after the last code move nothing, but a missing last line break can be warned about.
-    kept.truncate(length_with_code);
-    if lexer.has_line_comments && !kept.is_empty() {
-        kept.push(b'/');
-    }
-    if !text.ends_with(b"\n") && !text.is_empty() {
-        kept.push(b'$');
-    }
-    (!lexer.in_comment).then_some(kept)
 }
 
-/// `None` for a directive in which `/*` or `//` may be something else, as in `#include <a//b>`.
-fn is_plain_directive(line: &[u8]) -> Option<bool> {
-    let Some(rest) = line.trim_ascii_start().strip_prefix(b"#") else { return Some(false) };
-    let (name, rest) = identifier(rest.trim_ascii_start());
-    let brackets = rest.split_once_str("<").and_then(|(_, inside)| Some(inside.split_once_str(">")?.0));
-    let names_header =
-        name.starts_with(b"include") || matches!(name, b"import" | b"embed") || rest.contains_str("__has_");
-    if names_header && brackets.is_some_and(|inside| inside.contains_str("//") || inside.contains_str("/*")) {
-        return None;
+impl Layout {
+    pub fn of(text: &[u8], dialect: Dialect) -> Self {
+        let mut lexer = Lexer { text, dialect, layout: Self::default(), state: State::default() };
+        match lexer.read() {
+            Some(()) => lexer.layout,
+            None => Self { code: [b"\0", text].concat(), ..Self::default() },
+        }
     }
-    const STEERING: [&str; 11] =
-        ["define", "undef", "if", "ifdef", "ifndef", "elif", "elifdef", "elifndef", "else", "endif", "include"];
-    // clang prints the whole line of a message.
-    let is_message = matches!(name, b"warning" | b"error") && (rest.contains_str("//") || rest.contains_str("/*"));
-    (!is_message).then(|| name.is_one_of(&STEERING))
+}
+
+struct Lexer<'a> {
+    text: &'a [u8],
+    dialect: Dialect,
+    layout: Layout,
+    state: State,
 }
 
 #[derive(Default)]
-struct Lexer {
-    in_comment: bool,
+struct State {
+    /// Where the line starts. It goes on past a backslash, and through a comment.
+    start: usize,
+    /// Its harmless comments.
+    comments: Vec<Range<usize>>,
+    comment_count: usize,
+    /// It has a number such as `1'000`.
+    has_separator: bool,
+    /// Some compilers or standards read it in another way, so its comments stay.
+    is_ambiguous: bool,
+    /// Where the line after the latest code starts, and whether a directive has come since.
+    gap: usize,
+    gap_has_directive: bool,
+    /// The name that the previous line has tested with `#ifndef`.
+    guard: Option<Vec<u8>>,
     has_line_comments: bool,
+    /// A place in the text, and how many lines come before it.
+    counted: (usize, usize),
 }
 
-struct Line {
-    /// What follows this place is the text of a harmless comment.
-    end: usize,
-    /// It has code, or a comment that is not harmless.
-    has_code: bool,
-}
-
-impl Lexer {
+impl Lexer<'_> {
     /// `None` where a real lexer is needed.
-    fn read(&mut self, line: &[u8]) -> Option<Line> {
-        let splices_token = matches!(line.trim_ascii_end(), [.., b'/' | b'*', b'\\']);
-        if splices_token || line.contains(&b'\r') || line.contains_str("??/") || line.contains_str("??'") {
+    fn read(&mut self) -> Option<()> {
+        let text = self.text;
+        let is_odd = |at: usize| {
+            matches!(text[at..], [b'?', b'?', b'=' | b'/' | b'\'', ..] | [b'\r', ..] | [b'%', b':', ..])
+                && !text[at..].starts_with(b"\r\n")
+        };
+        if memchr::memchr3_iter(b'?', b'%', b'\r', text).any(is_odd) {
             return None;
         }
-        let indentation = line.len() - line.trim_ascii_start().len();
-        // Where the comments start that no code follows, and whether they are all harmless.
-        let mut tail = self.in_comment.then_some((indentation + 1).min(line.len()));
-        let (mut at, mut has_code, mut is_harmless) = (0, false, true);
-        while at < line.len() {
-            let rest = &line[at..];
-            if self.in_comment {
-                let inside = rest.find("*/").map_or(rest, |end| &rest[..end]);
-                is_harmless &=
-                    is_harmless_comment(inside) && !rest[inside.len().saturating_sub(1)..].starts_with(b"/*/");
-                self.in_comment = inside.len() == rest.len();
-                at += inside.len() + 2;
-                continue;
-            }
-            at += match rest {
-                [b'/', b'/', inside @ ..] => {
-                    // A backslash at its end would take in the next line.
-                    if inside.trim_ascii_end().ends_with(b"\\") {
-                        return None;
-                    }
-                    is_harmless &= is_harmless_comment(&rest[1..]);
-                    (tail, self.has_line_comments) = (tail.or(Some(at + 2)), true);
-                    rest.len()
-                }
-                [b'/', b'*', ..] => {
-                    (tail, self.in_comment) = (tail.or(Some(at + 2)), true);
-                    2
-                }
-                [b' ' | b'\t', ..] => 1,
-                _ => {
-                    (tail, has_code) = (None, true);
-                    token_length(rest)?
-                }
+        let mut at = 0;
+        while let Some(offset) = text[at..].iter().position(|byte| matches!(byte, b'\n' | b'/' | b'"' | b'\'' | b'\\'))
+        {
+            at += offset;
+            at = match text[at..] {
+                [b'\n', ..] => self.end_line(at),
+                [b'/', b'/' | b'*', ..] => self.comment(at)?,
+                [b'"' | b'\'', ..] => self.literal(at)?,
+                [b'\\', ..] => self.backslash(at)?,
+                _ => at + 1,
             };
         }
-        let end = tail.filter(|_| is_harmless).unwrap_or(line.len());
-        Some(Line { end, has_code: has_code || !is_harmless })
-    }
-}
-
-/// Plain ASCII that no warning is about, and that gcc does not take for `[[fallthrough]]`.
-fn is_harmless_comment(text: &[u8]) -> bool {
-    text.iter().all(|&byte| matches!(byte, b' '..=b'~' | b'\t'))
-        && !text.trim_ascii_end().ends_with(b"\\")
-        && !text.contains_any(&["/*", "??"])
-        && !text.windows(4).any(|word| word.eq_ignore_ascii_case(b"fall"))
-}
-
-/// `None` for a raw string, a literal that is not closed on its line, and digits with separators.
-fn token_length(text: &[u8]) -> Option<usize> {
-    let word = identifier(text).0;
-    match (word, text.get(word.len())) {
-        ([b'0'..=b'9', ..], Some(b'\'')) | ([.., b'R'], Some(b'"')) => None,
-        ([], Some(&quote @ (b'"' | b'\''))) => {
-            let mut at = 1;
-            while *text.get(at)? != quote {
-                at += if text[at] == b'\\' { 2 } else { 1 };
-            }
-            Some(at + 1)
+        self.end_line(text.len());
+        if self.state.has_line_comments && self.dialect.line_comments == LineComments::Extension {
+            self.layout.steering.push(b'/');
         }
-        _ => Some(word.len().max(usize::from(!is_word(text[0])))),
+        // A missing last line break can be warned about.
+        if !text.ends_with(b"\n") && !text.is_empty() {
+            self.layout.steering.push(b'$');
+        }
+        Some(())
     }
+
+    /// This and the next two return where to go on.
+    fn backslash(&self, at: usize) -> Option<usize> {
+        let blanks = self.text[at + 1..].iter().take_while(|byte| b" \t\r\x0b\x0c".contains(byte)).count();
+        let next = at + blanks + 2;
+        if self.text.get(next - 1) != Some(&b'\n') {
+            return Some(at + 1);
+        }
+        // Blanks after it are warned about, and so is the end of the file.
+        let is_plain = matches!(self.text[at + 1..next - 1], [] | [b'\r']);
+        let (before, after) = (self.text[..at].last().copied().unwrap_or(b' '), *self.text.get(next)?);
+        let joins_token = matches!((before, after), (b'/', b'/' | b'*') | (_, b'\\'))
+            || is_word(before) && matches!(after, b'"' | b'\'');
+        (is_plain && !joins_token).then_some(next)
+    }
+
+    fn comment(&mut self, at: usize) -> Option<usize> {
+        let (before, rest) = (&self.text[self.state.start..at], &self.text[at + 2..]);
+        let is_block = self.text[at + 1] == b'*';
+        let inside = if is_block { &rest[..rest.find("*/")?] } else { rest.lines().next().unwrap_or_default() };
+        let end = at + 2 + inside.len() + if is_block { 2 } else { 0 };
+        let goes_on = if is_block { inside.contains_str("*\\") } else { inside.trim_ascii_end().ends_with(b"\\") };
+        if goes_on || !is_block && self.dialect.line_comments == LineComments::Unknown {
+            return None;
+        }
+        self.state.has_line_comments |= !is_block;
+        // Only a line's first comments are compared with all that is before them, which keeps the work linear.
+        self.state.comment_count += 1;
+        if self.state.comment_count == MANY_COMMENTS {
+            self.state.is_ambiguous = true;
+        }
+        if self.state.comment_count < MANY_COMMENTS && before.contains(&b'#') {
+            // In `#include <a//b>` it is no comment.
+            let is_in_brackets = before.rfind_byte(b'<') > before.rfind_byte(b'>');
+            if is_in_brackets && before.contains_any(&["include", "import", "embed"]) {
+                return None;
+            }
+            // clang prints the whole line of a message.
+            self.state.is_ambiguous |= words(before).any(|word| word.is_one_of(&["warning", "error"]));
+        }
+        // Without digit separators, the literal that one starts could end in this comment, or hide its start.
+        if self.state.has_separator && inside.contains(&b'\n') {
+            return None;
+        }
+        self.state.is_ambiguous |= self.state.has_separator && inside.contains(&b'\'');
+        if is_harmless_comment(&self.text[at + 2..end]) && !self.state.is_ambiguous {
+            self.state.comments.push(at..end);
+        }
+        Some(end)
+    }
+
+    fn literal(&mut self, at: usize) -> Option<usize> {
+        let (before, rest) = (&self.text[self.state.start..at], &self.text[at..]);
+        let length = before.iter().rev().take(256).take_while(|&&byte| is_word(byte) || b".'".contains(&byte)).count();
+        let word = &before[before.len() - length..];
+        if rest[0] == b'"' && word.ends_with(b"R") {
+            let delimiter = &rest[1..rest.iter().take(18).position(|&byte| byte == b'(')?];
+            let raw = &rest[..rest.find([b")", delimiter, b"\""].concat())? + delimiter.len() + 2];
+            // Without raw strings, a comment could start in it.
+            let is_plain = word.is_one_of(&["R", "LR", "uR", "UR", "u8R"]) && !raw.contains_str("/*");
+            return is_plain.then_some(at + raw.len());
+        }
+        let is_number = matches!(word, [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..]);
+        if rest[0] == b'\'' && is_number && rest.get(1).is_some_and(|&byte| is_word(byte)) {
+            self.state.has_separator = true;
+            return Some(at + 1);
+        }
+        let mut end = at + 1;
+        loop {
+            match self.text.get(end) {
+                Some(&byte) if byte == rest[0] => return Some(end + 1),
+                Some(b'\\') if self.text.get(end + 1) == Some(&b'\\') && is_splice(&self.text[end + 1..]) => {
+                    return None;
+                }
+                Some(b'\\') if is_splice(&self.text[end..]) => end += self.text[end..].find_byte(b'\n')? + 1,
+                Some(b'\\') => end += 2,
+                // A quote that is not closed, as in `#error don't`, reaches to the end of its line.
+                Some(b'\n') => return (!self.text[at..end].contains_str("/*")).then_some(end),
+                Some(_) => end += 1,
+                None => return None,
+            }
+        }
+    }
+
+    fn end_line(&mut self, end: usize) -> usize {
+        let State { start, comments, .. } = &mut self.state;
+        let mut code = &self.text[*start..end];
+        loop {
+            code = &code[..code.iter().rposition(|byte| !b" \t\r".contains(byte)).map_or(0, |last| last + 1)];
+            let Some(comment) = comments.pop_if(|comment| comment.end >= *start + code.len()) else { break };
+            code = &code[..comment.start - *start];
+        }
+        if !code.is_empty() {
+            let mut line = code.to_vec();
+            comments.drain(..).for_each(|comment| blank(&mut line[comment.start - *start..comment.end - *start]));
+            self.add(line, end);
+        }
+        let state = &mut self.state;
+        (state.start, state.comment_count, state.is_ambiguous, state.has_separator) = (end + 1, 0, false, false);
+        end + 1
+    }
+
+    fn add(&mut self, line: Vec<u8>, end: usize) {
+        let guard = self.state.guard.take();
+        let first = line.iter().position(|byte| !matches!(*byte, b' ' | b'\t' | MARK)).unwrap_or(0);
+        if line[first] != b'#' || self.dialect.records_directives {
+            return self.add_code(&line, end);
+        }
+        let joined = normalize(line[first..].to_vec());
+        let (name, rest) = keyword(&joined);
+        let operand = identifier(rest).0;
+        let place = [self.layout.code.len(), self.layout.steering.len()];
+        match name {
+            // Compilers warn of an include guard that defines another name than it tests.
+            b"define" if guard.as_ref().is_some_and(|tested| tested != operand) => self.add_steering(&line, true),
+            b"define" if guard.is_some() && operand == rest => self.add_steering(&line, false),
+            b"define" | b"undef" if !operand.is_empty() => {
+                let (is_undef, is_guarded) = (name == b"undef", guard.is_some());
+                self.layout.definitions.push(Definition {
+                    text: line,
+                    joined: rest.into(),
+                    is_undef,
+                    is_guarded,
+                    place,
+                });
+            }
+            b"ifdef" | b"ifndef" | b"elifdef" | b"elifndef" | b"else" | b"endif" => {
+                self.state.guard = (name == b"ifndef").then(|| operand.into());
+                self.add_steering(&line, false);
+            }
+            b"if" | b"elif" => {
+                let mut pairs = [b"".as_slice()].into_iter().chain(words(rest)).zip(words(rest));
+                let expands =
+                    pairs.any(|(last, word)| last != b"defined" && word != b"defined" && !word[0].is_ascii_digit());
+                if rest.starts_with(b"!") && words(rest).next() == Some(b"defined") && words(rest).count() == 2 {
+                    self.state.guard = words(rest).last().map(Vec::from);
+                }
+                self.add_steering(&line, expands);
+            }
+            b"include" | b"include_next" => self.add_steering(&line, !operand.is_empty()),
+            b"pragma" if rest == b"once" => self.add_steering(&line, false),
+            _ => return self.add_code(&line, end),
+        }
+        self.state.gap_has_directive = true;
+    }
+
+    fn add_steering(&mut self, line: &[u8], expands_macros: bool) {
+        let Layout { code, steering, conditions, .. } = &mut self.layout;
+        // A macro may ask for `__LINE__`.
+        if expands_macros {
+            let (counted, number) = &mut self.state.counted;
+            *number += memchr::memchr_iter(b'\n', &self.text[*counted..self.state.start]).count();
+            *counted = self.state.start;
+            steering.extend(format!("{number}:").bytes());
+            conditions.extend(line.iter().chain(b"\n"));
+        }
+        steering.extend(format!("{} ", code.len()).bytes());
+        steering.extend(line.iter().chain(b"\n"));
+    }
+
+    fn add_code(&mut self, line: &[u8], end: usize) {
+        let (code, state) = (&mut self.layout.code, &mut self.state);
+        // Indentation warnings ask whether a directive, or a line that is indented less, lies between two statements.
+        let is_between_statements = !code.is_empty() && matches!(line[0], b' ' | b'\t' | MARK);
+        for skipped in self.text[state.gap..state.start].lines() {
+            let indentation = skipped.len() - skipped.trim_ascii_start().len();
+            if is_between_statements && indentation < skipped.len() {
+                code.extend(skipped[..indentation].iter().chain(&[MARK]));
+            }
+            code.push(b'\n');
+        }
+        if state.gap_has_directive && state.gap > 0 {
+            code.push(b'#');
+        }
+        code.extend(line);
+        code.push(b'\n');
+        // What was cut off its end may be a comment of several lines.
+        let code_end = state.start + line.len();
+        state.gap = self.text[code_end..end].find_byte(b'\n').map_or(end, |offset| code_end + offset) + 1;
+        state.gap_has_directive = false;
+    }
+}
+
+fn is_splice(text: &[u8]) -> bool {
+    text[1..].iter().find(|byte| !b" \t\r\x0b\x0c".contains(byte)) == Some(&b'\n')
+}
+
+/// Leaves of a comment only the room that it takes, and where each of its lines starts.
+fn blank(comment: &mut [u8]) {
+    for line in comment.split_mut(|&byte| byte == b'\n') {
+        let mut printed = line.iter_mut().filter(|byte| byte.is_ascii_graphic());
+        printed.next().into_iter().for_each(|first| *first = MARK);
+        printed.for_each(|byte| *byte = b' ');
+    }
+}
+
+/// Whether no warning is about this comment, and gcc does not take it for `[[fallthrough]]`. `text` lacks its opening.
+fn is_harmless_comment(text: &[u8]) -> bool {
+    let is_directional =
+        |c| matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let is_suspect = |at: usize| match &text[at..] {
+        [b'/', b'*', ..] | [b'?', b'?', b'(' | b')' | b'<' | b'>' | b'!' | b'-', ..] => true,
+        rest @ [b'\\', ..] => is_splice(rest),
+        [b'f' | b'F', b'a' | b'A', b'l' | b'L', b'l' | b'L', rest @ ..] => {
+            let mut letters = rest.iter().map(u8::to_ascii_lowercase).filter(|byte| !b"s \t-".contains(byte));
+            letters.by_ref().take(3).eq(*b"thr")
+        }
+        [byte, ..] => byte.is_ascii_control() && !b"\t\r\n".contains(byte),
+        [] => false,
+    };
+    (text.is_ascii() || text.to_str().is_ok_and(|text| !text.contains(is_directional)))
+        && !(0..text.len()).any(is_suspect)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn same(one: &str, other: &str, macros: Macros) -> bool {
-        layout(one.as_bytes(), macros).is_some_and(|one| Some(one) == layout(other.as_bytes(), macros))
+    fn layout(text: &str) -> Layout {
+        Layout::of(text.as_bytes(), Dialect::PLAIN)
     }
 
     #[test]
-    fn the_text_of_harmless_comments_is_left_out() {
+    fn harmless_comments_are_left_out() {
         for (one, other) in [
-            ("int x; // one\n", "int x; // two, longer\n"),
-            ("/* one\n * two\n */\nint x;\n", "/* three\n * four\n * five */\nint x;\n"),
-            ("#define A 1 /* a */\r\n#endif // A\r\n", "#define A 1 /* b */\r\n#endif // B\r\n"),
+            ("int x;\n", "int x; // two, longer\n"),
+            ("/* one\n * two\n */\nint x;\n", "// © A fallback.\n\n\nint x;\n"),
+            ("#define A 1 /* a */\r\n#endif // A\r\n", "\r\n#define A 1 /* b */\r\n#endif // B\r\n"),
             ("int x; // a\n", "int x; // a\n\n// At the end.\n"),
+            ("f(/* a b */ 1);\n", "f(/* abc */ 1);\n"),
+            ("n = 5'000; // a\n", "n = 5'000;\n"),
+            ("s = R\"x(\n// \")x\"; // a\n", "s = R\"x(\n// \")x\"; // b\n"),
+            ("#if 0\nit's prose\n#endif // a\n", "#if 0\nit's prose\n#endif\n"),
+            ("f(); /* a\n*/\ng();\n", "f();\n\ng();\n"),
         ] {
-            assert!(same(one, other, Macros::Keep), "{one}");
+            assert!(layout(one) == layout(other), "{one}");
         }
-        assert!(same("#define A 1 \\\n + 2\nint x;\n", "#define B \\\n 3\nint x;\n", Macros::Drop));
-        assert_eq!(layout(b"// Only macros.\n#define A 1\n", Macros::Drop), Some(Vec::new()));
+        let [one, other] = ["#define A 1 \\\n + 2\nint x;\n", "#define B \\\n 3\nint x;\n"].map(layout);
+        assert!(one.code == other.code && one.definitions != other.definitions);
+        assert!(layout("// Only macros.\n#pragma once\n#define A 1\n").code.is_empty());
     }
 
     #[test]
@@ -200,22 +408,29 @@ mod tests {
             ("int /* a */ x;\n", "int /* ab */ x;\n"),
             ("int x;\n", "\nint x;\n"),
             ("if (x) f();\n", "if (x)  f();\n"),
-            ("// note\nf();\n", "  // note\nf();\n"),
+            ("  f();\n// note\n  f();\n", "  f();\n  // note\n  f();\n"),
             ("f(); /* fall through */\n", "f(); /* fall  through */\n"),
             ("f(); /* a */\n", "f(); /* /* */\n"),
+            ("f(); /* a */\n", "f(); /* a /*/\n"),
             ("f(); // a\n", "f(); // \u{202e}\n"),
             ("f(); // a\ng();\n", "f(); // a \\\ng();\n"),
             ("/* a\n b\n*/ f();\n", "/* a\n */ g(); /*\n*/ f();\n"),
             ("/* a\n f(); // */\n", "/* */\n f(); // */\n"),
+            ("/* *\\\n/ f(); /* */\n", "/* *\\\n/ g(); /* */\n"),
+            ("f(); /* a\n*/\ng();\n", "f();\ng();\n"),
             ("s = \"// a\";\n", "s = \"// b\";\n"),
+            ("s = \"\\\n// a\";\n", "s = \"\\\n// b\";\n"),
             ("s = R\"(\n// a\n)\";\n", "s = R\"(\n// b\n)\";\n"),
             ("n = 1'0; s = \"'// a\";\n", "n = 1'0; s = \"'// b\";\n"),
             ("#include <a//b.h>\n", "#include <a//c.h>\n"),
+            ("#warning a // b\n", "#warning a // c\n"),
             ("#define A 1\n", "#define A 2\n"),
+            ("#define A 1\nA\n\n", "\nA\n#define A 1\n"),
+            ("#if __LINE__ > 1\n#endif\n", "\n#if __LINE__ > 1\n#endif\n"),
             ("f();\n// a\n", "f();\n// a"),
             ("f();\n", "f();\n/* open\n"),
         ] {
-            assert!(!same(one, other, Macros::Keep), "{one}");
+            assert!(layout(one) != layout(other), "{one}");
         }
     }
 }

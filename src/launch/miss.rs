@@ -4,10 +4,12 @@ use super::history::History;
 use super::observe::Audit;
 use super::plan::Compile;
 use super::record;
-use super::reuse::{Comments, Miss, Reuse, SameTokens, UnusedDefines};
+use super::remote::{self, Remotes};
+use super::reuse::Similar;
 use super::run::{Attempt, Compiled, Runner, runners};
 use super::served::Served;
 use super::stored::Stored;
+use crate::action::Hit;
 use crate::journal::{Cause, Outcome};
 use crate::process::survive;
 use crate::reason::{Declined, Reason};
@@ -16,18 +18,13 @@ use crate::reason::{Declined, Reason};
 /// printed, so that the compiler can still run.
 pub fn serve(stored: &Stored, near_miss: Option<Cause>) -> Result<Served, Declined> {
     let compile @ Compile { plan, .. } = stored.compile;
-    let audit = Audit::start(compile)?;
-    let history = History::load(compile);
-    let miss = Miss { stored, previous: history.closest(plan), residue: audit.observer.predicted() };
-
-    let all_reuses: [&mut dyn Reuse; _] = [&mut Comments, &mut UnusedDefines, &mut SameTokens::default()];
-    let mut reuses = Vec::from_iter(all_reuses.into_iter().filter(|reuse| plan.config.allows(reuse.technique())));
-    for reuse in reuses.iter_mut().filter(|_| !plan.config.recache) {
-        if let Some(hit) = reuse.find(&miss).and_then(|manifest| stored.refile(manifest, reuse.technique())) {
-            return Ok(Served::print(hit));
-        }
+    let mut similar = Similar::new(stored);
+    if let Some(hit) = find_elsewhere(stored, &mut similar) {
+        return Ok(Served::print(hit));
     }
 
+    let audit = Audit::start(compile)?;
+    let history = History::load(compile);
     let cause = history.explain(near_miss, compile);
     plan.started.wait_until_past();
     let mut runners = runners(compile);
@@ -39,9 +36,10 @@ pub fn serve(stored: &Stored, near_miss: Option<Cause>) -> Result<Served, Declin
     let result = result.inspect_err(|declined| audit.note(declined));
     if !plan.config.read_only {
         survive(|| {
-            let mut seen = history.new_entry(compile, result.is_ok());
+            let seen = history.new_entry(compile, result.is_ok());
             if let Ok((manifest, inputs)) = &result {
-                reuses.iter_mut().for_each(|reuse| reuse.learn(&miss, manifest, inputs, &cause, &mut seen));
+                let printed = [compiled.finished.stdout.as_slice(), &compiled.finished.stderr].concat();
+                stored.share(manifest, similar.add(manifest, inputs, &printed, seen.fingerprint));
             }
             let inputs = result.as_ref().ok().map(|(_, inputs)| *inputs);
             runners.iter_mut().for_each(|runner| runner.learn(&compiled.finished, inputs));
@@ -57,6 +55,18 @@ pub fn serve(stored: &Stored, near_miss: Option<Cause>) -> Result<Served, Declin
     // The process is about to end, and freeing every header's text would only delay that.
     std::mem::forget(compiled);
     Ok(served)
+}
+
+/// Looks on the remotes for this very compile, and then here and there for one that differs to no effect.
+fn find_elsewhere(stored: &Stored, similar: &mut Similar) -> Option<Hit> {
+    let Some(mut remotes) = stored.remotes() else { return similar.find(Remotes::default()) };
+    // Misses come in runs, and then both questions to a remote share one round trip.
+    if remote::has_just_missed(stored.compile.cache) {
+        similar.fetch_ahead();
+    }
+    let hit = remotes.look_up(stored.results());
+    remote::note_outcome(hit.is_none() && remotes.are_answering(), stored.compile.cache);
+    hit.or_else(|| similar.find(remotes))
 }
 
 /// The command runs as it was called if every runner passes the work on.

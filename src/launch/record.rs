@@ -2,7 +2,6 @@
 
 use super::observe::Audit;
 use super::plan::{Compile, prefix};
-use super::reuse::code_digests;
 use super::run::Compiled;
 use super::stored::{Stored, reach};
 use crate::action::{Manifest, Output, Reach};
@@ -40,16 +39,12 @@ pub fn store<'a>(stored: &Stored, audit: &Audit, compiled: &'a Compiled) -> Resu
         manifest.presentation = Some(presentation());
         manifest.facts.extend(quotable(compile, inputs));
     }
-    if residue.is_constant {
-        manifest.data = code_digests(compile, inputs, &[finished.stdout.as_slice(), &finished.stderr].concat());
-    } else {
+    if !residue.is_constant {
         manifest.condition = Some(stored.output_condition());
         manifest.techniques.add(Technique::Trace);
     }
     inputs.check_texts()?;
-    let manifest = stored.results().store(manifest, &finished)?;
-    stored.share(&manifest);
-    Ok((manifest, inputs))
+    Ok((stored.results().store(manifest, &finished)?, inputs))
 }
 
 /// gcc's diagnostics quote the file that a `#line` names.

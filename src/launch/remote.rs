@@ -1,30 +1,59 @@
-//! The remote's part in a compile: two requests after a local miss, and an upload that nobody waits for.
+//! The remote's part in a compile: a few requests after a local miss, and an upload that nobody waits for.
 
-use crate::action::{Hit, Manifest, Manifests, Reach, Results};
+use crate::action::{Hit, Manifest, Manifests, Results};
 use crate::cache::Cache;
 use crate::config::Config;
 use crate::digest::Digest;
-use crate::journal::Via;
+use crate::journal::{Cause, Via};
 use crate::process::Job;
-use crate::store::{self, Entry, Kind, Remote, Store, Wait};
+use crate::store::{self, Direction, Entry, Kind, Remote, Store, Wait};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::time::{Duration, Instant};
 
 /// Serves the compile from the first remote that has a result for it, and keeps that for a local hit next time.
 pub fn look_up(results: Results) -> Option<Hit> {
-    let remotes = Remote::open_all(results.config, &results.cache.store.folder);
-    remotes.into_iter().find_map(|remote| look_up_in(remote, results))
+    Remotes::open(results).look_up(results)
 }
 
-fn look_up_in(mut remote: Remote, results: Results) -> Option<Hit> {
+/// The remotes in the order in which to ask them, each with its connection once it has one.
+#[derive(Default)]
+pub struct Remotes(Vec<Remote>);
+
+impl Remotes {
+    pub fn open(Results { config, cache, .. }: Results) -> Self {
+        Self(Remote::open_all(config, &cache.store.folder))
+    }
+
+    pub fn look_up(&mut self, results: Results) -> Option<Hit> {
+        self.0.iter_mut().find_map(|remote| {
+            let manifests = remote.fetch_record(results.entry())?;
+            serve(remote, results, |fetch| results.find_in(&manifests, fetch))
+        })
+    }
+
+    pub fn are_answering(&self) -> bool {
+        self.0.iter().any(|remote| remote.pause(Direction::Fetch).is_none())
+    }
+
+    /// Each remote that has manifests in this entry, with those.
+    pub fn fetch(self, entry: Entry) -> Vec<(Remote, Manifests)> {
+        self.0.into_iter().filter_map(|mut remote| remote.fetch_record(entry).map(|found| (remote, found))).collect()
+    }
+}
+
+/// Lets `restore` fetch the bundles that it needs, and keeps its result.
+pub fn serve(
+    remote: &mut Remote,
+    results: Results,
+    restore: impl FnOnce(&mut dyn FnMut(&Manifest)) -> Result<Hit, Option<Cause>>,
+) -> Option<Hit> {
     let Results { action, cache, config } = results;
-    let manifests: Manifests = remote.fetch_record(results.entry())?;
     let mut fetched = Vec::new();
-    let served = results.find_in(&manifests, |manifest| {
+    let served = restore(&mut |manifest| {
         let bundle = Entry { kind: Kind::Bundle, key: manifest.bundle };
-        let may_serve = manifest.reach != Reach::ThisCheckout || manifest.anchors == action.place().anchors;
-        if may_serve && !cache.store.path(bundle).exists() && remote.fetch_bundle(bundle.key, &cache.store) {
+        let is_needed = manifest.may_reach(action.place()) && !cache.store.path(bundle).exists();
+        if is_needed && remote.fetch_bundle(bundle.key, &cache.store) {
             fetched.push(bundle);
         }
     });
@@ -38,13 +67,33 @@ fn look_up_in(mut remote: Remote, results: Results) -> Option<Hit> {
     Some(Hit { via: Via::Remote, ..hit })
 }
 
+/// This file exists while the latest compile that was looked for on the remotes was not there.
+const MISSED: &str = "remote-missed";
+
+pub fn has_just_missed(cache: &Cache) -> bool {
+    cache.store.folder.local().join(MISSED).exists()
+}
+
+pub fn note_outcome(has_missed: bool, cache: &Cache) {
+    if !has_missed {
+        let _ = std::fs::remove_file(cache.store.folder.local().join(MISSED));
+    } else {
+        let _ = cache.store.folder.open_local(MISSED, std::fs::File::options().write(true));
+    }
+}
+
 /// Queues the upload of a result that has just been stored, and sees that a job works on the queue.
 pub fn share(manifest: &Manifest, results: Results) {
+    share_with_other_record(manifest, results, None);
+}
+
+/// As `share`, for a result that is filed under a second key too.
+pub fn share_with_other_record(manifest: &Manifest, results: Results, other_record: Option<Entry>) {
     let Results { cache, config, .. } = results;
     if config.read_only || !manifest.may_be_uploaded() {
         return;
     }
-    let upload = store::Upload { record: results.entry(), bundle: manifest.bundle };
+    let upload = store::Upload { record: results.entry(), bundle: manifest.bundle, other_record };
     let remotes = Remote::open_all(config, &cache.store.folder);
     if remotes.iter().filter(|remote| remote.queue_upload(upload)).count() > 0 {
         cache.detach(&Upload);

@@ -2,62 +2,195 @@
 
 use crate::inputs::{for_all_compilers, for_each_compiler};
 use crate::need;
-use crate::sandbox::{Sandbox, wait_until};
+use crate::sandbox::Sandbox;
+use bstr::ByteSlice;
+use sdfg_launch::journal::{Outcome, Via};
+use sdfg_launch::technique::Technique;
 
-/// Leaves `a.cpp` as a source that has had its first such miss.
-fn after_first_idle_edit(t: &Sandbox, line: &str, code: &str) {
+/// Leaves a stored result for `a.cpp` with this code, after a `config.h` with an unused macro.
+fn with_result(t: &Sandbox, line: &str, code: &str) {
     t.write("a.cpp", format!("#include \"config.h\"\n{code}\n"));
-    for version in 1..=2 {
-        t.write("config.h", format!("#define VERSION {version}\n#define USED 1\n"));
-        t.compile(line).miss();
-    }
+    t.write("config.h", "#define VERSION 1\n#define USED 1\n");
+    t.compile(line).miss();
+}
+
+fn logs_commands(t: &mut Sandbox) {
+    t.set("SDFG_LAUNCH_LOG", t.home().join("log"));
+}
+
+fn has_preprocessed(t: &Sandbox) -> bool {
+    t.read("../log").lines().any(|line| line.contains(" -dD"))
 }
 
 #[test]
-fn from_the_second_such_edit_on_it_hits() {
-    for_each_compiler(|t, cc| {
-        let line = format!("{cc} -g -MMD -c a.cpp");
-        after_first_idle_edit(&t, &line, "int f() { return USED; } // one");
-        t.write("config.h", "#define VERSION 3\n#define MORE 1\n#define USED 1\n");
-        t.compile(&line).hit();
-        t.compile(&format!("{line} -DUNUSED")).hit();
+fn the_first_change_of_an_unused_macro_hits_with_no_preprocessor() {
+    for_all_compilers(|mut t, cc| {
+        logs_commands(&mut t);
+        let line = format!("{cc} -g -Wall -MMD -c a.cpp");
+        with_result(&t, &line, "#include <stdio.h>\nint f() { return USED; } // one");
+        t.write("config.h", "// Generated.\n#define VERSION 3\n#define MORE \"v\" VERSION\n#define USED 1\n");
+        assert!(t.compile(&line).used(Technique::SameTokens));
+        assert!(t.compile(&format!("{line} -DUNUSED")).used(Technique::UnusedDefines));
         assert_eq!(t.stats()["preprocessed_hits"], 2);
-        t.write("a.cpp", "#include \"config.h\"\nint f() { return USED; } // two\n");
+        t.write("a.cpp", t.read("a.cpp").replace("one", "two"));
         // clang's debug information has a checksum of the file.
-        let step = t.compile(&line);
-        if cc == "g++" {
-            step.hit()
-        } else {
-            drop(step.miss())
-        }
+        assert_eq!(t.compile(&line).used(Technique::Comments), !cc.contains("clang"));
         t.write("config.h", "#define USED 2\n");
         t.compile(&line).miss();
+        assert!(!has_preprocessed(&t));
     });
 }
 
 #[test]
-fn cold_builds_and_ordinary_edits_run_no_preprocessor() {
-    let mut t = Sandbox::new();
-    t.set("SDFG_LAUNCH_LOG", t.home().join("log"));
-    for n in 0..3 {
-        t.write("a.c", format!("int x = {n};\n"));
-        t.run("sdfg-launch gcc -c a.c");
-    }
-    // The same object, but from a change that no preprocessor run could excuse.
-    t.run("sdfg-launch gcc -Wall -c a.c");
-    assert!(!t.read("../log").contains("a.c -E"));
+fn a_fresh_runner_a_restored_folder_and_a_worktree_need_no_history() {
+    for_each_compiler(|mut t, cc| {
+        std::fs::create_dir(t.home().join("remote")).unwrap();
+        t.set("SDFG_LAUNCH_REMOTE", format!("file://{}/remote", t.home().display()));
+        let job = |t: &mut Sandbox, checkout: &str, commit: &str| {
+            t.write(format!("{checkout}/.git/HEAD"), "");
+            t.write(format!("{checkout}/version.h"), format!("#define REVISION \"{commit}\"\n"));
+            let fallback = "#ifndef BUILD_ID\n#define BUILD_ID \"unknown\"\n#endif";
+            t.write(format!("{checkout}/a.cpp"), format!("#include \"version.h\"\n{fallback}\nint a; // {commit}\n"));
+            t.cd(checkout);
+            let step = t.compile(&format!("{cc} -O2 -MD '-DBUILD_ID=\"{commit}\"' -c a.cpp"));
+            t.run("sdfg-launch stats --wait");
+            step
+        };
+        job(&mut t, "one", "first").miss();
+        let first = t.cache();
+        t.set("SDFG_LAUNCH_DIR", t.home().join("runner"));
+        let step = job(&mut t, "one", "second");
+        assert!(matches!(step.0.outcome, Outcome::Hit(Via::Remote)), "{step:?}");
+        assert!([Technique::Comments, Technique::UnusedDefines, Technique::SameTokens].iter().all(|it| step.used(*it)));
+        t.env.remove("SDFG_LAUNCH_REMOTE");
+        std::fs::remove_dir_all(first.join("v1/local")).unwrap();
+        t.set("SDFG_LAUNCH_DIR", first);
+        job(&mut t, "one", "third").hit();
+        job(&mut t, "worktree", "fourth").hit();
+    });
 }
 
 #[test]
-fn it_goes_on_hitting_after_an_ordinary_edit() {
+fn the_value_of_a_flag_stays_out_of_the_results() {
     let t = Sandbox::new();
-    after_first_idle_edit(&t, "g++ -c a.cpp", "int one;");
-    t.write("a.cpp", "#include \"config.h\"\nint two;\n");
-    let entries = t.store().entries().count();
-    t.compile("g++ -c a.cpp").miss();
-    wait_until("its tokens", || t.store().entries().count() == entries + 3);
-    t.write("config.h", "#define VERSION 3\n");
-    t.compile("g++ -c a.cpp").hit();
+    t.write("a.c", "int a;\n");
+    t.compile("gcc -DPASSWORD=hunter2 -c a.c").miss();
+    let store = t.store();
+    let records = store.entries().filter(|entry| entry.kind == sdfg_launch::store::Kind::Manifests);
+    let records: Vec<Vec<Vec<u8>>> = records.map(|entry| store.read(entry).unwrap()).collect();
+    let text = records.concat().concat();
+    assert!(text.contains_str("PASSWORD") && !text.contains_str("hunter2"));
+}
+
+#[test]
+fn first_builds_and_ordinary_edits_run_no_preprocessor() {
+    let mut t = Sandbox::new();
+    logs_commands(&mut t);
+    for n in 0..3 {
+        t.write("a.c", format!("#ifdef WIDE\nlong\n#endif\nint x = {n};\n"));
+        t.compile("gcc -c a.c").miss();
+    }
+    t.compile("gcc -DWIDE -c a.c -o variant.o").miss();
+    assert!(!has_preprocessed(&t));
+}
+
+#[test]
+fn the_preprocessor_settles_what_a_condition_makes_of_a_macro() {
+    for_each_compiler(|mut t, cc| {
+        logs_commands(&mut t);
+        let line = format!("{cc} -MD -c a.cpp");
+        t.write(
+            "a.cpp",
+            "#include \"config.h\"\n#ifdef LOGGED\n#define LOG 1\n#endif\n#if VERSION > 3\nint a;\n#endif\n",
+        );
+        let with_version = |version: u8, flags: &str| {
+            t.write("config.h", format!("#define VERSION {version}\n"));
+            t.compile(&format!("{line} {flags}"))
+        };
+        with_version(1, "").miss();
+        with_version(1, "-DLOGGED").hit();
+        assert!(has_preprocessed(&t));
+        // The old header is gone, so nothing shows its tokens until a compile has given the same object.
+        with_version(2, "").miss();
+        with_version(3, "").hit();
+        with_version(4, "").miss();
+        with_version(5, "").hit();
+    });
+}
+
+#[test]
+fn a_macro_that_nothing_expands_can_still_be_seen() {
+    for_each_compiler(|t, cc| {
+        for (n, (flags, code, before, after)) in [
+            ("", "#define VERSION 1", "#define VERSION 1", "#define VERSION 2"),
+            ("-DVERSION=1", "", "#define VERSION 1", "#define VERSION 2"),
+            ("", "", "#define VERSION 1", "#define VERSION 1 ##"),
+            ("", "", "#define VERSION 1", "#define VERSION \"1"),
+            ("", "", "#define VERSION 1", "#define __cplusplus 1"),
+            ("", "", "#pragma GCC poison old\n#define CALL f()", "#pragma GCC poison old\n#define CALL old()"),
+            ("", "#define CAT(a, b) a##b\nint a = CAT(VER, SION);", "#define VERSION 1", "#define VERSION 2"),
+            ("", "int a = VER\\\nSION;", "#define VERSION 1", "#define VERSION 2"),
+            ("", "#ifdef FAST\nint a;\n#endif", "#define FAST", "/* #undef FAST */"),
+            ("-DKEPT", "#ifdef KEPT\nint a;\n#endif", "", "#undef KEPT"),
+            ("-g3 -fno-ident", "int a;", "#define VERSION 1", "// Moved.\n#define VERSION 2"),
+            ("-Wall", "", "#ifndef CONFIG_H\n#define CONFIG_H\n#endif", "#ifndef CONFIG_H\n#define CONFIG_X\n#endif"),
+        ]
+        .into_iter()
+        .enumerate()
+        {
+            t.write(format!("a{n}.cpp"), format!("#include \"config.h\"\n{code}\n"));
+            for config in [before, after] {
+                t.write("config.h", format!("{config}\n"));
+                let step = t.compile(&format!("{cc} {flags} -c a{n}.cpp"));
+                assert!(!matches!(step.0.outcome, Outcome::Hit(_)), "{after}");
+            }
+        }
+    });
+}
+
+#[test]
+fn debug_information_may_show_a_comment_where_there_is_no_code() {
+    let t = Sandbox::new();
+    t.write("v.h", "int v;\n");
+    for line in ["gcc -g3 -c a.c", &format!("{} -g -c a.c", need!("clang"))] {
+        for start in ["", "// Moved.\n"] {
+            t.write("a.c", format!("{start}#include \"v.h\"\n#define IDLE 1\n"));
+            t.compile(line).miss();
+        }
+    }
+}
+
+#[test]
+fn headers_that_become_twins_are_read_once() {
+    let t = Sandbox::new();
+    t.write("a.c", "int a = 0\n#include \"one.h\"\n#include \"two.h\"\n;\n");
+    for comment in ["two", "one"] {
+        t.write("one.h", "#pragma once\n+ 1 // one\n");
+        t.write("two.h", format!("#pragma once\n+ 1 // {comment}\n"));
+        t.run("touch -d 2020-01-01 one.h two.h");
+        t.compile("gcc -c a.c").miss();
+    }
+}
+
+#[test]
+fn everyday_comments_and_flags_allow_a_hit() {
+    let t = Sandbox::new();
+    for (n, (flags, before, after)) in [
+        ("", "long n = 5'000;\n", "long n = 5'000; // Bytes.\n"),
+        ("", "// © 2025\nconst char *s = R\"(a)\";\n", "// © 2026, with a fallback\nconst char *s = R\"(a)\";\n"),
+        ("-x c -std=c89 -pedantic", "/* One. */\nint n;\n", "/* Two. */\nint n; /* Three. */\n"),
+        ("-g3", "#define A 1 // One.\nint n;\n", "#define A 1 // Two.\nint n;\n"),
+        ("-O2 -Wstack-usage=4096 -Wnoexcept -fpredictive-commoning -fno-peephole2", "int n;\n", "int n;\n// More.\n"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let line = format!("g++ {flags} -c a{n}.cpp");
+        t.write(format!("a{n}.cpp"), before);
+        t.compile(&line).miss();
+        t.write(format!("a{n}.cpp"), after);
+        assert!(t.compile(&line).used(Technique::Comments), "{after}");
+    }
 }
 
 #[test]
@@ -76,7 +209,7 @@ fn what_the_compiler_sees_besides_tokens_still_counts() {
         ("", "auto s = R\"(a\n\n#define b\n)\";", "auto s = R\"(a\n#define b\n\n)\";"),
     ] {
         let (t, line) = (Sandbox::new(), format!("g++ {flags} -c a.cpp"));
-        after_first_idle_edit(&t, &line, before);
+        with_result(&t, &line, before);
         t.write("a.cpp", format!("#include \"config.h\"\n{after}\n"));
         t.compile(&line).miss();
     }
@@ -85,7 +218,7 @@ fn what_the_compiler_sees_besides_tokens_still_counts() {
 #[test]
 fn the_first_edit_of_a_comment_hits_with_no_preprocessor() {
     for_all_compilers(|mut t, cc| {
-        t.set("SDFG_LAUNCH_LOG", t.home().join("log"));
+        logs_commands(&mut t);
         let line = format!("{cc} -O2 -Wall -Wextra -MD -c a.cpp");
         let write = |word: &str| {
             t.write("v.h", format!("/* The {word}\n * of it. */\ninline int v() {{ return __LINE__; }} // {word}\n"));
@@ -97,7 +230,7 @@ fn the_first_edit_of_a_comment_hits_with_no_preprocessor() {
         t.compile(&line).hit();
         t.write("v.h", t.read("v.h") + "\n// At the end.\n");
         t.compile(&line).hit();
-        assert!(!t.read("../log").contains("a.cpp -E"));
+        assert!(!has_preprocessed(&t));
         t.write("v.h", "// At the start.\n".to_owned() + &t.read("v.h"));
         t.compile(&line).miss();
     });
@@ -108,7 +241,7 @@ fn a_pragma_whose_macro_the_preprocessor_leaves_alone_still_counts() {
     let clang = need!("clang");
     let t = Sandbox::new();
     t.write("a.c", "#pragma pack(push, N)\nstruct S { char c; long l; };\nint size = sizeof(struct S);\n");
-    for flags in ["-DN=1 -DBUILD=1", "-DN=1 -DBUILD=2", "-DN=8 -DBUILD=2"] {
+    for flags in ["-DN=1", "-DN=8"] {
         t.compile(&format!("{clang} {flags} -c a.c")).miss();
     }
 }
@@ -131,7 +264,7 @@ fn outputs_that_quote_the_source_see_every_comment() {
         ),
     ] {
         let t = Sandbox::new();
-        after_first_idle_edit(&t, line, before);
+        with_result(&t, line, before);
         t.write("a.cpp", format!("#include \"config.h\"\n{after}\n"));
         t.compile(line).miss();
     }
@@ -147,10 +280,15 @@ fn the_macro_that_a_token_or_a_suggestion_comes_from_counts() {
     ] {
         let t = Sandbox::new();
         t.write("a.cpp", format!("#include <signal.h>\n#include \"config.h\"\n{code}\n"));
-        for (version, definition) in [(1, before), (2, before), (2, after)] {
-            t.write("config.h", format!("#define VERSION {version}\n#define {definition}\n"));
-            t.compile(&format!("{cc} -std=c++17 {flag} -c a.cpp")).miss();
+        let line = format!("{cc} -std=c++17 {flag} -c a.cpp");
+        for definition in [before, after] {
+            t.write("config.h", format!("#define {definition}\n"));
+            t.compile(&line).miss();
         }
+        let choice = format!("#ifdef AFTER\n#define {after}\n#else\n#define {before}\n#endif\n");
+        t.write("config.h", choice);
+        t.compile(&line).miss();
+        t.compile(&format!("{line} -DAFTER")).miss();
     }
 }
 

@@ -30,10 +30,7 @@ fn a_result_that_was_reused_is_not_served_without_its_technique() {
     assert!(t.run("sdfg-launch why a.c").contains("made with: comments, scan"));
     can_be_switched_off(&mut t, "gcc -c a.c", Technique::Comments);
     can_be_switched_off(&mut t, "gcc -DOTHER -c a.c", Technique::UnusedDefines);
-    // The first such edit only shows that they have no effect on this source.
     t.write("v.h", "#define UNUSED 2\n");
-    t.compile("gcc -DOTHER -c a.c").miss();
-    t.write("v.h", "#define UNUSED 3\n");
     can_be_switched_off(&mut t, "gcc -DOTHER -c a.c", Technique::SameTokens);
 }
 

@@ -4,4 +4,4 @@ mod cause;
 mod ledger;
 mod note;
 
-pub use note::{History, Seen, TokenHistory};
+pub use note::History;

@@ -22,16 +22,8 @@ pub struct Seen {
     pub written: u64,
     /// Nothing reads these. The stored format has no field names, so they keep their place.
     pub unused: (Option<u64>, Option<Digest>, bool),
-    pub tokens: Option<TokenHistory>,
-}
-
-/// It is kept for a source once an edit has left its output as it was.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct TokenHistory {
-    /// What its latest compile read.
-    pub files: Vec<BString>,
-    /// How the code stood in its latest compiles.
-    pub layouts: Vec<Digest>,
+    /// Earlier releases kept this for a source whose results they also filed under its tokens.
+    tokens: Option<(Vec<BString>, Vec<Digest>)>,
 }
 
 /// The newest comes first.

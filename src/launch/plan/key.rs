@@ -89,11 +89,6 @@ impl Key {
         Entry { kind: Kind::Manifests, key: self.digest() }
     }
 
-    /// Whether preprocessing could show the two to be the same compile.
-    pub fn differs_only_in_text(&self, other: &Self) -> bool {
-        self.without_macros_or_source().finish() == other.without_macros_or_source().finish()
-    }
-
     /// What is left to compare once the preprocessor has run.
     pub fn without_macros_or_source(&self) -> Hasher {
         let mut hasher = Hasher::new("compile");

@@ -1,11 +1,13 @@
-//! The ways to answer a miss with no compile, from a result that was stored for slightly different inputs.
+//! Answers a miss with no compile, from a result that was stored for other comments or other macros.
+//!
+//! Each result is also filed under a key that leaves those out, here and on the remotes, with a `Summary` of its files.
+//! That shows what has changed since, and the text of today's files mostly shows whether the change can reach the
+//! compiler. Only where that leaves a doubt does the preprocessor run.
 
-mod comments;
-mod miss;
-mod same_tokens;
-mod unused_defines;
+mod changes;
+mod similar;
+mod summary;
+mod tokens;
+mod unused;
 
-pub use comments::{Comments, code_digests};
-pub use miss::{Miss, Reuse};
-pub use same_tokens::{LearnTokens, SameTokens};
-pub use unused_defines::UnusedDefines;
+pub use similar::Similar;

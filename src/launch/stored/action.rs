@@ -8,7 +8,8 @@ use crate::depfile;
 use crate::digest::{Digest, Hasher};
 use crate::journal::{Cause, Via};
 use crate::launch::plan::{Compile, Plan};
-use crate::launch::remote;
+use crate::launch::remote::{self, Remotes};
+use crate::store::{Entry, Remote};
 use crate::technique::Technique;
 use bstr::{BString, ByteSlice};
 use std::cell::OnceCell;
@@ -39,12 +40,10 @@ impl<'a> Stored<'a> {
         Results { action: self, cache: self.compile.cache, config: &self.plan().config }
     }
 
-    /// On a miss, says what was wrong with the closest manifest, if the key has any.
+    /// Looks in the local cache. On a miss, says what was wrong with the closest manifest, if the key has any.
     pub fn look_up(&self) -> Result<Hit, Option<Cause>> {
         match self.results().find() {
-            Err(cause) if !self.plan().config.recache => {
-                self.find_under_old_key().or_else(|| self.find_on_remote()).ok_or(cause)
-            }
+            Err(cause) if !self.plan().config.recache => self.find_under_old_key().ok_or(cause),
             found => found,
         }
     }
@@ -55,8 +54,13 @@ impl<'a> Stored<'a> {
         Some(hit)
     }
 
-    fn find_on_remote(&self) -> Option<Hit> {
-        if self.key_may_hold_secret() { None } else { remote::look_up(self.results()) }
+    /// Those that may be asked about this compile.
+    pub fn remotes(&self) -> Option<Remotes> {
+        let config = &self.plan().config;
+        if config.remote.is_none() || config.recache || self.key_may_hold_secret() {
+            return None;
+        }
+        Some(Remotes::open(self.results()))
     }
 
     /// Whoever sees such a key could test guesses at the value of a variable.
@@ -66,25 +70,28 @@ impl<'a> Stored<'a> {
         true
     }
 
-    /// The results of this checkout that another compile's may be made from.
+    /// The results of this checkout.
     pub fn candidates(&self) -> Vec<Manifest> {
         let place = &self.plan().place;
         let is_usable = |manifest: &Manifest| manifest.anchors == place.anchors && !manifest.techniques.is_empty();
         self.results().manifests().iter(place).filter(is_usable).collect()
     }
 
-    /// Serves a result that `technique` has found under another key, and stores it for a direct hit next time.
-    pub fn refile(&self, mut manifest: Manifest, technique: Technique) -> Option<Hit> {
-        manifest.techniques.add(technique);
+    /// Serves a result that `techniques` have found under another key, here or on `remote`, and stores it for a direct
+    /// hit next time. It is not uploaded, since any other machine can find it in the same way.
+    pub fn refile(&self, mut manifest: Manifest, techniques: &[Technique], remote: Option<&mut Remote>) -> Option<Hit> {
+        techniques.iter().for_each(|&technique| manifest.techniques.add(technique));
+        if let Some(remote) = remote {
+            return remote::serve(remote, self.results(), |fetch| self.results().serve(manifest, fetch).map_err(Some));
+        }
         let hit = self.results().serve(manifest, |_| {}).ok()?;
         let _ = self.results().save(&hit.manifest);
-        self.share(&hit.manifest);
         Some(Hit { via: Via::Preprocessed, ..hit })
     }
 
-    pub fn share(&self, manifest: &Manifest) {
+    pub fn share(&self, manifest: &Manifest, other_record: Option<Entry>) {
         if !self.key_may_hold_secret() {
-            remote::share(manifest, self.results());
+            remote::share_with_other_record(manifest, self.results(), other_record);
         }
     }
 

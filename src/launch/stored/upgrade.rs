@@ -117,7 +117,7 @@ fn has_target_pragma(plan: &Plan, inputs: &Inputs) -> bool {
 pub fn old_key(compile: Compile) -> Option<Digest> {
     match &compile.plan.wrapper {
         Some(wrapper) => key_behind_open_mpi(wrapper, compile),
-        None => key_with_seed(compile),
+        None => key_with_every_path(compile),
     }
 }
 
@@ -135,10 +135,9 @@ fn key_behind_open_mpi(wrapper: &Command, compile @ Compile { plan, key, cache }
     Some(Key { compiler: Key::compiler_of(&as_called, identity.digest), ..old }.digest())
 }
 
-/// In the first release, `-frandom-seed` put the output's name and folder into the key.
-fn key_with_seed(Compile { plan, cache, .. }: Compile) -> Option<Digest> {
-    let has_seed = plan.invocation.all_args().any(|arg| arg.name == "-frandom-seed=");
-    if !has_seed || plan.invocation.exposure() == Exposure::Everything {
+/// Some flags once put the output's name and folder into the key.
+fn key_with_every_path(Compile { plan, cache, .. }: Compile) -> Option<Digest> {
+    if !plan.invocation.once_showed_every_path() || plan.invocation.exposure() == Exposure::Everything {
         return None;
     }
     Some(Key::with_exposure(plan, cache, Exposure::Everything).ok()?.digest())

@@ -1,0 +1,137 @@
+//! What sets today's files and flags apart from those of a stored result.
+
+use super::summary::{Listing, Macros, Outline, Summary, Tolerance, macros_of_flags, read_layout};
+use crate::action::Manifest;
+use crate::bytes::as_path;
+use crate::digest::{Digest, Hasher};
+use crate::inputs::Fact;
+use crate::launch::plan::Compile;
+use crate::technique::Technique;
+use bstr::BString;
+use foldhash::{HashMap, HashSet};
+use std::collections::BTreeMap;
+
+/// A stored result for the same code.
+pub struct Candidate {
+    /// Its facts have the digests of today's files.
+    pub manifest: Manifest,
+    pub summary: Summary,
+    pub macros: BTreeMap<BString, Change>,
+    /// A conditional or an include has changed, or a file whose macros are not listed.
+    pub has_other_directives: bool,
+    has_other_comments: bool,
+    has_other_flags: bool,
+}
+
+/// How one macro has changed.
+#[derive(Clone, Copy, Default)]
+pub struct Change {
+    pub is_in_file: bool,
+    /// It is not defined in the same places any more.
+    pub has_moved: bool,
+    /// Before or after, it is something other than a literal.
+    pub is_complex: bool,
+}
+
+impl Candidate {
+    /// `None` if the code has changed, or something else that these flags or the stored messages can show.
+    pub fn new(manifest: Manifest, compile @ Compile { plan, key, cache }: Compile) -> Option<Self> {
+        let summary: Summary = postcard::from_bytes(&manifest.data).ok()?;
+        let (macros, has_other_directives, has_other_comments) = Default::default();
+        let has_other_flags = manifest.condition != Some(digest_of_flags(compile));
+        let mut candidate =
+            Self { manifest, summary, macros, has_other_directives, has_other_comments, has_other_flags };
+        let mut digests = Vec::new();
+        for number in 0..candidate.summary.scanned {
+            let Fact::Content { path, digest: old } = candidate.manifest.facts.get(number)?.clone() else { continue };
+            let mut new = old;
+            if candidate.summary.files.contains_key(&old) && cache.stamps.digest(as_path(&path)).ok()? != old {
+                new = candidate.compare_file(&path, old, compile)?;
+                candidate.manifest.facts[number] = Fact::Content { path, digest: new };
+            }
+            digests.push((old, new));
+        }
+        let old_flags = candidate.summary.flags.clone();
+        candidate.compare_macros(&old_flags, &macros_of_flags(key.macro_flags()), false);
+        let is_tolerated = match candidate.summary.tolerance {
+            _ if !candidate.has_other_macros() && !has_other_flags => true,
+            _ if !plan.invocation.sees_only_tokens() => false,
+            Tolerance::Any => true,
+            Tolerance::OtherLiterals => {
+                !candidate.has_other_directives && candidate.macros.values().all(|it| !it.has_moved && !it.is_complex)
+            }
+            Tolerance::Nothing => false,
+        };
+        (candidate.manifest.condition, candidate.manifest.data) = Default::default();
+        if !is_tolerated || !has_same_twins(&digests) || candidate.techniques().is_empty() {
+            return None;
+        }
+        Some(candidate)
+    }
+
+    /// Returns today's digest of the file.
+    fn compare_file(&mut self, path: &BString, old: Digest, compile: Compile) -> Option<Digest> {
+        let invocation = &compile.plan.invocation;
+        let file = self.summary.files.get(&old)?.clone();
+        let (digest, outline) = Outline::of(path, compile)?;
+        let is_in_debug_info = outline.has_code() || *path == invocation.source || invocation.has_macro_debug_info();
+        let has_checksum = is_in_debug_info && invocation.records_file_contents();
+        if outline.code != file.outline.code || has_checksum {
+            return None;
+        }
+        if outline.directives == file.outline.directives {
+            self.has_other_comments = true;
+        } else if let Some(old) = file.listing() {
+            let new = Listing::of(&read_layout(path, digest, compile)?);
+            self.has_other_directives |= old.steering != new.steering;
+            self.has_other_comments |= old.macros == new.macros;
+            self.compare_macros(&old.macros, &new.macros, true);
+        } else {
+            self.has_other_directives = true;
+        }
+        Some(digest)
+    }
+
+    fn compare_macros(&mut self, old: &Macros, new: &Macros, is_in_file: bool) {
+        for name in old.keys().chain(new.keys()).filter(|&name| old.get(name) != new.get(name)) {
+            let (old, new) = (old.get(name), new.get(name));
+            let change = self.macros.entry(name.clone()).or_default();
+            change.has_moved |= old.map(|it| it.places) != new.map(|it| it.places);
+            change.is_complex |= old.into_iter().chain(new).any(|it| !it.is_literal);
+            change.is_in_file |= is_in_file;
+        }
+    }
+
+    pub fn has_other_macros(&self) -> bool {
+        self.has_other_directives || !self.macros.is_empty()
+    }
+
+    /// The files that were read, with today's digests.
+    pub fn sources(&self) -> impl Iterator<Item = (&BString, Digest)> {
+        self.manifest.facts[..self.summary.scanned].iter().filter_map(|fact| match fact {
+            Fact::Content { path, digest } => Some((path, *digest)),
+            _ => None,
+        })
+    }
+
+    /// Each kind of change has its own name in the setting `without`.
+    pub fn techniques(&self) -> Vec<Technique> {
+        let kinds = [
+            (Technique::Comments, self.has_other_comments),
+            (Technique::UnusedDefines, self.has_other_flags),
+            (Technique::SameTokens, self.has_other_directives || self.macros.values().any(|change| change.is_in_file)),
+        ];
+        kinds.into_iter().filter(|(_, applies)| *applies).map(|(technique, _)| technique).collect()
+    }
+}
+
+pub fn digest_of_flags(compile: Compile) -> Digest {
+    Hasher::new("macros").add_all(compile.key.macro_flags()).finish()
+}
+
+/// `#pragma once` takes files with the same text for one. `digests` has each file's old and new one.
+fn has_same_twins(digests: &[(Digest, Digest)]) -> bool {
+    let new_by_old: HashMap<_, _> = digests.iter().copied().collect();
+    let new: HashSet<_> = new_by_old.values().collect();
+    new.len() == new_by_old.len() && digests.iter().all(|(old, new)| new_by_old[old] == *new)
+}

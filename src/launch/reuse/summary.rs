@@ -1,0 +1,253 @@
+//! What a result keeps of its files and macros, so that another machine can tell what has changed since.
+
+use crate::bytes::{as_path, split_path};
+use crate::compiler::Family;
+use crate::digest::{Digest, Hasher};
+use crate::inputs::text::{identifier, line_directives};
+use crate::inputs::{Definition, Inputs, Layout, Stamp};
+use crate::launch::plan::Compile;
+use bstr::{BString, ByteSlice};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// Listing a file's macros takes time in every miss, and room. So each file has a cost, and the cheapest are listed.
+const LISTING_BUDGET: u64 = 256 << 10;
+const COST_OF_MACRO: u64 = 256;
+
+type ShortDigest = [u8; 14];
+
+/// The `data` of a manifest that is filed under the key without comments and macros.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Summary {
+    /// How many of the manifest's facts come from the scan.
+    pub scanned: usize,
+    /// The files that may change, by the digests of their contents.
+    pub files: BTreeMap<Digest, File>,
+    pub flags: Macros,
+    /// Those `-D` and `-U` flags whose values are too plain to be secrets.
+    pub plain_flags: Vec<BString>,
+    pub tolerance: Tolerance,
+    /// A digest of the output's name, and one of its contents.
+    pub output: Digest,
+    pub fingerprint: Option<Digest>,
+    /// A digest of the preprocessed source, if that was ever needed.
+    pub tokens: Option<Digest>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct File {
+    pub outline: Outline,
+    pub listing: Option<Listing>,
+}
+
+/// Digests of the parts of a file's `Layout`. They fill one answer in the table of stamps.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Outline {
+    /// It is zero if there is no code.
+    pub code: ShortDigest,
+    pub directives: ShortDigest,
+    macro_count: u32,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Listing {
+    pub steering: ShortDigest,
+    pub macros: Macros,
+}
+
+pub type Macros = BTreeMap<BString, Macro>;
+
+/// All that one file, or the command line, does to one name.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Macro {
+    /// Where it is defined and undefined.
+    pub places: ShortDigest,
+    pub values: ShortDigest,
+    pub is_literal: bool,
+}
+
+/// Which changes of unused macros are known to leave the messages as they were printed.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Tolerance {
+    Any,
+    /// clang's suggestions name macros that nothing uses, by their names or by what they expand to.
+    OtherLiterals,
+    Nothing,
+}
+
+fn short(digest: Digest) -> ShortDigest {
+    digest.0.first_chunk().copied().unwrap_or_default()
+}
+
+impl Summary {
+    /// `None` if no change is known to be without effect. The fingerprint and the tokens are left to the caller.
+    pub fn new(compile @ Compile { plan, key, .. }: Compile, inputs: &Inputs, printed: &[u8]) -> Option<Self> {
+        // After `#line`, a diagnostic quotes a file under another name.
+        let has_renamed_files = || inputs.files.iter().any(|file| line_directives(&file.text).next().is_some());
+        if inputs.found_gch || !printed.is_empty() && has_renamed_files() {
+            return None;
+        }
+        let (mut files, mut with_macros) = (BTreeMap::new(), Vec::new());
+        for file in &inputs.files {
+            let is_installed = plan.identity.toolchain.folders.iter().any(|folder| file.path.starts_with(folder));
+            // Diagnostics quote lines, comments and all, from the files that they name.
+            if is_installed || printed.contains_str(split_path(&file.path).1) {
+                continue;
+            }
+            let (_, outline) = Outline::of(&file.path, compile).filter(|(digest, _)| *digest == file.digest)?;
+            files.insert(file.digest, File { outline, listing: None });
+            // Generated headers tend to have no code.
+            let reading = file.stamp.size() * if outline.has_code() { 4 } else { 1 };
+            with_macros.extend(
+                (outline.macro_count > 0).then_some((reading + COST_OF_MACRO * u64::from(outline.macro_count), file)),
+            );
+        }
+        with_macros.sort_by_key(|(cost, _)| *cost);
+        let mut spent = 0;
+        for (cost, file) in with_macros {
+            spent += cost;
+            if spent > LISTING_BUDGET {
+                break;
+            }
+            let layout = read_layout(&file.path, file.digest, compile)?;
+            files.get_mut(&file.digest)?.listing = Some(Listing::of(&layout));
+        }
+        let is_plain = |flag: &&[u8]| matches!(identifier(&flag[2..]).1, [] | [b'=', b'0'..=b'9']);
+        Some(Self {
+            scanned: inputs.facts.len(),
+            files,
+            flags: macros_of_flags(key.macro_flags()),
+            plain_flags: key.macro_flags().filter(is_plain).map(BString::from).collect(),
+            tolerance: Tolerance::of(printed, plan.invocation.family),
+            output: output_name(compile),
+            fingerprint: None,
+            tokens: None,
+        })
+    }
+}
+
+pub fn output_name(Compile { plan, .. }: Compile) -> Digest {
+    Digest::of(&plan.place.portable(&plan.absolute_output()))
+}
+
+impl Tolerance {
+    fn of(printed: &[u8], family: Family) -> Self {
+        // Such a place is `<command-line>:`, in any language. gcc suggests macros for a function that is not declared.
+        let names_flag = printed.find_iter(">:").any(|at| printed.get(at + 2) != Some(&b':'));
+        if names_flag || printed.contains_str("implicit-function") {
+            Self::Nothing
+        } else if printed.is_empty() || family == Family::Gcc {
+            Self::Any
+        } else {
+            Self::OtherLiterals
+        }
+    }
+}
+
+impl Outline {
+    /// Returns the digest of the file too.
+    pub fn of(path: &[u8], compile @ Compile { plan, cache, .. }: Compile) -> Option<(Digest, Self)> {
+        let question = postcard::to_extend(&plan.invocation.dialect(), b"\0outline".to_vec()).ok()?;
+        let (stamp, stamps) = (Stamp::of(as_path(path))?, &cache.stamps);
+        let (digest, answer) = match stamps.recall(&stamp, b"").zip(stamps.recall(&stamp, &question)) {
+            Some(known) => known,
+            None => {
+                let (digest, text) = read(path, &stamp, compile)?;
+                let answer = Self::packed(&Layout::of(&text, plan.invocation.dialect()));
+                stamps.remember(&stamp, &question, answer);
+                (digest, answer)
+            }
+        };
+        let (code, rest) = answer.0.split_first_chunk()?;
+        let (directives, count) = rest.split_first_chunk()?;
+        Some((
+            digest,
+            Self { code: *code, directives: *directives, macro_count: u32::from_le_bytes(count.try_into().ok()?) },
+        ))
+    }
+
+    fn packed(layout: &Layout) -> Digest {
+        let code = if layout.code.is_empty() { Digest::default() } else { Digest::of(&layout.code) };
+        let mut directives = layout.steering.clone();
+        for definition in &layout.definitions {
+            directives.extend(place_of(definition).iter().chain(&definition.text).chain(b"\n"));
+        }
+        let count = u32::try_from(layout.definitions.len()).unwrap_or(u32::MAX).to_le_bytes();
+        let packed = [&short(code)[..], &short(Digest::of(&directives)), &count].concat();
+        Digest(packed.try_into().expect("the parts fill a digest"))
+    }
+
+    pub fn has_code(&self) -> bool {
+        self.code != ShortDigest::default()
+    }
+}
+
+impl File {
+    /// A file without macros needs no list of them.
+    pub fn listing(&self) -> Option<Listing> {
+        match self.outline.macro_count {
+            0 => Some(Listing { steering: self.outline.directives, macros: Macros::new() }),
+            _ => self.listing.clone(),
+        }
+    }
+}
+
+impl Listing {
+    pub fn of(layout: &Layout) -> Self {
+        let definitions = layout.definitions.iter();
+        let macros = gather(definitions.map(|it| (it.name(), place_of(it), it.text.as_slice(), it.is_literal())));
+        Self { steering: short(Digest::of(&layout.steering)), macros }
+    }
+}
+
+fn place_of(definition: &Definition) -> Vec<u8> {
+    let [code, steering] = definition.place.map(|count| (count as u64).to_le_bytes());
+    [&[u8::from(definition.is_undef)], &code[..], &steering].concat()
+}
+
+pub fn macros_of_flags<'a>(flags: impl Iterator<Item = &'a [u8]>) -> Macros {
+    gather(flags.map(|flag| {
+        let is_literal = matches!(flag.split_once_str("="), None | Some((_, [b'0'..=b'9', ..] | [b'"', .., b'"'])));
+        (name_in_flag(flag), flag[..2].to_vec(), flag, is_literal)
+    }))
+}
+
+/// All flags that are no plain definition share one name, which no macro has.
+pub fn name_in_flag(flag: &[u8]) -> &[u8] {
+    match flag {
+        [b'-', b'D' | b'U', rest @ ..] if matches!(identifier(rest), ([_, ..], [] | [b'=' | b'(', ..])) => {
+            identifier(rest).0
+        }
+        _ => b"-",
+    }
+}
+
+/// Each item is a name, a place, a value, and whether that is a literal.
+fn gather<'a>(definitions: impl Iterator<Item = (&'a [u8], Vec<u8>, &'a [u8], bool)>) -> Macros {
+    let mut macros = Macros::new();
+    for (name, place, value, is_literal) in definitions {
+        let first = Macro { places: Default::default(), values: Default::default(), is_literal: true };
+        let old = macros.entry(name.into()).or_insert(first);
+        let [places, values] = [(old.places, &place[..]), (old.values, value)]
+            .map(|(earlier, part)| short(Hasher::new("macro").add(earlier).add(part).finish()));
+        *old = Macro { places, values, is_literal: old.is_literal && is_literal };
+    }
+    macros
+}
+
+/// `None` unless the file has this digest.
+pub fn read_layout(path: &[u8], digest: Digest, compile: Compile) -> Option<Layout> {
+    let (_, text) = read(path, &Stamp::of(as_path(path))?, compile).filter(|(now, _)| *now == digest)?;
+    Some(Layout::of(&text, compile.plan.invocation.dialect()))
+}
+
+fn read(path: &[u8], stamp: &Stamp, compile: Compile) -> Option<(Digest, Vec<u8>)> {
+    if !stamp.is_file() {
+        return None;
+    }
+    let text = std::fs::read(as_path(path)).ok()?;
+    if Stamp::of(as_path(path))? != *stamp {
+        return None;
+    }
+    Some((compile.cache.stamps.digest_of_contents(stamp, &text), text))
+}
