@@ -2,7 +2,7 @@
 
 use crate::cache::FinishUpkeep;
 use crate::cmake::CompileAhead;
-use crate::launch::{BuildPch, LearnTokens, PrepareCuda, Upload};
+use crate::launch::{BuildPch, PrepareCuda, Upload};
 use crate::process::{Job, die_if_interrupted, run_job};
 use bstr::ByteSlice;
 
@@ -11,7 +11,6 @@ pub fn run(name: &[u8]) -> u8 {
         BuildPch::NAME => run_job::<BuildPch>(),
         CompileAhead::NAME => run_job::<CompileAhead>(),
         FinishUpkeep::NAME => run_job::<FinishUpkeep>(),
-        LearnTokens::NAME => run_job::<LearnTokens>(),
         PrepareCuda::NAME => run_job::<PrepareCuda>(),
         Upload::NAME => run_job::<Upload>(),
         _ => Err(anyhow::anyhow!("there is no such job")),

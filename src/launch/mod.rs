@@ -27,6 +27,5 @@ mod traced;
 
 pub use plan::Call;
 pub use remote::Upload;
-pub use reuse::LearnTokens;
 pub use run::{BuildPch, PrepareCuda};
 pub use serve::{Launched, dry_run, launch, note_bare_wrapper};

@@ -3,7 +3,7 @@
 use crate::bytes::{as_path, split_path};
 use crate::compiler::Family;
 use crate::digest::{Digest, Hasher};
-use crate::inputs::text::{identifier, line_directives};
+use crate::inputs::text::identifier;
 use crate::inputs::{Definition, Inputs, Layout, Stamp};
 use crate::launch::plan::Compile;
 use bstr::{BString, ByteSlice};
@@ -83,8 +83,8 @@ impl Summary {
     /// `None` if no change is known to be without effect. The fingerprint and the tokens are left to the caller.
     pub fn new(compile @ Compile { plan, key, .. }: Compile, inputs: &Inputs, printed: &[u8]) -> Option<Self> {
         // After `#line`, a diagnostic quotes a file under another name.
-        let has_renamed_files = || inputs.files.iter().any(|file| line_directives(&file.text).next().is_some());
-        if inputs.found_gch || !printed.is_empty() && has_renamed_files() {
+        let has_renamed_files = || inputs.files.iter().any(|file| file.line_directives().next().is_some());
+        if inputs.found_gch || !printed.is_empty() && has_renamed_files() || inputs.check_texts().is_err() {
             return None;
         }
         let (mut files, mut with_macros) = (BTreeMap::new(), Vec::new());

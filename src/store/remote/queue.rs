@@ -18,6 +18,8 @@ const MAX_FAILURES: u64 = 10;
 pub struct Upload {
     pub record: Entry,
     pub bundle: Digest,
+    /// A second record that leads to the same bundle.
+    pub other_record: Option<Entry>,
 }
 
 /// What to do about an upload that another process is working on.
@@ -48,7 +50,8 @@ impl Queue {
     }
 
     pub fn push(&self, upload: Upload) -> io::Result<()> {
-        let name = format!("{}/{}-{}-{}", self.name, now_ns(), upload.record.file_name(), upload.bundle);
+        let other = upload.other_record.map(|record| format!("-{}", record.file_name())).unwrap_or_default();
+        let name = format!("{}/{}-{}-{}{other}", self.name, now_ns(), upload.record.file_name(), upload.bundle);
         self.folder.open_local(&name, File::options().write(true)).map(drop)
     }
 
@@ -73,7 +76,8 @@ impl Item {
     fn at(path: PathBuf) -> Option<Self> {
         let mut parts = path.file_name()?.to_str()?.split('-');
         let queued_ns = parts.next()?.parse().ok()?;
-        let upload = Upload { record: Entry::from_file_name(parts.next()?)?, bundle: Digest::from_hex(parts.next()?)? };
+        let (record, bundle) = (Entry::from_file_name(parts.next()?)?, Digest::from_hex(parts.next()?)?);
+        let upload = Upload { record, bundle, other_record: parts.next().and_then(Entry::from_file_name) };
         Some(Self { path, upload, queued_ns })
     }
 

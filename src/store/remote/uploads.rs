@@ -77,16 +77,20 @@ impl Remote {
     /// two results is lost, which costs its readers a miss.
     fn upload<T: Serialize + DeserializeOwned>(
         &mut self,
-        Upload { record, bundle }: Upload,
+        Upload { record, bundle, other_record }: Upload,
         store: &Store,
         merge: impl Fn(T, Digest, Option<T>) -> T,
     ) -> Result<()> {
         let local = store.read(record).context(GONE)?;
         let bundle = Entry { kind: Kind::Bundle, key: bundle };
         self.put(bundle, read_bundle(bundle, store)?, PATIENCE)?;
-        let _lock = store.folder.lock(&format!("upload-{:.2}", record.key), PATIENCE);
-        let old = self.get(record, PATIENCE)?.and_then(|bytes| record::decode(record, &bytes[..]));
-        self.put(record, record::encode(record, &merge(local, bundle.key, old)).context(TOO_LARGE)?, PATIENCE)
+        let other = other_record.and_then(|record| Some((record, store.read(record)?)));
+        for (record, local) in [(record, local)].into_iter().chain(other) {
+            let _lock = store.folder.lock(&format!("upload-{:.2}", record.key), PATIENCE);
+            let old = self.get(record, PATIENCE)?.and_then(|bytes| record::decode(record, &bytes[..]));
+            self.put(record, record::encode(record, &merge(local, bundle.key, old)).context(TOO_LARGE)?, PATIENCE)?;
+        }
+        Ok(())
     }
 }
 

@@ -21,7 +21,7 @@ fn a_folder_shares_with_the_permissions_of_its_top() {
     assert_shared(&mut sandbox);
     let mode = |path: &std::path::Path| path.metadata().unwrap().permissions().mode() & 0o7777;
     let modes: Vec<_> = files_below(&folder).keys().map(|file| (mode(file.parent().unwrap()), mode(file))).collect();
-    assert_eq!(modes, [(0o2770, 0o660); 2]);
+    assert_eq!(modes, [(0o2770, 0o660); 3]);
 
     fs::remove_dir_all(&folder).unwrap();
     assert_refused(&mut sandbox, "team cache: No such file");

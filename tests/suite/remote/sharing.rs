@@ -135,7 +135,7 @@ fn a_result_made_with_a_precompiled_header_is_shared_without_it() {
     sandbox.write("a.cpp", "#include <vector>\nstd::vector<int> values;\n");
     miss(&sandbox, "g++ -MD -c a.cpp");
     assert!(sandbox.last_step().used_pch());
-    assert_eq!(files_below(&folder).len(), 2);
+    assert_eq!(files_below(&folder).len(), 3);
     std::fs::remove_dir_all(sandbox.cache()).unwrap();
     next_machine(&mut sandbox);
     remote_hit(&sandbox, "g++ -MD -c a.cpp");

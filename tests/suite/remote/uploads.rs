@@ -45,7 +45,9 @@ fn redis_is_asked_again_while_it_loads() {
         let _ = socket.read(&mut [0; 4096])?;
         socket.write_all([&b"-LOADING wait\r\n"[..], b"", b"$-1\r\n"][count.fetch_add(1, SeqCst)])
     });
-    let sandbox = project(&format!("redis://127.0.0.1:{}|read-only", server.port));
+    let mut sandbox = project(&format!("redis://127.0.0.1:{}|read-only", server.port));
+    // That leaves one question to ask.
+    sandbox.set("SDFG_LAUNCH_WITHOUT", "comments,unused_defines,same_tokens");
     miss(&sandbox, COMPILE);
     assert_eq!((&*skipped(&sandbox, "fetches"), server.connections()), ("", 3));
 }
@@ -89,7 +91,7 @@ fn two_jobs_upload_any_number_of_results() {
     wait_until("the uploads", || queued(&sandbox) == 0);
     next_machine(&mut sandbox);
     lines.iter().for_each(|line| drop(sandbox.run(&format!("sdfg-launch {line}"))));
-    assert_eq!((server.requests("PUT").len(), &sandbox.stats()["remote_hits"]), (40, &20.into()));
+    assert_eq!((server.requests("PUT").len(), &sandbox.stats()["remote_hits"]), (60, &20.into()));
 }
 
 #[test]
