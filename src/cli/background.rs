@@ -2,6 +2,7 @@
 
 use crate::cache::FinishUpkeep;
 use crate::cmake::CompileAhead;
+use crate::cuda::waiting::HoldFrontEnds;
 use crate::launch::{BuildPch, PrepareCuda, Upload};
 use crate::process::{Job, die_if_interrupted, run_job};
 use bstr::ByteSlice;
@@ -11,6 +12,7 @@ pub fn run(name: &[u8]) -> u8 {
         BuildPch::NAME => run_job::<BuildPch>(),
         CompileAhead::NAME => run_job::<CompileAhead>(),
         FinishUpkeep::NAME => run_job::<FinishUpkeep>(),
+        HoldFrontEnds::NAME => run_job::<HoldFrontEnds>(),
         PrepareCuda::NAME => run_job::<PrepareCuda>(),
         Upload::NAME => run_job::<Upload>(),
         _ => Err(anyhow::anyhow!("there is no such job")),

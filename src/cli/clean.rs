@@ -1,11 +1,12 @@
 //! `clean`: trimming or emptying the cache.
 
+use crate::explain::text::count;
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use std::io::Write;
 use std::time::Duration;
 
-/// Trim the cache to max_size, and remove what killed processes left behind
+/// Trim the cache to max_size, end waiting CUDA front ends, and remove what killed processes left behind
 #[derive(clap::Args)]
 pub struct Args {
     /// Remove every result and precompiled header; settings, statistics and shims stay
@@ -24,6 +25,10 @@ impl Args {
     pub fn run(self, out: &mut dyn Write) -> Result<u8> {
         let (_, store) = super::open_here()?;
         let failure = || format!("cannot clean {}", store.folder.dir().display());
+        let ended = crate::cuda::waiting::end_all(&store.folder);
+        if ended > 0 {
+            writeln!(out, "Ended {}.", count(ended, "waiting CUDA front end"))?;
+        }
         let before = store.usage().with_context(failure)?.size;
         if self.all {
             store.remove_all().with_context(failure)?;

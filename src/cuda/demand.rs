@@ -1,6 +1,7 @@
 //! Decides when something that several compiles could have reused is worth preparing.
 
 use super::NvccCall;
+use super::source::Inclusion;
 use crate::config::PchMode;
 use crate::digest::{Digest, Hasher};
 use crate::store::{Entry, Kind};
@@ -14,6 +15,8 @@ pub struct Due {
     pub(super) start: Option<Vec<BString>>,
     /// A PCH of the host's code.
     pub(super) host_pch: bool,
+    /// Both are for the source as it is cut in this header, if there is one.
+    pub(super) way: Vec<Inclusion>,
 }
 
 #[derive(Serialize, Deserialize)]

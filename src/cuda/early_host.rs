@@ -15,13 +15,20 @@ pub struct Included {
     pub wrapper: BString,
 }
 
-/// Without the line numbers, which move with every edit, and with `new` for the temporary name `old`.
+/// Without the line numbers and blank lines, which move with every edit, and with `new` for the temporary name `old`.
 pub fn stubs(text: &[u8], old: &[u8], new: &[u8]) -> BString {
-    let without_number = |line: &[u8]| match line.strip_prefix(b"# ").and_then(|rest| rest.split_once_str(" \"")) {
-        Some((number, rest)) if number.iter().all(u8::is_ascii_digit) => [b"# 1 \"", rest].concat(),
-        _ => line.to_vec(),
-    };
-    bstr::concat(text.replace(old, new).lines_with_terminator().map(without_number)).into()
+    let (text, mut stubs, mut file) = (text.replace(old, new), Vec::new(), None);
+    for line in text.lines_with_terminator().filter(|line| *line != b"\n") {
+        match line.strip_prefix(b"# ").and_then(|rest| rest.split_once_str(" \"")) {
+            Some((number, rest)) if number.iter().all(u8::is_ascii_digit) => {
+                if file.replace(rest) != Some(rest) {
+                    stubs.extend([b"# 1 \"", rest].concat());
+                }
+            }
+            _ => stubs.extend(line),
+        }
+    }
+    stubs.into()
 }
 
 /// The wrapper with a hole, and the assembly for that hole. `None` for a text of another shape.

@@ -3,17 +3,38 @@
 use crate::process::{Cores, Finished, defer_signals, survive};
 use rustix::process::{Pid, Signal, kill_process};
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{OnceLock, mpsc};
 use std::time::Duration;
 
 /// How soon an interruption is noticed, and a task that is no longer wanted is told again.
-const TICK: Duration = Duration::from_millis(25);
+pub const TICK: Duration = Duration::from_millis(25);
 
 pub struct Task<'a> {
     /// Earlier tasks that must have succeeded.
     pub needs: Vec<usize>,
-    /// The programs that it runs must be children of the calling thread.
-    pub run: Box<dyn Fn() -> io::Result<Finished> + Sync + 'a>,
+    pub run: Box<Work<'a>>,
+}
+
+/// The programs that it runs must be children of the calling thread. It waits for anything else only until its `Stop`.
+type Work<'a> = dyn Fn(&Stop) -> io::Result<Finished> + Sync + 'a;
+
+/// The means to end a task that is no longer wanted.
+#[derive(Default)]
+pub struct Stop {
+    thread: OnceLock<Pid>,
+    is_asked: AtomicBool,
+}
+
+impl Stop {
+    pub fn is_asked(&self) -> bool {
+        self.is_asked.load(Ordering::SeqCst)
+    }
+
+    fn ask(&self) {
+        self.is_asked.store(true, Ordering::SeqCst);
+        self.thread.get().into_iter().for_each(end_programs);
+    }
 }
 
 enum State {
@@ -31,7 +52,7 @@ impl State {
 /// What the tasks printed, in order, up to the first that fails. Those after it are stopped.
 pub fn run(tasks: &[Task], cores: &mut Cores) -> io::Result<Finished> {
     let mut states: Vec<State> = tasks.iter().map(|_| State::Waiting).collect();
-    let threads: Vec<OnceLock<Pid>> = tasks.iter().map(|_| OnceLock::new()).collect();
+    let stops: Vec<Stop> = tasks.iter().map(|_| Stop::default()).collect();
     let (sender, results) = mpsc::channel();
     defer_signals()?;
     std::thread::scope(|scope| {
@@ -40,7 +61,7 @@ pub fn run(tasks: &[Task], cores: &mut Cores) -> io::Result<Finished> {
             let wanted =
                 if defer_signals().is_ok() { states.iter().position(has_failed).unwrap_or(tasks.len()) } else { 0 };
             let running: Vec<_> = (0..tasks.len()).filter(|&index| matches!(states[index], State::Running)).collect();
-            running.iter().filter(|&&index| index >= wanted).filter_map(|&index| threads[index].get()).for_each(stop);
+            running.iter().filter(|&&index| index >= wanted).for_each(|&index| stops[index].ask());
             let is_ready = |&index: &usize| {
                 matches!(states[index], State::Waiting)
                     && tasks[index].needs.iter().all(|&need| states[need].has_succeeded())
@@ -51,10 +72,10 @@ pub fn run(tasks: &[Task], cores: &mut Cores) -> io::Result<Finished> {
             }
             let allowed = cores.take(running.len(), running.len() + ready.len());
             for &index in ready.iter().take(allowed - running.len()) {
-                let (run, thread, sender) = (&tasks[index].run, &threads[index], sender.clone());
+                let (run, stop, sender) = (&tasks[index].run, &stops[index], sender.clone());
                 let work = move || {
-                    thread.get_or_init(this_thread);
-                    let result = survive(run).unwrap_or_else(|| Err(io::Error::other("a step panicked")));
+                    stop.thread.get_or_init(this_thread);
+                    let result = survive(|| run(stop)).unwrap_or_else(|| Err(io::Error::other("a step panicked")));
                     let _ = sender.send((index, result));
                 };
                 states[index] = match std::thread::Builder::new().spawn_scoped(scope, work) {
@@ -97,9 +118,9 @@ pub fn children(parent: &Pid) -> Vec<Pid> {
 }
 
 /// Ends every program below a thread or a process. A compiler driver does not pass signals on.
-fn stop(parent: &Pid) {
+fn end_programs(parent: &Pid) {
     for child in children(parent) {
-        stop(&child);
+        end_programs(&child);
         let _ = kill_process(child, Signal::TERM);
     }
 }
@@ -112,7 +133,7 @@ mod tests {
     fn run_scripts(scripts: &[(&[usize], &str)]) -> Finished {
         let task = |&(needs, script): &(&[usize], &str)| {
             let command = Command::new("sh").args(["-c", script]);
-            Task { needs: needs.to_vec(), run: Box::new(move || command.capture(Stderr::NoTerminal)) }
+            Task { needs: needs.to_vec(), run: Box::new(move |_| command.capture(Stderr::NoTerminal)) }
         };
         run(&scripts.iter().map(task).collect::<Vec<_>>(), &mut Cores::exactly(4)).unwrap()
     }

@@ -2,6 +2,7 @@
 //! no header that it did not include: the PCH stands for these very bytes.
 
 use super::listing::markers;
+use super::module_id::has_process_id;
 use super::pipeline::NvccStep;
 use super::source::Source;
 use super::{NvccCall, demand};
@@ -22,24 +23,32 @@ pub struct Split<'a> {
 }
 
 impl<'a> Split<'a> {
-    pub fn new(call: &'a NvccCall<'a>, host: &NvccStep, source: &Source, text: &[u8]) -> Option<Self> {
+    pub fn new(
+        call: &'a NvccCall<'a>,
+        host: &NvccStep,
+        source: &Source,
+        text: &[u8],
+        module_id: &[u8],
+    ) -> Option<Self> {
         let name = call.invocation.source.as_slice();
+        let all = || markers(text).filter_map(|(at, line)| Some((at, line, LineMarker::parse(line)?)));
         // What cudafe++ puts before the first header also counts as line 1 of the source.
-        let (mut start, mut copied, mut has_seen_header) = (Vec::new(), 0, false);
-        let has_debug_info = has_debug_info(host);
-        let mut all = markers(text).filter_map(|(at, line)| Some((at, line, LineMarker::parse(line)?)));
-        let cut = loop {
-            let (at, line, marker) = all.next()?;
-            has_seen_header |= marker.file != name;
-            if marker.file == name && has_seen_header && marker.number as usize > source.start_lines {
-                break at;
-            }
-            if marker.file == name && !has_debug_info && source.start_is_shareable() {
+        let mut after_preamble = all().skip_while(|(.., marker)| marker.file == name);
+        let (mut cut, ..) = after_preamble.find(|(.., it)| source.is_in_tail(it.file, it.number as usize))?;
+        // No other compile has the same process id.
+        if has_process_id(module_id)
+            && let Some(at) = text[..cut].find(module_id)
+        {
+            cut = last_top_level_marker(&text[..at])?;
+        }
+        let (mut start, mut copied) = (Vec::new(), 0);
+        if !has_debug_info(host) && source.start_is_shareable() {
+            for (at, line, _) in all().take_while(|(at, ..)| *at < cut).filter(|(.., marker)| marker.file == name) {
                 start.extend(&text[copied..at]);
                 start.extend(line.replace(concat(&[b"\"", name]), "\"source.cu"));
                 copied = at + line.len();
             }
-        };
+        }
         start.extend(&text[copied..cut]);
         let code = host.command.args.iter().nth_back(2)?;
         let copy = call.scratch.join("host").join(as_path(split_path(code).1));
@@ -80,16 +89,48 @@ impl<'a> Split<'a> {
     }
 }
 
+/// The offset of the last marker that names a file, and stands between two declarations outside any namespace. It goes
+/// by cudafe++'s layout, and the PCH's trial shows if that has misled it.
+fn last_top_level_marker(text: &[u8]) -> Option<usize> {
+    let (mut found, mut at, mut depth, mut has_ended) = (None, 0, 0usize, false);
+    for line in text.lines_with_terminator() {
+        if !line.starts_with(b"#") {
+            let (mut bytes, mut quote) = (line.iter(), None);
+            while let Some(&byte) = bytes.next() {
+                match (quote, byte) {
+                    (Some(_), b'\\') => _ = bytes.next(),
+                    (Some(open), _) if byte == open => quote = None,
+                    (None, b'"' | b'\'') => quote = Some(byte),
+                    (None, b'{') => depth += 1,
+                    (None, b'}') => depth = depth.checked_sub(1)?,
+                    _ => {}
+                }
+            }
+            has_ended = line.trim_ascii_end().last().map_or(has_ended, |last| b";}".contains(last));
+        } else if line == b"#if 0\n" {
+            depth += 1;
+        } else if line == b"#endif\n" {
+            depth = depth.saturating_sub(1);
+        } else if depth == 0 && has_ended && LineMarker::parse(line).is_some() {
+            found = Some(at);
+        }
+        at += line.len();
+    }
+    found
+}
+
 pub fn has_debug_info(host: &NvccStep) -> bool {
     host.command.args.iter().any(|word| word.starts_with(b"-g"))
 }
 
 /// Whether all of gcc's messages are about the source's tail. A PCH forgets which warnings the start had
 /// silenced, so a message about any other place might not be the bare compiler's.
-pub fn is_about_tail(messages: &[u8], source: &[u8], start_lines: usize) -> bool {
+pub fn is_about_tail(messages: &[u8], files: &[(&[u8], usize)]) -> bool {
     messages.lines().all(|line| {
         let line = line.strip_prefix(b"\x1b[01m\x1b[K").unwrap_or(line);
-        let Some(place) = line.strip_prefix(source).and_then(|rest| rest.strip_prefix(b":")) else {
+        let named =
+            files.iter().find_map(|(name, lines)| Some((line.strip_prefix(*name)?.strip_prefix(b":")?, *lines)));
+        let Some((place, start_lines)) = named else {
             // A quoted line of code is indented.
             return line.starts_with(b" ");
         };
@@ -104,7 +145,7 @@ mod tests {
 
     #[test]
     fn only_messages_about_the_tail_are_trusted() {
-        let is_trusted = |text: &str| is_about_tail(text.as_bytes(), b"a.cu", 2);
+        let is_trusted = |text: &str| is_about_tail(text.as_bytes(), &[(b"a.cu", 2)]);
         assert!(is_trusted("") && is_trusted("a.cu: In function 'f':\na.cu:3:9: warning: w\n    3 | code\n"));
         assert!(
             !is_trusted("a.cu:2:1: warning: w\n") && !is_trusted("a.cu:3:9: required from here\nb.h:7:1: warning: w\n")

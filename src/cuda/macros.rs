@@ -30,6 +30,9 @@ pub struct Traces {
     last: Vec<u8>,
 }
 
+/// Says of a file's name and a line whether they are in the tail.
+type IsInTail<'a> = &'a dyn Fn(&[u8], usize) -> bool;
+
 type Origins<'a> = HashMap<&'a [u8], Origin<'a>>;
 
 /// Where a name was last defined or undefined.
@@ -58,13 +61,17 @@ impl Traces {
     /// `texts` are those of the start and its headers.
     pub fn header<'a>(
         &self,
-        source: &[u8],
-        start_lines: usize,
+        is_in_tail: IsInTail,
+        is_cut_in_header: bool,
         texts: impl Iterator<Item = &'a [u8]>,
     ) -> anyhow::Result<Vec<u8>> {
-        let (origins, replaced) = self.follow(source, start_lines)?;
+        let (origins, replaced) = self.follow(is_in_tail)?;
         let mut groups: BTreeMap<&str, Vec<u8>> = BTreeMap::new();
         let mut lost: Vec<&[u8]> = VARYING.iter().chain(&["__COUNTER__"]).map(|name| name.as_bytes()).collect();
+        // It looks beside the file that asks, and a tail of several files has only the source's folder to look in.
+        if is_cut_in_header {
+            lost.extend([b"__has_include".as_slice(), b"__has_include_next"]);
+        }
         for line in self.last.lines_with_terminator() {
             let name = identifier(line.strip_prefix(b"#define ").context("a macro has several lines")?).0;
             match origins.get(name) {
@@ -93,20 +100,21 @@ impl Traces {
     }
 
     /// The origin of each name, and the names that the start undefines or takes from the command line.
-    fn follow(&self, source: &[u8], start_lines: usize) -> anyhow::Result<(Origins<'_>, HashSet<&[u8]>)> {
+    fn follow(&self, is_in_tail: IsInTail) -> anyhow::Result<(Origins<'_>, HashSet<&[u8]>)> {
         let (mut origins, mut replaced) = (HashMap::default(), HashSet::default());
-        let (mut place, mut source_line, mut pragmas) = (Origin::CommandLine, None, OpenPushes::default());
+        let (mut place, mut pragmas) = (Origin::CommandLine, OpenPushes::default());
+        let (mut file, mut number) = (b"".as_slice(), 0);
         for line in self.history.lines() {
             if let Some(marker) = LineMarker::parse(line) {
-                source_line = if marker.file == source { Some(marker.number as usize) } else { None };
+                (file, number) = (marker.file, marker.number as usize);
                 if place != Origin::CommandLine || marker.enters_file() {
                     place =
                         Origin::Start([" 3 4", " 3"].into_iter().find(|flags| line.ends_with_str(flags)).unwrap_or(""));
                 }
                 continue;
             }
-            let origin = if source_line.is_some_and(|number| number > start_lines) { Origin::Tail } else { place };
-            source_line = source_line.map(|number| number + 1);
+            let origin = if is_in_tail(file, number) { Origin::Tail } else { place };
+            number += 1;
             match line.split_once_str(" ") {
                 Some((directive @ (b"#define" | b"#undef"), rest)) => {
                     let name = identifier(rest).0;
@@ -153,7 +161,12 @@ mod tests {
             # 1 \"a.cu\" 2\n{start}\n{tail}\n"
         );
         let traces = Traces { history: history.into(), last: last.into() };
-        Ok(String::from_utf8(traces.header(b"a.cu", 1, [b"# pragma GCC  poison bad\r\n".as_slice()].into_iter())?)?)
+        let is_in_tail = |name: &[u8], line| name == b"a.cu" && line > 1;
+        Ok(String::from_utf8(traces.header(
+            &is_in_tail,
+            false,
+            [b"# pragma GCC  poison bad\r\n".as_slice()].into_iter(),
+        )?)?)
     }
 
     #[test]

@@ -5,13 +5,14 @@
 //! Either way the early cicc counts only if its id turns out to be that of cudafe++.
 
 use super::NvccCall;
+use super::front_end::Parsed;
 use super::graph::{children, this_thread};
 use super::pipeline::{MAKES_MODULE_ID, MODULE_ID, NvccStep};
 use super::source::Source;
 use crate::bytes::{as_bytes, as_path};
 use crate::process::{Command, Finished};
 use crate::store::{Entry, Kind};
-use bstr::ByteSlice;
+use bstr::{BString, ByteSlice};
 use rustix::process::Pid;
 use std::io;
 use std::path::Path;
@@ -35,7 +36,7 @@ pub struct ModuleId<'a> {
 impl<'a> ModuleId<'a> {
     pub fn new(call: &'a NvccCall<'a>, cudafe: &'a NvccStep, source: Option<&Source>) -> Self {
         let mut hasher = call.hasher("cuda module id");
-        hasher.add(source.map_or(call.invocation.source.as_slice(), Source::start));
+        hasher.add(source.map_or(call.invocation.source.as_slice(), |source| source.files[0].start()));
         let entry = Entry { kind: Kind::Note, key: hasher.add([u8::from(cudafe.has("--device-c"))]).finish() };
         let had_process_id = call.cache.store.read(entry).unwrap_or(false);
         Self { call, cudafe, entry, had_process_id, thread: OnceLock::new(), guess: OnceLock::new() }
@@ -51,8 +52,14 @@ impl<'a> ModuleId<'a> {
         self.call.run_step(&self.cudafe.command)
     }
 
-    /// The command of an early cicc, which leaves in `file` the id that it used.
-    pub fn early_command(&self, cicc: &NvccStep, file: &Path) -> Option<Command> {
+    /// Runs cicc before cudafe++ has ended, with `file` for its id. Returns `None` if there is no id to try.
+    pub fn run_early(&self, cicc: &NvccStep, file: &Path) -> io::Result<Option<Parsed>> {
+        let Some(command) = self.early_command(cicc, file) else { return Ok(None) };
+        let finished = self.call.run_step(&command)?;
+        Ok(Some(Parsed::fresh(finished, std::fs::read(file).ok().filter(|id| !id.is_empty()).map(BString::from))))
+    }
+
+    fn early_command(&self, cicc: &NvccStep, file: &Path) -> Option<Command> {
         let command = cicc.replacing(cicc.value(MODULE_ID)?, as_bytes(file));
         let _ = std::fs::remove_file(file);
         if !self.had_process_id {
@@ -87,16 +94,24 @@ impl<'a> ModuleId<'a> {
     }
 
     /// What cudafe++ has made, once it has succeeded.
-    pub fn real(&self) -> Option<Vec<u8>> {
-        std::fs::read(as_path(self.cudafe.value(MODULE_ID)?)).ok()
+    pub fn real(&self) -> Option<BString> {
+        std::fs::read(as_path(self.cudafe.value(MODULE_ID)?)).ok().map(BString::from)
     }
 
     pub fn learn(&self) {
-        let has_process_id = self.real().map(|id| without_process_id(&id).is_some());
-        if let Some(now) = has_process_id.filter(|now| *now != self.had_process_id) {
+        if let Some(now) = self.real().map(|id| has_process_id(&id)).filter(|now| *now != self.had_process_id) {
             let _ = self.call.cache.store.write(self.entry, &now);
         }
     }
+}
+
+pub fn has_process_id(id: &[u8]) -> bool {
+    without_process_id(id).is_some()
+}
+
+/// The id that a cudafe++ with this process id would make in the place of `id`.
+pub fn with_process_id(id: &[u8], process: u32) -> BString {
+    without_process_id(id).map_or(id.into(), |start| [start, process.to_string().as_bytes()].concat().into())
 }
 
 /// `None` unless the id ends in a checksum and a process id, as `_1c33532d_4_a_cu_bf22101d_6043` does.

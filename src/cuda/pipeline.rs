@@ -1,11 +1,11 @@
 //! The commands that `nvcc --dryrun` prints, read as steps with the files that each writes.
 
+use super::temporary::TEMPORARY;
 use crate::bytes::{as_path, concat, join, split_path};
 use crate::compiler::nvcc_shell_words;
 use crate::process::Command;
 use bstr::{BString, ByteSlice};
 
-const TEMPORARY: &str = "tmpxft_";
 /// `tmpxft_`, the process id and a counter.
 const STEM_LENGTH: usize = 24;
 const TUNABLES: &str = "GLIBC_TUNABLES";
@@ -137,6 +137,12 @@ impl Pipeline {
             && !step.command.args.iter().any(is_unexplained)
             && !writes_twice;
         if is_known { Some(step) } else { None }
+    }
+
+    /// Whether the cubins get line information, and with it the time of each source.
+    pub fn records_times(&self) -> bool {
+        let has_lines = |step: &NvccStep| ["--generate-line-info", "-g", "-lineinfo"].iter().any(|flag| step.has(flag));
+        self.with_tool(Tool::Ptxas).any(|(_, step)| has_lines(step))
     }
 
     pub fn with_tool(&self, tool: Tool) -> impl DoubleEndedIterator<Item = (usize, &NvccStep)> {

@@ -1,12 +1,13 @@
 //! Skips ptxas where the PTX is as before, as it is after an edit of the host's code.
 
 use super::pipeline::NvccStep;
+use super::shortcuts::Obstacle;
 use super::{NvccCall, is_clean};
-use crate::action::{Action, Manifest, Outcome, Output, Run, run_cached};
+use crate::action::{Action, Manifest, Output};
 use crate::bytes::as_path;
 use crate::digest::Digest;
+use crate::inputs::Stamp;
 use crate::process::Finished;
-use crate::reason::Reason;
 use crate::technique::{Technique, Techniques};
 use bstr::{BString, ByteSlice};
 use std::io;
@@ -29,26 +30,49 @@ impl Action for Ptxas<'_> {
     }
 }
 
-/// Also says whether the cubin was reused.
-pub fn run(call: &NvccCall, step: &NvccStep, ptx: &BString) -> io::Result<(Finished, bool)> {
+pub fn run(call: &NvccCall, step: &NvccStep, ptx: &BString) -> io::Result<Finished> {
     let text = std::fs::read(as_path(ptx))?;
-    // For line information, ptxas looks at the source files that the PTX names.
-    if text.contains_str("\t.file") || step.needs.len() > 1 || !step.command.args.contains(ptx) {
-        return Ok((call.run_step(&step.command)?, false));
-    }
     let cubin = step.writes.first();
-    let flags = step.command.args.iter().filter(|&word| word != ptx && Some(word) != cubin);
-    let action = Ptxas { key: call.hasher("ptxas 2").add_all(flags).add(&text).finish(), cubin };
-    let run = || {
-        let finished = call.run_step(&step.command)?;
-        let outputs = cubin.map(|_| Output::named(CUBIN)).into_iter().collect();
-        let manifest = Manifest { outputs, techniques: Techniques::of([Technique::NvccCubin]), ..Manifest::default() };
-        // Its messages name the temporary file, or tell how long it took.
-        let manifest = if is_clean(&finished) { Ok(manifest) } else { Err(Reason::CompileFailed.into()) };
-        io::Result::Ok(Run { finished, manifest })
+    let key = || {
+        let flags = step.command.args.iter().filter(|&word| word != ptx && Some(word) != cubin);
+        let mut hasher = call.hasher_for("ptxas 3", &step.command)?;
+        hasher.add_all(flags).add(&text);
+        for path in sources(&text)? {
+            let described = Stamp::of(as_path(path)).map(|stamp| (stamp.size(), stamp.modified_seconds()));
+            hasher.add(format!("{described:?}"));
+        }
+        Some(hasher.finish())
     };
-    Ok(match run_cached(&action, call.cache, call.config, run)? {
-        Outcome::Hit(hit) => (hit.finished, true),
-        Outcome::Miss(run) => (run.finished, false),
-    })
+    let Some(before) = key().filter(|_| step.needs.len() == 1 && step.command.args.contains(ptx)) else {
+        return call.run_step(&step.command);
+    };
+    let action = Ptxas { key: before, cubin };
+    if let Some(hit) = call.find(&action) {
+        call.shortcuts.take_one(Technique::NvccCubin);
+        call.shortcuts.save_ms(hit.manifest.bare_ms);
+        return Ok(hit.finished);
+    }
+    call.shortcuts.miss(Technique::NvccCubin, Obstacle::NewPtx);
+    let finished = call.run_step(&step.command)?;
+    // Its messages name the temporary file, or tell how long it took.
+    if is_clean(&finished) && key() == Some(before) {
+        let manifest = Manifest {
+            outputs: cubin.map(|_| Output::named(CUBIN)).into_iter().collect(),
+            techniques: Techniques::of([Technique::NvccCubin]),
+            bare_ms: finished.cpu.as_millis() as u64,
+            ..Manifest::default()
+        };
+        call.keep(&action, manifest, &finished);
+    }
+    Ok(finished)
+}
+
+/// The files that line information names. ptxas puts the size and the time of each into the cubin. Returns `None` for
+/// a line of another shape.
+fn sources(ptx: &[u8]) -> Option<Vec<&[u8]>> {
+    let named = |at: usize| {
+        let path = ptx[at..].lines().next()?.split_once_str(" \"")?.1.strip_suffix(b"\"")?;
+        if path.find_byteset("\\\"").is_none() { Some(path) } else { None }
+    };
+    ptx.find_iter("\t.file").map(named).collect()
 }

@@ -5,7 +5,8 @@
 
 use super::listing::{self, markers};
 use super::pipeline::NvccStep;
-use super::source::Source;
+use super::shortcuts::Obstacle;
+use super::source::{CutFile, Source};
 use super::{NvccCall, demand, is_clean, macros, names};
 use crate::action::{Action, Manifest, Output};
 use crate::bytes::{as_bytes, as_path, concat, join, split_path};
@@ -46,7 +47,7 @@ struct Details {
     macros: Vec<BString>,
     /// Where the source's name goes into the text.
     name_offsets: Vec<usize>,
-    /// The source's line after the last header that the preprocessor entered.
+    /// The line after the last header that the preprocessor entered, in the file where the tail begins.
     next_line: usize,
     /// gcc writes a marker wherever it goes from a system header's tokens to others, or back.
     ends_in_system_token: bool,
@@ -55,7 +56,12 @@ struct Details {
 impl Action for Pass<'_> {
     fn key(&self) -> Digest {
         let name = if self.source.start_is_shareable() { b"" } else { self.name() };
-        self.call.hasher("cuda start 2").add_all(&self.flags.args).add(self.source.start()).add(name).finish()
+        let mut hasher = self.call.hasher("cuda start 2");
+        hasher.add_all(&self.flags.args).add(self.source.files[0].start()).add(name);
+        for header in &self.source.files[1..] {
+            hasher.add(&header.name).add(header.start());
+        }
+        hasher.finish()
     }
 
     fn path_of(&self, output: &[u8]) -> Option<BString> {
@@ -112,23 +118,23 @@ impl<'a> Pass<'a> {
         Command { args, ..self.step.command.clone() }
     }
 
-    pub fn run_whole(&self) -> io::Result<Finished> {
-        self.call.run_step(&self.step.command)
-    }
-
-    /// `None` if there is no stored start, or the tail needs more than it holds.
-    pub fn run_on_tail(&self) -> Option<Finished> {
-        let details = postcard::from_bytes(&self.call.results(self).find().ok()?.manifest.data).ok()?;
-        let (finished, text) = self.splice(&details)?;
-        std::fs::write(self.output(), text).ok()?;
-        Some(finished)
+    /// Fails if there is no stored start, or the tail needs more than it holds.
+    pub fn run_on_tail(&self) -> Result<Finished, Obstacle> {
+        if self.source.tail_includes() {
+            return Err(Obstacle::TailIncludes);
+        }
+        let hit = self.call.results(self).find().ok().ok_or(Obstacle::StartNotPrepared)?;
+        let details = postcard::from_bytes(&hit.manifest.data).ok().ok_or(Obstacle::StartNotPrepared)?;
+        let (finished, text) = self.splice(&details).ok_or(Obstacle::TailNeedsWhole)?;
+        std::fs::write(self.output(), text).ok().ok_or(Obstacle::TailNeedsWhole)?;
+        Ok(finished)
     }
 
     fn splice(&self, details: &Details) -> Option<(Finished, Vec<u8>)> {
         let (finished, tail) = self.preprocess_tail(details)?;
         let marker_for =
             |file: &[u8]| markers(&tail).find(|(_, line)| LineMarker::parse(line).is_some_and(|it| it.file == file));
-        let (resumes, line) = marker_for(self.name())?;
+        let (resumes, line) = marker_for(&self.source.innermost().name)?;
         let body = &tail[resumes + line.len()..];
         let enters_file = markers(body).filter_map(|(_, line)| LineMarker::parse(line)).any(|it| it.enters_file());
         if enters_file || macros::needs_lost_state(body) {
@@ -153,15 +159,10 @@ impl<'a> Pass<'a> {
         let forces = |word: &BString| {
             ["-include", "--include", "-imacros", "--imacros"].iter().any(|it| word.starts_with_str(it))
         };
-        if args.iter().any(forces) || macros::needs_lost_state(self.source.tail()) {
+        if args.iter().any(forces) || self.source.files.iter().any(|file| macros::needs_lost_state(file.tail())) {
             return None;
         }
-        let last_token = if details.ends_in_system_token { "#pragma GCC system_header\n;\n" } else { ";\n" };
-        let blank_lines = b"\n".repeat((self.source.start_lines + 1).checked_sub(details.next_line)?);
-        let opening = format!("#include \"{LAST_TOKEN}\"\n#line {} \"", details.next_line);
-        let text = concat(&[opening.as_bytes(), self.name(), b"\"\n", &blank_lines, self.source.tail()]);
-        std::fs::write(self.folder.join(LAST_TOKEN), last_token).ok()?;
-        std::fs::write(self.folder.join(TAIL), text).ok()?;
+        self.write_tails(details).ok()?;
         // `__has_include` must still look beside the source.
         let command =
             Command { args: vec!["-iquote".into(), join(split_path(self.name()).0, b".")], ..self.flags.clone() };
@@ -172,13 +173,32 @@ impl<'a> Pass<'a> {
         Some((finished, text))
     }
 
-    /// Counts a pass that `run_whole` has run. Returns the macros to prepare the start with, if that is due.
+    /// Writes a stand-in for each file that is open at the cut. Each includes the next, as the real one does.
+    fn write_tails(&self, details: &Details) -> io::Result<()> {
+        let last_token = if details.ends_in_system_token { "#pragma GCC system_header\n;\n" } else { ";\n" };
+        std::fs::write(self.folder.join(LAST_TOKEN), last_token)?;
+        let stand_in = |depth: usize| if depth == 0 { TAIL.to_owned() } else { format!("{depth}-{TAIL}") };
+        for (depth, file) in self.source.files.iter().enumerate() {
+            let on_line = |line: usize| concat(&[format!("#line {line} \"").as_bytes(), &file.name, b"\"\n"]);
+            let include = |name: &str| format!("#include \"{name}\"\n").into_bytes();
+            let start = if depth < self.source.way.len() {
+                concat(&[&on_line(file.start_lines), &include(&stand_in(depth + 1))])
+            } else {
+                concat(&[&include(LAST_TOKEN), &on_line(details.next_line), &file.blank_from(details.next_line)])
+            };
+            let conditionals = b"#if 1\n".repeat(file.open_conditionals());
+            std::fs::write(self.folder.join(stand_in(depth)), concat(&[&conditionals, &start, file.tail()]))?;
+        }
+        Ok(())
+    }
+
+    /// Counts a pass that has run without this start. Returns the macros to prepare the start with, if that is due.
     pub fn count_demand(&self) -> Option<Vec<BString>> {
         let whole = std::fs::read(self.output()).ok()?;
         demand::count(self.call, self.demand_key(&self.cut(&whole)?.0), &self.macros)
     }
 
-    /// While a header is being edited, each compile has another text, and nothing gets due.
+    /// While a header of the start is being edited, each compile has another text, and nothing gets due.
     fn demand_key(&self, start: &[u8]) -> Digest {
         Hasher::new("start").add(self.key()).add(start).finish()
     }
@@ -187,8 +207,7 @@ impl<'a> Pass<'a> {
     fn cut(&self, whole: &[u8]) -> Option<(Vec<u8>, Details)> {
         let all: Vec<_> = markers(whole).filter_map(|(at, line)| Some((at, line, LineMarker::parse(line)?))).collect();
         let first = all.iter().position(|(.., marker)| marker.file == b"<built-in>")?;
-        let returns = all.iter().rposition(|(.., marker)| marker.returns_to_file())?;
-        let last = returns + all[returns..].iter().position(|(.., marker)| marker.file == self.name())?;
+        let last = last_marker_of_start(self.source, &Vec::from_iter(all.iter().map(|(.., marker)| marker)))?;
         let (mut text, mut name_offsets, mut copied) = (Vec::new(), Vec::new(), all[first].0);
         for (at, line, _) in all.get(first..=last)?.iter().filter(|(.., marker)| marker.file == self.name()) {
             let name_starts = at + line.find_byte(b'"')? + 1;
@@ -204,14 +223,17 @@ impl<'a> Pass<'a> {
 
     /// Preprocesses the source. With `common_macros`, it also stores the start, unless that is stored already.
     pub fn prepare(&self, common_macros: Option<&[BString]>, started: Moment) -> anyhow::Result<()> {
-        if self.run_on_tail().is_some() {
+        if self.run_on_tail().is_ok() {
             return Ok(());
         }
-        ensure!(is_clean(&self.run_whole()?), "the preprocessor prints or fails");
+        ensure!(is_clean(&self.call.run_step(&self.step.command)?), "the preprocessor prints or fails");
         let Some(common_macros) = common_macros else { return Ok(()) };
         let whole = std::fs::read(self.output())?;
         let (text, mut details) = self.cut(&whole).context("it has no marker where its start ends")?;
-        ensure!(self.source.has_no_code_from(details.next_line), "there is code between its last header and its tail");
+        let starts = || self.source.files.iter().map(CutFile::start);
+        let innermost = self.source.innermost();
+        ensure!(innermost.has_no_code_from(details.next_line), "there is code between its last header and its tail");
+        ensure!(!starts().skip(1).any(|start| start.contains_str("system_header")), "it is cut in a system header");
         let NvccCall { invocation, toolchain, cache, .. } = self.call;
         let mut list = None;
         if common_macros != self.macros {
@@ -226,8 +248,11 @@ impl<'a> Pass<'a> {
         let listing = Listing { files: &files, complete: true };
         let inputs = inputs::scan(&invocation.reading(toolchain), listing, &cache.stamps, started).ok();
         let mut inputs = inputs.context("its headers cannot be followed, or have changed")?;
-        let texts = inputs.files.iter().skip(1).map(|file| file.text()).chain([self.source.start()]);
-        std::fs::write(self.folder.join(MACROS), traces.header(self.name(), self.source.start_lines, texts)?)?;
+        let is_cut = |path: &BString| self.source.files.iter().any(|file| file.name == *path);
+        let whole_files = inputs.files.iter().filter(|file| !is_cut(&file.path));
+        let texts = whole_files.map(|file| file.text()).chain(starts());
+        let is_in_tail = |name: &[u8], line| self.source.is_in_tail(name, line);
+        std::fs::write(self.folder.join(MACROS), traces.header(&is_in_tail, self.source.is_cut_in_header(), texts)?)?;
         std::fs::write(self.folder.join(TEXT), &text)?;
         let mut gives_whole = |ends_in_system_token| {
             details.ends_in_system_token = ends_in_system_token;
@@ -236,7 +261,7 @@ impl<'a> Pass<'a> {
         let tried = [gives_whole(false), gives_whole(true)];
         ensure!(tried[0] != tried[1], "the start and the tail do not give the whole text");
         details.ends_in_system_token = tried[1];
-        inputs.facts.retain(|fact| fact.file_read().is_none_or(|path| path != self.name()));
+        inputs.facts.retain(|fact| fact.file_read().is_none_or(|path| !is_cut(path)));
         let manifest = Manifest {
             outputs: [TEXT, MACROS].map(Output::named).into(),
             plain_entries: list.into_iter().collect(),
@@ -251,6 +276,21 @@ impl<'a> Pass<'a> {
         log::debug!("a preprocessed start is stored");
         Ok(())
     }
+}
+
+/// The position of the marker after which the preprocessor enters no other header.
+fn last_marker_of_start(source: &Source, markers: &[&LineMarker]) -> Option<usize> {
+    let name = &source.innermost().name;
+    if !source.is_cut_in_header() {
+        let returns = markers.iter().rposition(|marker| marker.returns_to_file())?;
+        return Some(returns + markers[returns..].iter().position(|marker| marker.file == *name)?);
+    }
+    // A header that is entered twice has its tail in the start too.
+    let entries = |file: &CutFile| markers.iter().filter(|it| it.enters_file() && it.file == file.name).count();
+    if source.files[1..].iter().any(|header| entries(header) != 1) {
+        return None;
+    }
+    markers.iter().rposition(|marker| marker.file == *name && (marker.enters_file() || marker.returns_to_file()))
 }
 
 /// The words without each `flag VALUE`, and those values.

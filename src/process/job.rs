@@ -27,6 +27,8 @@ pub trait Job: Serialize + DeserializeOwned {
     const TIME_LIMIT_SECONDS: u32 = 300;
     /// Whether it runs only on what the rest of the machine leaves. On a busy one it may then never finish.
     const GIVES_WAY_ENTIRELY: bool = true;
+    /// Whether it gets a lower priority than the build, and a limit on its memory.
+    const IS_RESTRICTED: bool = true;
 
     /// How many jobs of this kind may run at once for one cache.
     fn max_running() -> usize {
@@ -91,7 +93,9 @@ fn detached<J: Job>(mut command: Command, slot: File, free_memory: u64) -> io::R
             // The alarm survives the exec, so it also ends a job that hangs before its first line.
             libc::signal(libc::SIGALRM, libc::SIG_DFL);
             libc::alarm(J::TIME_LIMIT_SECONDS);
-            let _ = process::setrlimit(Resource::Data, memory);
+            if J::IS_RESTRICTED {
+                let _ = process::setrlimit(Resource::Data, memory);
+            }
             for &descriptor in &inherited {
                 libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC);
             }
@@ -109,7 +113,11 @@ pub fn run_job<J: Job>() -> anyhow::Result<()> {
     super::survive_file_size_limit();
     let is_detached = super::process_group() == std::process::id();
     if is_detached {
-        give_way(J::GIVES_WAY_ENTIRELY);
+        // A job is the first to go when memory runs out.
+        let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
+        if J::IS_RESTRICTED {
+            give_way(J::GIVES_WAY_ENTIRELY);
+        }
     }
     // The alarm only asks the job to end, and a job that is stuck in a library never hears it.
     std::thread::Builder::new().spawn(move || {
@@ -125,7 +133,7 @@ pub fn run_job<J: Job>() -> anyhow::Result<()> {
     postcard::from_bytes::<J>(&bytes)?.run()
 }
 
-/// Lets the build have the processor first, and makes the job the first to go when memory runs out.
+/// Lets the build have the processor first.
 fn give_way(entirely: bool) {
     let priority = if entirely { LOWEST_PRIORITY } else { LOW_PRIORITY };
     let _ = process::setpriority_process(None, priority);
@@ -137,5 +145,4 @@ fn give_way(entirely: bool) {
     }
     // Linux shares the processor between sessions before it looks at the priority of a process.
     let _ = std::fs::write("/proc/self/autogroup", priority.to_string());
-    let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
 }

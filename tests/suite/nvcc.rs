@@ -4,12 +4,15 @@ mod depfiles;
 mod flags;
 mod reuse;
 mod steps;
+mod stored_steps;
+mod waiting;
 
 use crate::need;
 use crate::sandbox::{Observed, Sandbox, Step};
 use bstr::ByteSlice;
 use sdfg_launch::journal::{Cause, Outcome, Via};
 use sdfg_launch::reason::Reason;
+use sdfg_launch::technique::Technique;
 
 /// CUDA 13.5, beside 12.6 and 13.2.
 pub const NEWEST: &str = "nvcc/nvidia/cu13/bin/nvcc";
@@ -28,8 +31,10 @@ pub fn with_three_passes() -> Sandbox {
     sandbox
 }
 
-/// The launcher's log is `../log`, where no comparison of outputs sees it.
+/// The launcher's log is `../log`, where no comparison of outputs sees it. As in CI, no front end starts ahead, so that
+/// the log has every step.
 pub fn with_log(mut sandbox: Sandbox) -> Sandbox {
+    sandbox.set("CI", "true");
     sandbox.set("SDFG_LAUNCH_LOG", sandbox.home().join("log"));
     sandbox
 }
@@ -46,6 +51,30 @@ pub fn blur(observed: &mut Observed) {
 pub fn launch(sandbox: &Sandbox, line: &str) -> Step {
     sandbox.run(&format!("sdfg-launch {line}"));
     sandbox.last_step()
+}
+
+/// A source with one kernel and one function of the host, each with a value to edit.
+pub fn program(start: &str, device: &str, host: &str) -> String {
+    format!(
+        "{start}\n__global__ void k(int *p) {{ *p = {device}; }}\nint f(int *p) {{ k<<<1, 1>>>(p); return {host}; }}\n"
+    )
+}
+
+/// Compares a compile of `text` with the bare one. The source is the last word of `line`.
+#[track_caller]
+pub fn compare(sandbox: &Sandbox, line: &str, text: &str) -> Step {
+    sandbox.write(line.rsplit(' ').next().unwrap(), text);
+    sandbox.compile_with(line, blur)
+}
+
+/// How often the log shows this tool being run.
+pub fn runs_of(sandbox: &Sandbox, tool: &str) -> usize {
+    sandbox.read("../log").lines().filter(|line| line.contains(&format!("/{tool} "))).count()
+}
+
+/// What kept the compile from the technique.
+pub fn obstacle(step: &Step, technique: Technique) -> &str {
+    step.0.passed_over.iter().find(|it| it.technique == technique.name()).map_or("", |it| &it.reason)
 }
 
 pub fn project(sandbox: &Sandbox, name: &str) {

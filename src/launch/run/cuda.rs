@@ -1,16 +1,18 @@
 //! Joins a plan to the `cuda` module: in the foreground for a miss, and in the background to prepare the next.
 
 use super::attempt::{Attempt, Compiled, Runner};
+use crate::action::{Hit, Manifest, Results};
 use crate::cache::Cache;
-use crate::compiler::Family;
-use crate::config::PchMode;
-use crate::cuda::{Due, NvccCall, Report};
+use crate::config::{Config, PchMode};
+use crate::cuda::{Due, Elsewhere, NvccCall, Shortcuts, Tools, runs_steps};
 use crate::digest::{Digest, Hasher};
 use crate::journal::PchUse;
+use crate::launch::plan::prefix::with_prefix;
 use crate::launch::plan::{Compile, Plan};
+use crate::launch::remote;
 use crate::launch::served::Served;
 use crate::pch::{Catalogue, Pch};
-use crate::process::{Command, Job, survive};
+use crate::process::{Command, Finished, Job, survive};
 use crate::reason::Declined;
 use crate::technique::Technique;
 use std::cell::RefCell;
@@ -18,55 +20,100 @@ use std::path::Path;
 
 #[derive(Default)]
 pub struct CudaRunner {
-    /// It is there if we ran nvcc's steps.
-    report: Option<Report>,
+    shortcuts: Shortcuts,
+    /// The PCH of the host's code, if one was used.
+    host_pch: Option<Digest>,
 }
 
 impl Runner for CudaRunner {
     fn run(&mut self, attempt: &Attempt) -> Result<Option<Compiled>, Declined> {
         let Compile { plan, cache, .. } = attempt.compile;
-        if plan.invocation.family != Family::Nvcc || !plan.config.allows(Technique::NvccSteps) {
+        if !runs_steps(&plan.invocation, &plan.config) {
             return Ok(None);
         }
         let tools = attempt.observer.predicted().and_then(|facts| postcard::to_stdvec(facts).ok());
-        let tools = tools.map(|facts| Hasher::new("tools").add(plan.identity.digest).add(facts).finish());
-        let call = nvcc_call(plan, cache, attempt.scratch(), tools);
+        let tools = tools.map(|facts| Tools {
+            all: Hasher::new("tools").add(plan.identity.digest).add(&facts).finish(),
+            residue: Digest::of(&facts),
+        });
+        let config = without_prefix(plan);
+        let call = nvcc_call(plan, &config, cache, attempt.scratch(), tools, &self.shortcuts);
         // A compile may be followed by a second call of nvcc, which lists the headers.
         let reports = RefCell::new(Vec::new());
         let mut compiled = attempt.run(attempt.command(), &|command| {
-            let Some((finished, report)) = call.run(command)? else { return attempt.run_step(command) };
+            let Some((finished, report)) = call.run(command)? else { return self.run_nvcc(attempt, command) };
             reports.borrow_mut().push(report);
             Ok(finished)
         })?;
-        for mut report in reports.into_inner() {
-            compiled.techniques.extend(&report.techniques);
-            if let Some((file, saved_ms)) = report.host_pch.filter(|_| !plan.config.read_only) {
-                Catalogue::amend(&cache.store, file, |pch| {
-                    (pch.uses, pch.saved_ms) = (pch.uses + 1, pch.saved_ms + saved_ms)
-                });
+        for report in reports.into_inner() {
+            if let Some((file, saved_ms)) = report.host_pch {
+                self.host_pch = Some(file);
+                self.shortcuts.save_ms(saved_ms);
+                if !plan.config.read_only {
+                    Catalogue::amend(&cache.store, file, |pch| {
+                        (pch.uses, pch.saved_ms) = (pch.uses + 1, pch.saved_ms + saved_ms)
+                    });
+                }
             }
-            PrepareCuda { called: plan.called.clone(), tools, due: std::mem::take(&mut report.due) }.start(plan, cache);
-            self.report.get_or_insert(report);
+            PrepareCuda { called: plan.called.clone(), tools, due: report.due }.start(plan, cache);
         }
+        compiled.techniques.extend(&self.shortcuts.taken());
+        compiled.bare_ms += self.shortcuts.saved_ms();
         Ok(Some(compiled))
     }
 
     fn report(&self, compiled: &Compiled, served: &mut Served) {
-        let Some(report) = &self.report else { return };
-        served.pch = report.host_pch.map(|(file, _)| PchUse::Used(Pch { file, ..Pch::default() }.name()));
-        served.bare_ms = report.host_pch.map_or(0, |(_, saved_ms)| compiled.bare_ms + saved_ms);
+        served.passed_over.extend(self.shortcuts.passed_over());
+        if self.shortcuts.taken().has(Technique::NvccSteps) {
+            served.pch = self.host_pch.map(|file| PchUse::Used(Pch { file, ..Pch::default() }.name()));
+            served.bare_ms = if self.shortcuts.saved_ms() > 0 { compiled.bare_ms } else { 0 };
+        }
     }
 }
 
-fn nvcc_call<'a>(plan: &'a Plan, cache: &'a Cache, scratch: &'a Path, tools: Option<Digest>) -> NvccCall<'a> {
-    let Plan { invocation, identity, config, place, .. } = plan;
-    NvccCall { invocation, toolchain: &identity.toolchain, tools, config, cache, cwd: &place.cwd, scratch }
+impl CudaRunner {
+    fn run_nvcc(&self, attempt: &Attempt, command: &Command) -> std::io::Result<Finished> {
+        let Some(behind) = attempt.compile.plan.behind_prefix(command) else { return attempt.run_step(command) };
+        self.shortcuts.take_one(Technique::Prefix);
+        attempt.run_step(&behind)
+    }
+}
+
+impl Elsewhere for Plan {
+    fn look_up(&self, results: Results) -> Option<Hit> {
+        remote::look_up(results)
+    }
+
+    fn share(&self, manifest: &Manifest, results: Results) {
+        remote::share(manifest, results);
+    }
+
+    fn behind_prefix(&self, command: &Command) -> Option<Command> {
+        if self.config.prefix.is_empty() { None } else { Some(with_prefix(&self.config, command.clone())) }
+    }
+}
+
+/// A step with a shortcut runs here, so that `prefix` does not rule out its PCH.
+fn without_prefix(plan: &Plan) -> Config {
+    Config { prefix: Vec::new(), ..plan.config.clone() }
+}
+
+fn nvcc_call<'a>(
+    plan: &'a Plan,
+    config: &'a Config,
+    cache: &'a Cache,
+    scratch: &'a Path,
+    tools: Option<Tools>,
+    shortcuts: &'a Shortcuts,
+) -> NvccCall<'a> {
+    let (invocation, toolchain, cwd) = (&plan.invocation, &plan.identity.toolchain, &plan.place.cwd);
+    NvccCall { invocation, toolchain, tools, config, cache, cwd, scratch, elsewhere: plan, shortcuts }
 }
 
 #[derive(serde::Serialize, serde::Deserialize)]
 pub struct PrepareCuda {
     called: Command,
-    tools: Option<Digest>,
+    tools: Option<Tools>,
     due: Due,
 }
 
@@ -84,7 +131,8 @@ impl PrepareCuda {
 
     fn prepare(&self, plan: &Plan, cache: &Cache) -> anyhow::Result<()> {
         let scratch = cache.store.folder.scratch()?;
-        nvcc_call(plan, cache, scratch.path(), self.tools).prepare(&self.due, plan.started)
+        let (config, shortcuts) = (without_prefix(plan), Shortcuts::default());
+        nvcc_call(plan, &config, cache, scratch.path(), self.tools, &shortcuts).prepare(&self.due, plan.started)
     }
 }
 

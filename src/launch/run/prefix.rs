@@ -1,6 +1,7 @@
 //! Compiles behind the setting `prefix`, such as distcc.
 
 use super::attempt::{Attempt, Compiled, Runner};
+use crate::launch::plan::Plan;
 use crate::launch::plan::prefix::with_prefix;
 use crate::reason::Declined;
 use crate::technique::Technique;
@@ -10,8 +11,9 @@ pub struct PrefixRunner;
 
 impl Runner for PrefixRunner {
     fn run(&mut self, attempt: &Attempt) -> Result<Option<Compiled>, Declined> {
-        let config = &attempt.compile.plan.config;
-        if config.prefix.is_empty() {
+        let Plan { config, invocation, .. } = attempt.compile.plan;
+        // Of nvcc's steps, only the host compile goes behind the prefix.
+        if config.prefix.is_empty() || crate::cuda::runs_steps(invocation, config) {
             return Ok(None);
         }
         let (started, command) = (Instant::now(), with_prefix(config, attempt.command().clone()));

@@ -1,18 +1,12 @@
 //! What a CUDA compile takes from earlier ones: the preprocessed start, a PCH of the host's code, and cubins.
 
-use super::{NEWEST, blur, launch, with_log};
+use super::{NEWEST, blur, compare, launch, obstacle, program, with_log};
 use crate::need;
-use crate::sandbox::{Sandbox, Step, wait_until};
+use crate::sandbox::{Sandbox, wait_until};
 use sdfg_launch::journal::Cause;
 use sdfg_launch::technique::Technique::{NvccCubin, NvccEarlyHost, NvccPch, NvccStart, NvccSteps};
 
 const NAMESPACE: &str = "unshare --map-root-user --pid --fork --mount-proc";
-
-fn program(start: &str, device: &str, host: &str) -> String {
-    format!(
-        "{start}\n__global__ void k(int *p) {{ *p = {device}; }}\nint f(int *p) {{ k<<<1, 1>>>(p); return {host}; }}\n"
-    )
-}
 
 /// What is due is then ready when the compile ends. The first miss is audited, and prepares nothing.
 fn eager() -> Sandbox {
@@ -21,23 +15,61 @@ fn eager() -> Sandbox {
     sandbox
 }
 
-/// Compares a compile of `text` with the bare one.
-#[track_caller]
-fn compare(sandbox: &Sandbox, line: &str, text: &str) -> Step {
-    sandbox.write(line.rsplit(' ').next().unwrap(), text);
-    sandbox.compile_with(line, blur)
+#[test]
+fn the_start_is_reused_under_the_flags_of_cmake_and_makefiles() {
+    let (nvcc, mut sandbox) = (need!("cuda13/bin/nvcc"), eager());
+    sandbox.set("SDFG_LAUNCH_PREFIX", sandbox.script("../farm", "echo \"$1\" >>../farmed; exec \"$@\""));
+    let folder = nvcc.replace("bin/nvcc", "targets/x86_64-linux/include");
+    let line = format!("{nvcc} -ccbin g++ -lineinfo -Xcompiler -Wall,-fPIC -isystem {folder} -c a.cu");
+    for (edit, line) in [line.replace("-lineinfo", ""), line.clone()].iter().enumerate() {
+        sandbox.write("a.cu", program("#include <cstdio>", "1", &format!("EOF + {edit}")));
+        launch(&sandbox, line).miss();
+    }
+    let step = compare(&sandbox, &line, &program("#include <cstdio>", "2", "3"));
+    assert!(step.used(NvccStart) && step.used(NvccPch), "{step:?}");
+    assert_eq!(sandbox.read("../farmed"), "g++\n", "only a host compile without shortcuts goes there");
 }
 
 #[test]
-fn the_start_is_reused_under_the_flags_of_cmake_and_makefiles() {
-    let (nvcc, sandbox) = (need!("cuda13/bin/nvcc"), eager());
-    let folder = nvcc.replace("bin/nvcc", "targets/x86_64-linux/include");
-    let line = format!("{nvcc} -ccbin g++ -lineinfo -Xcompiler -Wall,-fPIC -isystem {folder} -c a.cu");
+fn what_comes_before_an_edited_header_s_own_code_is_reused() {
+    let line = format!("{} -O2 -MD -Xcompiler -Wall -c a.cu", need!("cuda13/bin/nvcc"));
+    let sandbox = eager();
+    let header = |start: &str, code: &str| {
+        let text = format!("#ifndef H\n#define H {start}\n#include <stdio.h>\n{code}\n#endif\n");
+        sandbox.write("own/h.cuh", text);
+    };
+    let source = |host| program("#ifndef NEVER\n#include \"own/outer.cuh\"\n#else\n#error\n#endif", "H", host);
+    sandbox.write("own/outer.cuh", "#pragma once\n#include \"h.cuh\"\nconst int outer = __LINE__;\n");
+    sandbox.write("a.cu", source("g()"));
     for edit in 0..2 {
-        sandbox.write("a.cu", program("#include <cstdio>", "1", &format!("EOF + {edit}")));
+        header("1", &format!("#define GONE\ninline int g() {{ return EOF + {edit}; }}"));
         launch(&sandbox, &line).miss();
     }
-    assert!(compare(&sandbox, &line, &program("#include <cstdio>", "2", "3")).used(NvccStart));
+    header("1", "#ifdef GONE\n#error\n#endif\n\nint g() { return __INCLUDE_LEVEL__ + __LINE__ + sizeof __FILE__; }");
+    let step = compare(&sandbox, &line, &source("g() + outer"));
+    assert!(step.used(NvccStart) && step.used(NvccPch), "{step:?}");
+
+    let mut sandbox = sandbox;
+    sandbox.set("SDFG_LAUNCH_PCH", "auto");
+    sandbox.write("own/h.cuh", sandbox.read("own/h.cuh").replace("ifdef GONE", "if !__has_include(\"outer.cuh\")"));
+    let step = compare(&sandbox, &line, &source("g()"));
+    assert!(obstacle(&step, NvccStart).contains("needs more") && step.used(NvccPch), "{step:?}");
+    sandbox.write("own/h.cuh", sandbox.read("own/h.cuh").replace("H 1", "H 2"));
+    assert!(obstacle(&compare(&sandbox, &line, &source("g()")), NvccStart).contains("not been prepared"));
+}
+
+#[test]
+fn a_process_id_in_the_start_leaves_a_pch_of_what_comes_before_it() {
+    let (nvcc, sandbox) = (need!("cuda13/bin/nvcc"), eager());
+    let start = "#include <stdio.h>\n#include <hidden.h>\n";
+    sandbox.write("hidden.h", "namespace library { namespace { __device__ int hidden; } }\n");
+    let compile = |name: &str| {
+        sandbox
+            .write(format!("{name}.cu"), format!("{start}static __global__ void {name}() {{ library::hidden++; }}\n"));
+        launch(&sandbox, &format!("{nvcc} -I. -rdc=true -w -c {name}.cu"))
+    };
+    assert_eq!(["one", "two", "three"].map(|name| compile(name).used(NvccPch)), [false, false, true]);
+    sandbox.run(&format!("{nvcc} -dlink one.o three.o -o link.o"));
 }
 
 #[test]

@@ -1,13 +1,9 @@
 //! nvcc's steps as a graph. `--threads 2` makes them run side by side however busy the machine is.
 
-use super::{NEWEST, TWO_GPUS, blur, with_log, with_three_passes};
+use super::{NEWEST, TWO_GPUS, blur, runs_of, with_log, with_three_passes};
 use crate::need;
 use crate::sandbox::{LAUNCHER, Sandbox};
 use sdfg_launch::technique::Technique::NvccSteps;
-
-fn runs_of(sandbox: &Sandbox, tool: &str) -> usize {
-    sandbox.read("../log").lines().filter(|line| line.contains(&format!("/{tool} "))).count()
-}
 
 #[test]
 fn the_outputs_are_nvccs_on_each_release() {
@@ -125,6 +121,6 @@ fn a_plan_of_another_shape_goes_to_nvcc_and_is_cached() {
     let sandbox = with_three_passes();
     let line = format!("{nvcc} --objdir-as-tempdir -c a.cu");
     sandbox.compile(&line).miss();
-    assert!(!sandbox.last_step().used(NvccSteps));
+    assert!(super::obstacle(&sandbox.last_step(), NvccSteps).contains("unknown shape"));
     super::launch(&sandbox, &line).hit();
 }
