@@ -2,6 +2,7 @@
 
 use crate::cache::Cache;
 use crate::config::{Config, without_credentials};
+use crate::cuda::waiting::{self, WaitingTool};
 use crate::explain::text::{count, printable, seconds};
 use crate::farm::Farm;
 use crate::journal::{Journal, Totals};
@@ -39,6 +40,7 @@ struct Stats {
     remote: Option<RemoteState>,
     remotes: Vec<RemoteState>,
     farm: Option<FarmState>,
+    waiting: Vec<WaitingTool>,
 }
 
 #[derive(serde::Serialize)]
@@ -87,6 +89,7 @@ impl Args {
             remote: remotes.first().cloned(),
             remotes,
             farm: FarmState::new(&config),
+            waiting: waiting::list(&store.folder),
         };
         if self.json {
             writeln!(out, "{}", serde_json::to_string_pretty(&stats)?)?;
@@ -123,6 +126,10 @@ impl Stats {
         writeln!(out, "Size        {} of {limit}, in {}", ByteSize(self.size_bytes), self.dir)?;
         if self.pch_size_bytes > 0 {
             writeln!(out, "            {} of it are precompiled headers", ByteSize(self.pch_size_bytes))?;
+        }
+        for (number, WaitingTool { source, tool, process, memory_bytes, .. }) in self.waiting.iter().enumerate() {
+            let title = if number == 0 { "Waiting" } else { "" };
+            writeln!(out, "{title:12}{}: {tool}, process {process}, {}", printable(source), ByteSize(*memory_bytes))?;
         }
         self.remotes.iter().try_for_each(|remote| remote.print(out))?;
         self.farm.iter().try_for_each(|farm| farm.print(totals, out))

@@ -10,14 +10,15 @@ pub(super) fn is_safe(arg: &Arg, is_clang: bool) -> bool {
 }
 
 impl Invocation {
-    /// Whether every flag is known to let nvcc reuse the start of a source, as text and as a PCH of gcc's.
-    pub fn allows_reused_start(&self) -> bool {
+    /// A flag that is not known to let nvcc reuse the start of a source, as text and as a PCH of gcc's.
+    pub fn flag_against_reused_start(&self) -> Option<&Arg> {
         let is_allowed = |arg: &Arg| match arg.role {
             // A specs file may force a header in.
             Role::TargetPath => matches!(arg.name, "-ccbin" | "--compiler-bindir"),
+            Role::ChecksFolders => false,
             _ => is_safe(arg, false) && !arg.shows_every_path(),
         };
-        self.all_args().all(is_allowed) && !self.has(Role::ChecksFolders)
+        self.all_args().find(|arg| !is_allowed(arg))
     }
 }
 

@@ -17,7 +17,9 @@ impl Config {
             Pch => self.pch != PchMode::Off,
             BroadPch => self.pch == PchMode::Broad && self.allows(Pch),
             NvccSteps => self.nvcc_steps,
-            NvccStart | NvccEarlyHost | NvccCubin => self.allows(NvccSteps) && self.pch != PchMode::Off,
+            NvccStart | NvccEarlyHost | NvccCubin | NvccPtx | NvccKeptHost | NvccWaiting => {
+                self.allows(NvccSteps) && self.pch != PchMode::Off
+            }
             NvccPch => self.allows(NvccSteps) && self.allows(Pch),
             // Earlier releases did not say whether one of these made a result.
             Upgrade => [Comments, UnusedDefines, SameTokens].into_iter().all(|reuse| self.allows(reuse)),

@@ -44,6 +44,13 @@ impl Cores {
         Self { limit, load: (limit > 1).then(Load::new), jobserver, tokens: Vec::new() }
     }
 
+    /// What runs below this process does our work, and so is not the load of others.
+    pub fn count_as_ours(&mut self, process: u32) {
+        if let Some(load) = &mut self.load {
+            load.helper = Some(process);
+        }
+    }
+
     /// How many programs may run now: at least one and those `running`, and at most `wanted`. It never waits.
     pub fn take(&mut self, running: usize, wanted: usize) -> usize {
         let least = running.max(1);
@@ -114,11 +121,12 @@ struct Load {
     last_two: [usize; 2],
     next_look: Instant,
     pause: Duration,
+    helper: Option<u32>,
 }
 
 impl Load {
     fn new() -> Self {
-        let mut load = Self { last_two: [usize::MAX; 2], next_look: Instant::now(), pause: FIRST_PAUSE };
+        let mut load = Self { last_two: [usize::MAX; 2], next_look: Instant::now(), pause: FIRST_PAUSE, helper: None };
         load.others();
         load
     }
@@ -126,7 +134,7 @@ impl Load {
     fn others(&mut self) -> usize {
         let now = Instant::now();
         if now >= self.next_look {
-            self.last_two = [self.last_two[1], busy_threads().unwrap_or(usize::MAX)];
+            self.last_two = [self.last_two[1], busy_threads(self.helper).unwrap_or(usize::MAX)];
             // A look costs more on a machine with many threads.
             let cost = if self.pause == FIRST_PAUSE { Duration::ZERO } else { 20 * now.elapsed() };
             self.next_look = now + self.pause.max(cost);
@@ -137,8 +145,8 @@ impl Load {
 }
 
 /// Counts the threads that want one of our cores, or gives `None` where the system does not say. Those of this process
-/// and below it do not count, nor do those nicer than us, which give way.
-fn busy_threads() -> Option<usize> {
+/// or of `helper` and below them do not count, nor do those nicer than us, which give way.
+fn busy_threads(helper: Option<u32>) -> Option<usize> {
     let ours = ThreadStatus::read("/proc/thread-self".as_ref())?;
     // The fourth field counts the threads that can run, on the whole machine.
     if std::fs::read("/proc/loadavg").is_ok_and(|load| load.contains_str(" 1/")) {
@@ -159,7 +167,8 @@ fn busy_threads() -> Option<usize> {
         }
     }
     let lineage = |process| std::iter::successors(Some(process), |child| parents.get(child).copied()).take(64);
-    Some(busy.into_iter().filter(|&process| lineage(process).all(|above| above != std::process::id())).count())
+    let is_ours = |process| process == std::process::id() || Some(process) == helper;
+    Some(busy.into_iter().filter(|&process| !lineage(process).any(is_ours)).count())
 }
 
 #[cfg(target_os = "linux")]

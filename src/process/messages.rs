@@ -95,6 +95,9 @@ fn open_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
     let mut settings = termios::tcgetattr(&slave)?;
     settings.make_raw();
     termios::tcsetattr(&slave, termios::OptionalActions::Now, &settings)?;
-    termios::tcsetwinsize(&slave, termios::tcgetwinsize(io::stderr())?)?;
+    // A background job has no terminal of its own.
+    if let Ok(size) = termios::tcgetwinsize(io::stderr()) {
+        termios::tcsetwinsize(&slave, size)?;
+    }
     Ok((master, slave))
 }
