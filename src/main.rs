@@ -37,7 +37,22 @@ mod start {
             libc::mallopt(libc::M_TRIM_THRESHOLD, 16 << 20);
             libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
         }
+        prepare_heap();
         std::process::exit(std::panic::catch_unwind(sdfg_launch::cli::main).unwrap_or(PANICKED).into())
+    }
+
+    /// A hit uses about this much heap. Asking for its pages at once takes a third of the time that a fault on each
+    /// does. Linux before 5.14 refuses, and the pages then come as usual.
+    fn prepare_heap() {
+        const BYTES: usize = 320 << 10;
+        const POPULATE_WRITE: c_int = 23;
+        // SAFETY: the advice changes no contents. It covers a block of ours, and the start of that block's first page.
+        unsafe {
+            let block = std::hint::black_box(libc::malloc(BYTES));
+            let page = libc::sysconf(libc::_SC_PAGESIZE) as usize;
+            libc::madvise(block.map_addr(|address| address & !(page - 1)), BYTES, POPULATE_WRITE);
+            libc::free(block);
+        }
     }
 
     /// The only two functions that our dependencies take from libm.
