@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import fcntl
 import json
+import math
 import os
 import resource
 import subprocess
@@ -55,18 +56,27 @@ class Workspace:
             raise RuntimeError(f"{command} failed:\n{(done.stdout + done.stderr).decode(errors='replace')[-4000:]}")
         return cost
 
-    def wait_for_background(self) -> float:
+    def wait_for_background(self, patience: float = math.inf) -> float:
         """The seconds for which the launcher's jobs went on. They must not run into the next timing."""
         started = time.perf_counter()
         for slot in Path(self.env["SDFG_LAUNCH_DIR"]).glob("*/local/locks/job-*"):
-            with slot.open() as file:
-                fcntl.flock(file, fcntl.LOCK_EX)
+            while is_locked(slot) and time.perf_counter() - started < patience:
+                time.sleep(0.02)
         return time.perf_counter() - started
 
     def stats(self) -> dict[str, Any]:
         """The launcher's statistics for this cache."""
         stats: dict[str, Any] = json.loads(subprocess.check_output([LAUNCHER, "stats", "--json"], env=self.env))
         return stats
+
+
+def is_locked(path: Path) -> bool:
+    with path.open() as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
 
 
 def children_cpu() -> float:

@@ -57,7 +57,9 @@ def entries(count: int) -> None:
         rows.append([f"A hit with 100 and with {count:,} entries", f"{few:.2f} ms, {many:.2f} ms ({many / few:.2f}×)"])
         large.env["SDFG_LAUNCH_MAX_SIZE"] = str(count * 900)
         rows.append(["Slowest miss while a tenth is evicted", f"+{slowest_overhead(large, 'b'):.0f} ms"])
-        large.run([LAUNCHER, "stats"])
+        large.wait_for_background()
+        for command in ("stats", "why", "clean"):
+            rows.append([f"`{command}`", f"{large.run([LAUNCHER, command]).wall:.2f} s"])
     print_table("Many entries", ["What", "Time"], rows)
 
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""How long `why` and `report` take when the journal holds many compiles.
+"""How long `why`, `report` and `stats` take when the journal holds many compiles.
 
 The journal is made of copies of a real build's events, under other names and at other times.
 """
@@ -50,7 +50,7 @@ def main() -> None:
     parser.add_argument("--compiles", type=int, default=100_000)
     parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
-    commands = [["why"], ["why", "--json"], ["why", f"file{arguments.compiles - 1}.cpp"], ["report"]]
+    commands = [["why"], ["why", "--json"], ["why", f"file{arguments.compiles - 1}.cpp"], ["report"], ["stats"]]
     rows = []
     for named in (True, False):
         with workspace() as space:
@@ -59,7 +59,7 @@ def main() -> None:
                 times = [space.run([LAUNCHER, *command]).wall for _ in range(arguments.repeats)]
                 row.append(f"{1000 * statistics.median(times):.0f} ms")
             rows.append(row)
-    header = ["Build marked by", "Compiles", "`why`", "`why --json`", "`why SOURCE`", "`report`"]
+    header = ["Build marked by", "Compiles", "`why`", "`why --json`", "`why SOURCE`", "`report`", "`stats`"]
     print_table("Answers about one very large build", header, rows)
 
 
