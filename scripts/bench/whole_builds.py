@@ -105,8 +105,10 @@ def with_ccache(space: Workspace) -> list[str]:
     return ["env", f"PATH={links}:{space.env['PATH']}"]
 
 
-def check(name: str, prepare: Callable[[Workspace], str], has_peer: bool) -> tuple[list[object], bool]:
+def check(name: str, prepare: Callable[[Workspace], str], has_peer: bool, without: str) -> tuple[list[object], bool]:
     with workspace() as space:
+        if without:
+            space.env["SDFG_LAUNCH_WITHOUT"] = without
         script = prepare(space)
         bare, expected = build(space, [], script)
         first, made = build(space, [LAUNCHER, "run", "--"], script)
@@ -121,7 +123,8 @@ def check(name: str, prepare: Callable[[Workspace], str], has_peer: bool) -> tup
     different = sorted(path for path in expected if not expected[path] == made.get(path) == restored.get(path))
     print(*different, stats["reasons"], sep="\n", file=sys.stderr)
     counts = [f"{stats[kind + 'hits']}, {stats[kind + 'misses']}" for kind in ("", "link_", "probe_")]
-    times = [f"{bare.wall:.1f} s", f"{100 * (first.cpu / bare.cpu - 1):+.0f}%", f"{second.wall:.1f} s"]
+    extra = [f"{100 * (ratio - 1):+.0f}%" for ratio in (first.wall / bare.wall, first.cpu / bare.cpu)]
+    times = [f"{bare.wall:.1f} s", *extra, f"{second.wall:.1f} s"]
     row: list[object] = [name, *times, f"{bare.wall / second.wall:.1f}×", *peer, *counts]
     return [*row, f"{len(different)} of {len(expected)}"], bool(different)
 
@@ -130,11 +133,12 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PROJECTS, default=list(PROJECTS))
     parser.add_argument("--no-ccache", action="store_true")
+    parser.add_argument("--without", default="", help="techniques to switch off; `allocator` leaves what observing costs")
     args = parser.parse_args()
     has_peer = {name: not args.no_ccache and not name.startswith(("lapack", "modules")) for name in args.only}
-    results = [check(name, PROJECTS[name], has_peer[name]) for name in args.only]
-    header = ["Project", "Bare", "First, CPU", "Second", "Faster than bare", "ccache's second", "Faster than ccache"]
-    header += ["Compile hits, misses", "Links", "Probes", "Files that differ"]
+    results = [check(name, PROJECTS[name], has_peer[name], args.without) for name in args.only]
+    header = ["Project", "Bare", "First, wall", "First, CPU", "Second", "Faster than bare", "ccache's second"]
+    header += ["Faster than ccache", "Compile hits, misses", "Links", "Probes", "Files that differ"]
     print_table("Whole builds", header, [row for row, _ in results])
     return int(any(differs for _, differs in results))
 
