@@ -10,17 +10,20 @@ pub fn is_compiler(program: &[u8]) -> bool {
 
 /// Whether this program or library is a part of a toolchain.
 pub fn is_toolchain(file: &[u8]) -> bool {
-    const NAMES: &str = "\
-        gcc g++ cc c++ gfortran collect2 lto lto1 as ld lld mold ar ranlib nm objcopy strip llvm icx icpx nvcc ptxas \
-        nvlink fatbinary __nvcc_device_query libLLVM LLVMgold libclang libMLIR libbfd libopcodes libctf libsframe libisl libmpfr libmpc \
-        libgmp liblto_plugin";
+    #[rustfmt::skip]
+    const NAMES: &[&str] = &[
+        "gcc", "g++", "cc", "c++", "gfortran", "collect2", "lto", "lto1", "as", "ld", "lld", "mold", "ar", "ranlib",
+        "nm", "objcopy", "strip", "llvm", "icx", "icpx", "nvcc", "ptxas", "nvlink", "fatbinary",
+        "__nvcc_device_query", "libLLVM", "LLVMgold", "libclang", "libMLIR", "libbfd", "libopcodes", "libctf",
+        "libsframe", "libisl", "libmpfr", "libmpc", "libgmp", "liblto_plugin",
+    ];
     is_compiler(file) || has_part(file, NAMES)
 }
 
 /// Whether the file has one of these names, under a prefix for its target or a suffix for its version.
-pub fn has_part(file: &[u8], names: &str) -> bool {
+pub fn has_part(file: &[u8], names: &[&str]) -> bool {
     let mut parts = split_path(file).1.split(|byte| b"-.".contains(byte));
-    parts.any(|part| part.is_word_of(names))
+    parts.any(|part| part.is_one_of(names))
 }
 
 pub fn is_shell(program: &[u8]) -> bool {

@@ -129,12 +129,14 @@ impl Watched {
     }
 }
 
-/// Each call that is watched for its paths. A stat comes with the position of its `AT_` flags.
-pub fn with_paths() -> impl Iterator<Item = (i64, Option<usize>)> {
-    CALLS.iter().chain(OLDER_CALLS).map(|&Call(number, .., meaning)| match meaning {
-        Meaning::Stat(flags) => (number, Some(flags)),
-        _ => (number, None),
-    })
+/// The calls that every trace stops at, unless they are logged.
+pub fn with_paths() -> impl Iterator<Item = i64> {
+    CALLS.iter().chain(OLDER_CALLS).map(|row| row.0)
+}
+
+/// The kinds of stat that take `AT_` flags, each with the position of those.
+pub fn stats() -> impl Iterator<Item = (i64, usize)> {
+    CALLS.iter().filter_map(|row| if let Meaning::Stat(flags) = row.3 { Some((row.0, flags)) } else { None })
 }
 
 /// How a process can log a call by itself. It cannot log one that changes a file, as the tracer must look first.
@@ -160,6 +162,14 @@ pub fn loggable(watched: Watched) -> impl Iterator<Item = (i64, Loggable)> {
 
 pub fn is_loggable(call: u64, watched: Watched) -> bool {
     loggable(watched).any(|(number, _)| number as u64 == call)
+}
+
+pub fn is_exec(call: u64) -> bool {
+    [libc::SYS_execve, libc::SYS_execveat].contains(&(call as i64))
+}
+
+pub fn is_readlink(call: u64) -> bool {
+    matches!(row_of(call), Some(Call(.., Meaning::Fixed(Use::Input(Access::LookAtLink)))))
 }
 
 /// The error's number, if a call with this result has failed.

@@ -44,42 +44,36 @@ fn verdict(action: u32) -> sock_filter {
     instruction(libc::BPF_RET, action, 0, 0)
 }
 
+/// The kernel compiles the filter for each trace, so it is kept short.
 pub fn filter(watched: Watched) -> Vec<sock_filter> {
     let [stop, allow] = [libc::SECCOMP_RET_TRACE, libc::SECCOMP_RET_ALLOW].map(verdict);
-    let mut program = vec![load(PROCESSOR), if_equal(ARCHITECTURE, 1, 0), stop, load(NUMBER)];
-    let rule = |number: i64, verdict| [if_equal(number as u32, 0, 1), verdict];
-    if watched.results {
-        let mapping = if may_refuse_memory() { &[][..] } else { &MAPPING };
-        program.extend(INFALLIBLE.iter().chain(mapping).flat_map(|&number| rule(number, allow)));
-    }
-    // io_uring could open files unseen. Programs do without it where the kernel has none.
-    program.extend(rule(libc::SYS_io_uring_setup, verdict(libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32)));
+    let mut program = vec![load(PROCESSOR), if_equal(ARCHITECTURE, 1, 0), stop];
     if cfg!(target_arch = "x86_64") {
         program.extend(pass_logged_call());
     }
-    for (number, stat_flags) in calls::with_paths() {
-        if let Some(flags) = stat_flags {
-            // glibc's `fstat` is one of these, with an empty path.
-            let if_fstat = instruction(libc::BPF_JMP | libc::BPF_JSET, libc::AT_EMPTY_PATH as u32, 0, 1);
-            program.extend([if_equal(number as u32, 0, 4), load(ARGUMENTS + 8 * flags as u32), if_fstat, allow, stop]);
-        } else {
-            program.extend(rule(number, stop));
-        }
+    program.push(load(NUMBER));
+    // io_uring could open files unseen. Programs do without it where the kernel has none.
+    let unsupported = verdict(libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32);
+    program.extend(if_any_of(&[libc::SYS_io_uring_setup], unsupported));
+    for (number, flags) in calls::stats() {
+        // glibc's `fstat` is one of these, with an empty path.
+        let if_fstat = instruction(libc::BPF_JMP | libc::BPF_JSET, libc::AT_EMPTY_PATH as u32, 0, 1);
+        program.extend([if_equal(number as u32, 0, 4), load(ARGUMENTS + 8 * flags as u32), if_fstat, allow, stop]);
     }
-    program.extend(OUTDATING.into_iter().flat_map(|number| rule(number, stop)));
     if watched.results {
+        let mapping = if may_refuse_memory() { &[][..] } else { &MAPPING };
+        program.extend(if_any_of(&[INFALLIBLE, mapping].concat(), allow));
         // Of this call's commands, only those that copy a descriptor need anything.
-        let copies = [if_equal(libc::F_DUPFD as u32, 2, 0), if_equal(libc::F_DUPFD_CLOEXEC as u32, 1, 0)];
+        program.extend([if_equal(libc::SYS_fcntl as u32, 0, 4), load(ARGUMENTS + 8)]);
         program.extend([
-            if_equal(libc::SYS_fcntl as u32, 0, 4),
-            load(ARGUMENTS + 8),
-            copies[0],
-            copies[1],
+            if_equal(libc::F_DUPFD as u32, 2, 0),
+            if_equal(libc::F_DUPFD_CLOEXEC as u32, 1, 0),
             allow,
             stop,
         ]);
         return program;
     }
+    program.extend(if_any_of(&Vec::from_iter(calls::with_paths().chain(OUTDATING)), stop));
     if watched.printing {
         let [write, writev] = PRINTING.map(|number| number as u32);
         program.extend([if_equal(write, 1, 0), if_equal(writev, 0, 4), load(ARGUMENTS)]);
@@ -89,8 +83,15 @@ pub fn filter(watched: Watched) -> Vec<sock_filter> {
     program
 }
 
-/// Allows the call that a recorder's stub makes. For any other, it goes on with the number loaded.
-fn pass_logged_call() -> [sock_filter; 9] {
+/// Gives the verdict on these calls, and goes on with any other.
+fn if_any_of(numbers: &[i64], verdict: sock_filter) -> Vec<sock_filter> {
+    let tests = numbers.iter().zip((0..numbers.len() as u8).rev());
+    let tests = tests.map(|(&number, left)| if_equal(number as u32, left, u8::from(left == 0)));
+    tests.chain([verdict]).collect()
+}
+
+/// Allows the call that a recorder's stub makes.
+fn pass_logged_call() -> [sock_filter; 8] {
     [
         load(ARGUMENTS + 8 * 5),
         if_equal(PASS_WORD as u32, 0, 6),
@@ -100,7 +101,6 @@ fn pass_logged_call() -> [sock_filter; 9] {
         instruction(libc::BPF_ALU | libc::BPF_AND, 4095, 0, 0),
         if_equal(PASS_OFFSET, 0, 1),
         verdict(libc::SECCOMP_RET_ALLOW),
-        load(NUMBER),
     ]
 }
 

@@ -210,6 +210,7 @@ impl ProcessTree<'_> {
 
     fn note_exec(&mut self, tracee: Tracee) {
         self.has_started = true;
+        self.calls.remove(&tracee);
         let (mut trace, mappings) = (self.tracer.trace(), mappings(tracee));
         let process = self.processes.entry(tracee).insert_entry(Process::new(tracee, &mappings)).into_mut();
         trace.runs.push((process.program.clone(), tracee.strings("cmdline").unwrap_or_default()));
@@ -252,7 +253,8 @@ impl ProcessTree<'_> {
             self.read_logs(tracee);
             self.note_paths(tracee, registers.instruction, &paths, Answer::Unknown);
         }
-        if !self.watched.results {
+        let may_lose_log = calls::is_exec(registers.call) && self.recorders.contains_key(&tracee);
+        if !self.watched.results && !may_lose_log {
             return Ok(Next::Resume);
         }
         self.calls.insert(tracee, (registers.call, paths));
@@ -273,7 +275,10 @@ impl ProcessTree<'_> {
     /// Notes what all processes have logged.
     fn read_logs(&mut self, stopped: Tracee) {
         for tracee in Vec::from_iter(self.recorders.keys().copied()) {
-            self.read_log(tracee, tracee == stopped);
+            // The log of a process that is loading a program has been read, and may be gone.
+            if !self.calls.get(&tracee).is_some_and(|(call, _)| calls::is_exec(*call)) {
+                self.read_log(tracee, tracee == stopped);
+            }
         }
     }
 
@@ -285,8 +290,12 @@ impl ProcessTree<'_> {
     fn note_logged_calls(&mut self, tracee: Tracee, is_stopped: bool) -> Result<(), Gap> {
         let Some(recorder) = self.recorders.get_mut(&tracee) else { return Ok(()) };
         let logged = recorder.take_calls(is_stopped)?;
-        let mut folder = None;
-        for call @ Logged { registers, result, .. } in &logged {
+        let (mut folder, mut seen) = (None, HashSet::with_capacity_and_hasher(logged.len(), Default::default()));
+        for call @ Logged { registers, result, path } in &logged {
+            // To resolve a path, a program asks about each of its steps again.
+            if calls::is_readlink(registers.call) && !seen.insert((registers.instruction, path, result)) {
+                continue;
+            }
             let named = call.path_used(tracee, &self.home, &mut folder)?;
             let error = calls::error_in(*result);
             self.note_paths(tracee, registers.instruction, named.as_slice(), Answer::of(error));

@@ -19,7 +19,7 @@ pub fn is_known_tool(path: &[u8]) -> bool {
 }
 
 fn has_tool_s_name(path: &[u8]) -> bool {
-    is_toolchain(path) || is_shell(path) || has_part(path, "make gmake ninja cmake rm")
+    is_toolchain(path) || is_shell(path) || has_part(path, &["make", "gmake", "ninja", "cmake", "rm"])
 }
 
 /// The names that occur in the file: those of `if_in_tool` if it is a known tool, and else those of `if_in_other`.

@@ -143,3 +143,28 @@ fn nothing_is_stored_if_a_tool_is_killed_with_its_log() {
     );
     t.compile(COMPILE).uncached(Reason::CompileFailed);
 }
+
+#[test]
+fn tools_that_start_programs_side_by_side_are_followed() {
+    // Each copy has a log by the time that it becomes another program, while the others make files.
+    let body = r#"char name[32];
+        if (argc == 1) sprintf(name, "data/%d.tmp", getpid()), close(creat(name, 0666)), unlink(name), execl("/bin/true", "true", NULL);
+        for (int i = 0; i < 40; i++) if (!fork()) execl("bin/as", "as", NULL);
+        while (wait(0) > 0);"#;
+    rests_on(&with_assembler(body, ""), &["data/2"]);
+}
+
+#[test]
+fn a_tool_that_may_not_map_new_code_is_seen_by_its_stops() {
+    let t = with_assembler("", "");
+    // This is `PR_SET_MDWE`, which systemd's `MemoryDenyWriteExecute` uses.
+    t.write(
+        "deny.c",
+        "int main(int argc, char **argv) { prctl(65, 1L, 0L, 0L, 0L); return execv(argv[1], argv + 1); }\n",
+    );
+    t.run("gcc -include sys/prctl.h -include unistd.h deny.c -o deny");
+    t.run(&format!("./deny {LAUNCHER} {COMPILE}"));
+    t.compile(COMPILE).hit();
+    t.write("data/2", "1");
+    t.compile(COMPILE).miss();
+}
