@@ -142,6 +142,8 @@ settings! {
     farm_timeout: Duration = Duration::from_secs(10), NotInProjects, duration, show_duration;
     "How long a compile waits for one of the farm's workers"
     farm_queue_timeout: Duration = Duration::from_secs(60), NotInProjects, long_duration, show_duration;
+    "How long a compile waits for the farm's result"
+    farm_run_timeout: Duration = Duration::from_secs(600), NotInProjects, long_duration, show_duration;
     "With a farm, how many compiles and links run here at once; one for each core if empty. With 0, all that can travel does"
     farm_local_jobs: Option<usize> = None, NotInProjects, jobs, show_jobs;
     "A command to put before the compiler on a miss, such as distcc"

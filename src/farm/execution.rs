@@ -13,8 +13,6 @@ use std::time::{Duration, Instant};
 const EXECUTION: &str = "build.bazel.remote.execution.v2.Execution";
 const OPERATIONS: &str = "google.longrunning.Operations";
 
-/// Servers have a limit of their own. This one is for a server that has lost sight of its worker.
-const LONGEST_RUN: Duration = Duration::from_secs(30 * 60);
 /// Every action is queued for a moment, even on an idle farm.
 const USUAL_QUEUE_TIME: Duration = Duration::from_secs(1);
 /// Ctrl-C waits no longer than this for the server to hear of it.
@@ -81,7 +79,7 @@ impl Session<'_> {
             if is_queued && started.elapsed() > grace && (execution.takes_back)() {
                 return Ok(None);
             }
-            let (limit, what) = if is_queued { (config.farm_queue_timeout, "worker") } else { (LONGEST_RUN, "result") };
+            let (limit, what) = if is_queued { (config.farm_queue_timeout, "worker") } else { (config.farm_run_timeout, "result") };
             ensure!(started.elapsed() < limit, "no {what} within {}", format_duration(limit));
             // A long compile is silent, and so is a dead server. gRPC servers hang up on a client that pings them.
             if last_heard.elapsed() > config.farm_timeout {

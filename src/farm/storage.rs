@@ -43,8 +43,8 @@ impl Session<'_> {
     /// Sends those of `blobs` that the server lacks.
     pub fn upload(&self, blobs: &[Blob]) -> Result<()> {
         let mut seen = HashSet::default();
-        // Every server has the empty blob.
-        let wanted = Vec::from_iter(blobs.iter().filter(|blob| blob.size() > 0 && seen.insert(&blob.digest)));
+        // Every server should have the empty blob, but justbuild needs it sent like any other.
+        let wanted = Vec::from_iter(blobs.iter().filter(|blob| seen.insert(&blob.digest)));
         let capabilities = self.ask_capabilities()?;
         let missing = self.find_missing(&wanted);
         let limits = check_capabilities(capabilities.answer()?)?;

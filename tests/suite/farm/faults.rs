@@ -97,7 +97,14 @@ fn a_server_that_is_slow_full_or_damaged_costs_one_pause() {
     relay.spoil("Execute", Fault::Stall(QUEUED), usize::MAX);
     project.set("SDFG_LAUNCH_FARM_QUEUE_TIMEOUT", "300ms");
     assert_one_pause(&project, "no worker within 300ms", || relay.requests("Execute").len());
+    project.set("SDFG_LAUNCH_FARM_QUEUE_TIMEOUT", "");
     wait_until("the cancellation", || relay.requests("CancelOperation").len() == 1);
+
+    relay.reset();
+    relay.spoil("Execute", Fault::Stall(EXECUTING), usize::MAX);
+    project.set("SDFG_LAUNCH_FARM_RUN_TIMEOUT", "300ms");
+    assert_one_pause(&project, "no result within 300ms", || relay.requests("Execute").len());
+    project.set("SDFG_LAUNCH_FARM_RUN_TIMEOUT", "");
 
     // The server answers the first question about itself, and dies during the compile.
     relay.reset();
