@@ -1,7 +1,7 @@
 //! Turns a job into an action: the tree as `Directory` messages, with the launcher and its order beside it.
 
 use super::blob::Blob;
-use super::messages::{self as api, Digest, Directory, DirectoryNode, FileNode, SymlinkNode};
+use super::messages::{self as api, Digest, Directory, DirectoryNode, FileNode};
 use super::order::{ORDER, OWN_FOLDER, Order, OwnFile, REPORT, TMP, WORKER_FLAG};
 use super::tree::{Kind, ROOT, Tree};
 use super::{Farm, Unsent};
@@ -30,7 +30,8 @@ struct Packer<'a> {
 /// `words` are the command's, from `argv[0]` on.
 pub fn pack(farm: &Farm, tree: &Tree, mut order: Order, words: Vec<String>) -> Result<Action, Unsent> {
     let mut packer = Packer { farm, tree, blobs: Vec::new(), files: Default::default() };
-    let mut root = packer.directory(ROOT, 0)?;
+    let mut root = packer.directory(ROOT)?;
+    order.links = tree.links();
     order.own_files = packer.own_files();
     let (mut own, start) = packer.launcher()?;
     let order = postcard::to_stdvec(&order).map_err(std::io::Error::other)?;
@@ -39,8 +40,7 @@ pub fn pack(farm: &Farm, tree: &Tree, mut order: Order, words: Vec<String>) -> R
     own.directories.extend(root.directories.extract_if(.., |folder| folder.name == TMP));
 
     let empty = packer.keep(Blob::of_message(&Directory::default()));
-    let has_tmp_link = root.symlinks.iter().any(|link| link.name == TMP);
-    for name in ["dev", "proc", TMP].into_iter().filter(|name| *name != TMP || !has_tmp_link) {
+    for name in ["dev", "proc", TMP] {
         root.directories.push(DirectoryNode { name: name.into(), digest: empty.clone() });
     }
     root.directories.push(DirectoryNode { name: OWN_FOLDER.into(), digest: packer.keep(Blob::of_message(&own)) });
@@ -75,14 +75,14 @@ impl Packer<'_> {
         Ok(FileNode { name: name.into(), digest: self.keep(blob), is_executable: stamp.is_executable() })
     }
 
-    fn directory(&mut self, folder: usize, depth: usize) -> Result<Directory, Unsent> {
+    fn directory(&mut self, folder: usize) -> Result<Directory, Unsent> {
         let (mut directory, nodes) = (Directory::default(), &self.tree.nodes);
         let Kind::Folder(children) = &nodes[folder].kind else { return Ok(directory) };
         for (name, &child) in children {
             let path = &nodes[child].path;
             match &nodes[child].kind {
                 Kind::Folder(_) => {
-                    let blob = Blob::of_message(&self.directory(child, depth + 1)?);
+                    let blob = Blob::of_message(&self.directory(child)?);
                     directory.directories.push(DirectoryNode { name: name.clone(), digest: self.keep(blob) });
                 }
                 Kind::File(stamp) => {
@@ -90,9 +90,7 @@ impl Packer<'_> {
                     self.note(&file.digest, path, stamp);
                     directory.files.push(file);
                 }
-                Kind::Link(target) => {
-                    directory.symlinks.push(SymlinkNode { name: name.clone(), target: relative(target, depth) });
-                }
+                Kind::Link(_) => {}
             }
         }
         Ok(directory)
@@ -137,15 +135,6 @@ impl Packer<'_> {
         }
         Ok((folder, start))
     }
-}
-
-/// Servers may refuse an absolute link. `depth` counts the folders between the root and the link.
-fn relative(target: &str, depth: usize) -> String {
-    if !target.starts_with('/') {
-        return target.to_owned();
-    }
-    let steps = Vec::from_iter(std::iter::repeat_n("..", depth).chain(target.split('/').filter(|it| !it.is_empty())));
-    if steps.is_empty() { ".".to_owned() } else { steps.join("/") }
 }
 
 /// Each library of this process under the name that it was asked for by, and whether it is the dynamic loader.

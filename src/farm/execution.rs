@@ -79,7 +79,8 @@ impl Session<'_> {
             if is_queued && started.elapsed() > grace && (execution.takes_back)() {
                 return Ok(None);
             }
-            let (limit, what) = if is_queued { (config.farm_queue_timeout, "worker") } else { (config.farm_run_timeout, "result") };
+            let (limit, what) =
+                if is_queued { (config.farm_queue_timeout, "worker") } else { (config.farm_run_timeout, "result") };
             ensure!(started.elapsed() < limit, "no {what} within {}", format_duration(limit));
             // A long compile is silent, and so is a dead server. gRPC servers hang up on a client that pings them.
             if last_heard.elapsed() > config.farm_timeout {

@@ -23,8 +23,6 @@ pub struct Directory {
     pub files: Vec<FileNode>,
     #[prost(message, repeated, tag = "2")]
     pub directories: Vec<DirectoryNode>,
-    #[prost(message, repeated, tag = "3")]
-    pub symlinks: Vec<SymlinkNode>,
 }
 
 #[derive(Message)]
@@ -43,14 +41,6 @@ pub struct DirectoryNode {
     pub name: String,
     #[prost(message, required, tag = "2")]
     pub digest: Digest,
-}
-
-#[derive(Message)]
-pub struct SymlinkNode {
-    #[prost(string, tag = "1")]
-    pub name: String,
-    #[prost(string, tag = "2")]
-    pub target: String,
 }
 
 #[derive(Clone, Message)]

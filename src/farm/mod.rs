@@ -113,9 +113,9 @@ impl<'a> Farm<'a> {
             folder: job.tree.nodes[job.tree.here].path.clone(),
             environment: job.command.environment.clone(),
             outputs: job.outputs.to_vec(),
-            own_files: Vec::new(),
             terminals: [terminal_width(std::io::stdin()), terminal_width(std::io::stderr())],
             watches_time_zone: job.watches_time_zone,
+            ..Order::default()
         };
         match self.carry_out(&action::pack(self, job.tree, order, words)?, job.takes_back) {
             Ok(report) => report.ok_or(Failure::TakenBack),

@@ -24,6 +24,8 @@ pub struct Order {
     pub folder: BString,
     pub environment: Environment,
     pub outputs: Vec<BString>,
+    /// Each is a path and its target. Servers refuse links that are absolute or lead upwards, so the worker makes all.
+    pub links: Vec<[BString; 2]>,
     pub own_files: Vec<OwnFile>,
     /// The widths of stdin and stderr, for each that is a terminal.
     pub terminals: [Option<u16>; 2],

@@ -32,7 +32,7 @@ pub(super) struct Node {
 pub(super) enum Kind {
     Folder(BTreeMap<String, usize>),
     File(Stamp),
-    Link(String),
+    Link(BString),
 }
 
 impl Tree {
@@ -74,6 +74,15 @@ impl Tree {
         if let Kind::File(stamp) = self.nodes[node].kind { Some(stamp) } else { None }
     }
 
+    /// Each link's path, and its target.
+    pub(super) fn links(&self) -> Vec<[BString; 2]> {
+        let link = |node: &Node| match &node.kind {
+            Kind::Link(target) => Some([node.path.clone(), target.clone()]),
+            _ => None,
+        };
+        self.nodes.iter().filter_map(link).collect()
+    }
+
     fn find(&mut self, path: &[u8]) -> Option<usize> {
         self.walk(self.here, path, false, &mut 0).ok()?
     }
@@ -98,7 +107,7 @@ impl Tree {
             if *links > MAX_LINKS {
                 return Err(Unsent(format!("{} has too many links", path.as_bstr())));
             }
-            let Some(end) = self.walk(at, target.clone().as_bytes(), grows, links)? else { return Ok(None) };
+            let Some(end) = self.walk(at, &target.clone(), grows, links)? else { return Ok(None) };
             at = end;
         }
         Ok(Some(at))
@@ -119,8 +128,7 @@ impl Tree {
         } else if stamp.is_file() {
             Kind::File(stamp)
         } else if stamp.is_link() {
-            let target = as_path(&path).read_link()?.into_os_string();
-            Kind::Link(target.into_string().map_err(|_| refuse(&"its target is not UTF-8"))?)
+            Kind::Link(as_bytes(&as_path(&path).read_link()?).into())
         } else {
             return Err(refuse(&"it is no regular file"));
         };

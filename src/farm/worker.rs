@@ -1,5 +1,5 @@
 //! The launcher on a worker. It gives a command what the protocol has no words for: the input root as `/` on any server,
-//! its own `argv[0]` and environment, the times of its files, and a terminal.
+//! its own `argv[0]` and environment, its links, the times of its files, and a terminal.
 
 use super::order::{ORDER, OWN_FOLDER, Order, OwnFile, REPORT, Report, TMP};
 use crate::bytes::as_path;
@@ -37,7 +37,8 @@ fn work(words: &[BString]) -> Result<()> {
     }
     let own_folder = Path::new("/").join(OWN_FOLDER);
     move_contents(&own_folder.join(TMP), Path::new("/tmp")).context("it cannot fill /tmp")?;
-    order.own_files.iter().try_for_each(make_own).context("it cannot write to the input root")?;
+    let linked = order.links.iter().try_for_each(make_link);
+    linked.and_then(|()| order.own_files.iter().try_for_each(make_own)).context("it cannot write to the input root")?;
     std::env::set_current_dir(as_path(&order.folder))?;
     let report = Report { needed_namespace, ..run(order, words, &own_folder)? };
     Ok(fs::write(Path::new("/").join(REPORT), report.encode()?)?)
@@ -119,6 +120,13 @@ fn move_contents(from: &Path, to: &Path) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+fn make_link([path, target]: &[BString; 2]) -> io::Result<()> {
+    if path == "/tmp" {
+        fs::remove_dir("/tmp")?;
+    }
+    std::os::unix::fs::symlink(as_path(target), as_path(path))
 }
 
 /// The file that is there may be a hard link into the server's store, which must not be changed.
