@@ -51,6 +51,22 @@ fn clang_and_its_automatic_pch_travel() {
 }
 
 #[test]
+fn a_projects_own_pch_travels_as_cmake_makes_it() {
+    let (clang, project) = (need!("clang-16"), farm_project!());
+    project.write("all.h", "#include <stddef.h>\n#include \"late/value.h\"\n");
+    project.write("all.c", "");
+    let forced = "-Xclang -include -Xclang $W/all.h";
+    project.run(&format!("{clang} -Xclang -emit-pch {forced} -x c-header -c all.c -o all.pch"));
+    let line = format!("{clang} -Xclang -include-pch -Xclang $W/all.pch {forced} -MD -c a.c");
+    project.second_miss(&line, "a.c", "size_t value = VALUE;").travelled();
+    project.edit_to("b.c", "");
+    project.compile(&line.replace("a.c", "b.c")).travelled();
+
+    project.run("gcc -c all.h");
+    project.second_miss("gcc -Winvalid-pch -include all.h -MD -c a.c", "a.c", "size_t value = VALUE;").travelled();
+}
+
+#[test]
 fn gccs_automatic_pch_is_sent_once() {
     let mut project = farm_project!();
     let line = "g++ -g -Wall -MD -c a.cpp -o a.o";

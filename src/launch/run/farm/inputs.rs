@@ -2,6 +2,7 @@
 
 use super::stay::Stay;
 use crate::bytes::{as_bytes, as_path, join};
+use crate::compiler::Family;
 use crate::farm::Tree;
 use crate::inputs::{self, Fact, Inputs, Listing, Reading, State, Unscanned, split_names};
 use crate::launch::history::History;
@@ -19,9 +20,11 @@ pub struct Prediction {
 
 impl Prediction {
     /// Usually the scan can tell alone, by taking every `#include` as active. Where macros put names together, the
-    /// last manifest says what they came to.
+    /// last manifest says what they came to. It also has the files under a project's own PCH, which clang looks at.
     pub fn new(compile: Compile, residue: &[Fact]) -> Result<Self, Stay> {
-        if let Ok(inputs) = scan(compile, Listing { files: &[], complete: false }) {
+        let invocation = &compile.plan.invocation;
+        let has_clang_pch = invocation.family == Family::Clang && invocation.has_own_pch();
+        if !has_clang_pch && let Ok(inputs) = scan(compile, Listing { files: &[], complete: false }) {
             return Ok(Self { inputs, is_recalled: false });
         }
         let recalled = files_read_last_time(compile, residue);
