@@ -278,11 +278,14 @@ impl<'a> HostCompile<'a> {
         let (wrapper, quads) = self.real_fatbin()?;
         let real = Included { stubs: self.real_stubs()?, wrapper };
         let assembly = match self.early.get() {
-            Some((guess, assembly)) if *guess == real => {
-                self.call.shortcuts.miss(Technique::NvccEarlyHost, Obstacle::HostPrints);
-                let mut assembly = assembly.clone()?;
+            Some((guess, Some(assembly))) if *guess == real => {
+                let mut assembly = assembly.clone();
                 assembly.techniques.add(Technique::NvccEarlyHost);
                 assembly
+            }
+            Some((guess, None)) if *guess == real => {
+                self.call.shortcuts.miss(Technique::NvccEarlyHost, Obstacle::HostPrints);
+                return None;
             }
             early => {
                 let obstacle = if early.is_some() { Obstacle::StubsChanged } else { Obstacle::NoIdleCore };

@@ -29,6 +29,7 @@ mod temporary;
 pub mod waiting;
 
 pub use demand::Due;
+pub use listing::render as render_depfile;
 pub use shortcuts::Shortcuts;
 
 use crate::action::{Action, Hit, Manifest, Results};

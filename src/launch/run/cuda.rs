@@ -79,13 +79,16 @@ impl CudaRunner {
     }
 }
 
+/// The key of a step rests on the variables that the toolchain names, and whoever saw it could test guesses at them.
 impl Elsewhere for Plan {
     fn look_up(&self, results: Results) -> Option<Hit> {
-        remote::look_up(results)
+        if self.identity.toolchain.variables.is_empty() { remote::look_up(results) } else { None }
     }
 
     fn share(&self, manifest: &Manifest, results: Results) {
-        remote::share(manifest, results);
+        if self.identity.toolchain.variables.is_empty() {
+            remote::share(manifest, results);
+        }
     }
 
     fn behind_prefix(&self, command: &Command) -> Option<Command> {

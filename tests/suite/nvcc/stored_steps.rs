@@ -1,9 +1,10 @@
 //! Steps that are results of their own: PTX, cubins and the host's assembly.
 
-use super::{TWO_GPUS, compare, launch, obstacle, program, runs_of, with_log};
+use super::{TWO_GPUS, compare, launch, obstacle, program, runs_of, with_log, with_three_passes};
 use crate::need;
 use crate::sandbox::Sandbox;
-use sdfg_launch::technique::Technique::{NvccCubin, NvccKeptHost, NvccPtx};
+use sdfg_launch::journal::Work;
+use sdfg_launch::technique::Technique::{NvccCubin, NvccKeptHost, NvccPtx, NvccSteps};
 
 /// The first miss of each set of flags is audited and reuses nothing, unless tracing is off.
 fn untraced() -> Sandbox {
@@ -27,6 +28,18 @@ fn another_machine_drops_an_architecture_and_generates_no_device_code() {
     let step = compare(&sandbox, &line, &text);
     assert!(step.used(NvccPtx) && step.used(NvccCubin), "{step:?}");
     assert_eq!([runs_of(&sandbox, "cicc"), runs_of(&sandbox, "ptxas")], [0, 0]);
+}
+
+#[test]
+fn the_listing_that_follows_a_compile_comes_from_its_result() {
+    let (nvcc, sandbox) = (need!("cuda13/bin/nvcc"), with_three_passes());
+    let flags = format!("{nvcc} {TWO_GPUS} -x cu a.cu");
+    let listing = format!("{flags} -M -MT a.o -o a.txt");
+    launch(&sandbox, &format!("{flags} -c -o a.o")).miss();
+    let step = sandbox.compile(&listing);
+    assert!(step.used(NvccSteps) && step.0.work == Work::Probe, "{step:?}");
+    sandbox.write("new.h", "#include <wchar.h>\n");
+    assert!(!sandbox.compile(&listing).used(NvccSteps));
 }
 
 #[test]
