@@ -10,10 +10,11 @@
 //! Every step may decline. The compiler then runs in our place, and the journal says why.
 //!
 //! Each module uses only those before it: `served`, `remote`, `plan`, `history`, `observe`, `stored`, `reuse`,
-//! `run`, `record`, `miss`, `traced`, `serve`.
+//! `run`, `record`, `miss`, `nvcc_listing`, `traced`, `serve`.
 
 mod history;
 mod miss;
+mod nvcc_listing;
 mod observe;
 mod plan;
 mod record;

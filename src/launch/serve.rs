@@ -1,11 +1,11 @@
 //! One call from its start to its exit status, with one line in the journal.
 
-use super::miss;
 use super::plan::{Call, Compile, Key, Plan, Refusal};
 use super::run::{FirstOfKind, Stay};
 use super::served::Served;
 use super::stored::Stored;
 use super::traced::Traced;
+use super::{miss, nvcc_listing};
 use crate::action::Turn;
 use crate::bytes::as_path;
 use crate::cache::Cache;
@@ -91,6 +91,9 @@ impl Server {
         }
         let cache = self.cache.as_ref().ok();
         let Some(called) = call.tool(cache) else { return self.run_wrapper(call) };
+        if let Some((served, depfile)) = cache.and_then(|cache| nvcc_listing::serve(&called, &self.config, cache)) {
+            return self.finish(served, depfile);
+        }
         let refusal = match Plan::new(&called, &self.config, cache) {
             Ok(mut plan) => {
                 plan.wrapper = (called.program != call.command.program).then(|| call.marked());
