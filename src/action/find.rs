@@ -54,6 +54,7 @@ impl Results<'_> {
 
     /// Restores this one manifest, if it is right for the action.
     pub fn serve(&self, mut manifest: Manifest, mut fetch: impl FnMut(&Manifest)) -> Result<Hit, Cause> {
+        self.action.adapt(&mut manifest)?;
         self.check_facts(&manifest)?;
         let mut is_improved = false;
         if manifest.techniques.is_empty() {

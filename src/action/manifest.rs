@@ -50,6 +50,8 @@ pub struct Manifest {
     pub data: BString,
     /// It is empty in the results of earlier releases.
     pub techniques: Techniques,
+    /// The numbers of the facts whose files may have other bytes in another checkout, each with a digest that may not.
+    pub portable_files: Vec<(usize, Digest)>,
     /// It was stored in the first format.
     #[serde(skip)]
     pub is_v1: bool,

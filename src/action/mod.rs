@@ -16,7 +16,7 @@ mod v1;
 
 pub use claim::Turn;
 pub use manifest::{Manifest, Manifests, Output, Reach};
-pub use place::{Place, absolute, working_directory};
+pub use place::{Place, absolute, isolated_build_folder, working_directory};
 
 use crate::bytes::as_path;
 use crate::cache::Cache;
@@ -44,6 +44,11 @@ pub trait Action {
 
     fn place(&self) -> &Place {
         &place::NOWHERE
+    }
+
+    /// Puts today's digests into the facts about the manifest's `portable_files`, if those are alike here.
+    fn adapt(&self, _manifest: &mut Manifest) -> Result<(), Cause> {
+        Ok(())
     }
 
     /// Judges and completes a result that names no techniques, as those of earlier releases do. Its facts hold.

@@ -1,8 +1,8 @@
 //! Where an action happens, and the spelling of paths that is the same in every checkout.
 
-use crate::bytes::{AnyOf, as_bytes, as_path, concat, join, tidy, variable};
+use crate::bytes::{AnyOf, as_bytes, as_path, concat, join, lines_after, tidy, variable};
 use crate::config::Relocate;
-use crate::inputs::Stamp;
+use crate::inputs::{Stamp, isolated_folder};
 use bstr::{BString, ByteSlice};
 use std::path::{Path, PathBuf};
 
@@ -12,8 +12,8 @@ const MARK: u8 = 0;
 #[derive(Clone, Debug)]
 pub struct Place {
     pub cwd: BString,
-    /// The folders that paths are stored relative to: the checkout's root and, with `relocate`, a
-    /// build folder outside it. A poor choice costs hits, never soundness.
+    /// The folders that paths are stored relative to: the checkout's root and, with `relocate`, a build folder outside
+    /// it and the environment of an isolated Python build. A poor choice costs hits, never soundness.
     pub anchors: Vec<BString>,
 }
 
@@ -38,32 +38,61 @@ impl Place {
     pub fn new(cwd: BString, source: &Path, relocate: &Relocate) -> Self {
         let here = as_path(&cwd);
         let above_source = || source.ancestors().skip(1);
-        let repository = || {
-            let mut repositories = above_source().filter(|folder| folder.join(".git").exists()).peekable();
-            let nearest = repositories.peek().copied();
-            // The one that holds the build folder too, which passes over submodules.
-            repositories.find(|folder| here.starts_with(folder)).or(nearest)
-        };
+        let isolated = isolated_build_folder().filter(|_| *relocate != Relocate::Off);
+        let isolated = isolated.as_ref().map(|folder| as_path(folder));
         let common = || above_source().find(|folder| here.starts_with(folder));
         let root = match relocate {
-            Relocate::Root(root) => Some(root.as_path()),
-            Relocate::Auto => {
-                repository().or_else(|| above_source().filter(|folder| has_build_file(folder)).last()).or_else(common)
-            }
-            Relocate::Off => repository().or_else(common),
+            // nanobind's own sources are compiled from there.
+            _ if isolated.is_some_and(|folder| source.starts_with(folder)) => isolated.map(Path::to_owned),
+            Relocate::Root(root) => Some(root.clone()),
+            Relocate::Auto => project(source, here).or_else(|| common().map(Path::to_owned)),
+            Relocate::Off => repository(source, here).or_else(common).map(Path::to_owned),
         };
-        let root = root.filter(|root| root.parent().is_some());
-        let apart = |root: &&Path| *relocate != Relocate::Off && !here.starts_with(root) && !root.starts_with(here);
-        let anchors =
-            root.into_iter().chain(root.filter(apart).map(|_| here)).map(|folder| as_bytes(folder).into()).collect();
-        Self { cwd, anchors }
+        let Some(root) = root.filter(|root| root.parent().is_some()) else { return Self { cwd, anchors: Vec::new() } };
+        let mut anchors = vec![root.as_path()];
+        if *relocate != Relocate::Off && !here.starts_with(&root) && !root.starts_with(here) {
+            anchors.push(here);
+        }
+        anchors.extend(isolated.filter(|folder| *folder != root));
+        Self { anchors: anchors.into_iter().map(|folder| as_bytes(folder).into()).collect(), cwd }
+    }
+
+    /// Gives each anchor a name in the build folder, if that is an isolated build's. A relative path to the source or
+    /// to the environment would have their random names in it. Returns whether there are such links.
+    pub fn link_anchors(&self) -> bool {
+        if isolated_build_folder().is_none()
+            || !Path::new("CMakeCache.txt").exists() && !Path::new("build.ninja").exists()
+        {
+            return false;
+        }
+        for (number, anchor) in self.anchors.iter().enumerate().filter(|(_, anchor)| self.is_beside(anchor)) {
+            let (link, anchor) = (link_name(number), as_path(anchor));
+            if link.read_link().is_ok_and(|target| target != anchor) {
+                let _ = std::fs::remove_file(&link);
+            }
+            let _ = std::os::unix::fs::symlink(anchor, link);
+        }
+        true
+    }
+
+    fn is_beside(&self, anchor: &[u8]) -> bool {
+        !as_path(&self.cwd).starts_with(as_path(anchor))
+    }
+
+    /// The same path by way of one of the links of `link_anchors`.
+    pub fn through_link(&self, path: &[u8]) -> Option<BString> {
+        let [MARK, number, rest @ ..] = &self.portable(path)[..] else { return None };
+        let linked = concat(&[as_bytes(&link_name(usize::from(*number))), rest]);
+        let is_linked = self.is_beside(&self.anchors[usize::from(*number)]);
+        (is_linked && Stamp::identity_of(&linked) == Stamp::identity_of(path)).then_some(linked)
     }
 
     /// Spells a path relative to its anchor, if it has one. It also takes the `OLD=NEW` of a prefix map.
     pub fn portable(&self, path: &[u8]) -> BString {
-        let anchored = self.anchors.iter().zip(0..).find_map(|(anchor, number)| {
+        // An isolated environment may lie inside the checkout, and comes after it.
+        let anchored = self.anchors.iter().enumerate().rev().find_map(|(number, anchor)| {
             let rest = path.strip_prefix(anchor.as_slice()).filter(|rest| matches!(rest, [] | [b'/' | b'=', ..]))?;
-            Some(concat(&[&[MARK, number], rest]))
+            Some(concat(&[&[MARK, number as u8], rest]))
         });
         anchored.unwrap_or_else(|| path.into())
     }
@@ -104,7 +133,7 @@ impl Place {
             let is_here = |(old, _): &(&BString, &BString)| {
                 text[at..].strip_prefix(old.as_slice()).is_some_and(|rest| rest.starts_with(b"/"))
             };
-            let pair = anchors.iter().zip(&self.anchors).find(is_here).filter(|_| ends_before_path(&text[..at]));
+            let pair = anchors.iter().zip(&self.anchors).rfind(is_here).filter(|_| ends_before_path(&text[..at]));
             let (old, new) = pair.map_or((1, std::slice::from_ref(&byte)), |(old, new)| (old.len().max(1), new));
             renamed.extend(new);
             at += old;
@@ -123,8 +152,44 @@ fn ends_before_path(text: &[u8]) -> bool {
         || text.ends_with_any(&["\u{2018}", "file://"])
 }
 
+pub fn isolated_build_folder() -> Option<BString> {
+    isolated_folder(&variable("PATH")?)
+}
+
+fn link_name(anchor_number: usize) -> PathBuf {
+    format!(".relocated-{anchor_number}").into()
+}
+
+/// The work tree that holds the build folder too, which passes over submodules, or else the nearest.
+fn repository<'a>(source: &'a Path, here: &Path) -> Option<&'a Path> {
+    let mut repositories = source.ancestors().skip(1).filter(|folder| folder.join(".git").exists()).peekable();
+    let nearest = repositories.peek().copied();
+    repositories.find(|folder| here.starts_with(folder)).or(nearest)
+}
+
+/// The root for `relocate=auto`.
+fn project(source: &Path, here: &Path) -> Option<PathBuf> {
+    let found_above = |source: &Path| {
+        // uv fences off the sources that it unpacks with an empty `.git`.
+        let is_fence = |folder: &Path| folder.join(".git").metadata().is_ok_and(|it| it.is_file() && it.len() == 0);
+        let repository = repository(source, here);
+        if repository.is_some() && !source.ancestors().skip(1).any(is_fence) {
+            return repository.map(Path::to_owned);
+        }
+        let inside = source.ancestors().skip(1).take_while(|folder| !is_fence(folder));
+        inside.filter(|folder| has_build_file(folder)).last().map(Path::to_owned)
+    };
+    found_above(source).or_else(|| found_above(&cmake_source_folder(source)?.join("CMakeLists.txt")))
+}
+
+/// The top of the project that has generated this source in its build tree.
+fn cmake_source_folder(source: &Path) -> Option<PathBuf> {
+    let settings = source.ancestors().find_map(|folder| std::fs::read(folder.join("CMakeCache.txt")).ok())?;
+    lines_after(&settings, "CMAKE_HOME_DIRECTORY:INTERNAL=").next().map(|folder| as_path(folder).to_owned())
+}
+
 fn has_build_file(folder: &Path) -> bool {
-    ["CMakeLists.txt", "meson.build", "configure", crate::config::PROJECT_FILE]
+    ["CMakeLists.txt", "meson.build", "configure", "pyproject.toml", "setup.py", crate::config::PROJECT_FILE]
         .iter()
         .any(|name| folder.join(name).is_file())
 }

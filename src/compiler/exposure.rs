@@ -32,7 +32,23 @@ impl Arg {
 
 impl Invocation {
     pub fn exposure(&self) -> Exposure {
-        if self.quirks().shows_every_path || self.makes_pch() || self.all_args().any(Arg::shows_every_path) {
+        self.exposure_by(|_| true)
+    }
+
+    /// Leaves out the flags for a PCH of the project's own, which brings the paths of the place where it was built.
+    pub fn exposure_without_pch(&self) -> Exposure {
+        self.exposure_by(|arg| arg.role != Role::IncludePch && arg.value != "-fno-pch-timestamp")
+    }
+
+    /// The value of the only `-include-pch`.
+    pub fn included_pch(&self) -> Option<&BString> {
+        let mut paths = self.values(Role::IncludePch);
+        paths.next().filter(|_| paths.next().is_none())
+    }
+
+    fn exposure_by(&self, counts: fn(&Arg) -> bool) -> Exposure {
+        let shows_every_path = self.all_args().any(|arg| counts(arg) && arg.shows_every_path());
+        if self.quirks().shows_every_path || self.makes_pch() || shows_every_path {
             Exposure::Everything
         } else if self.has_debug_info() {
             Exposure::DebugInfo

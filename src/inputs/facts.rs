@@ -1,7 +1,7 @@
 //! Facts that a result rests on, and the check that one still holds.
 
 use super::absent::{self, Unwanted};
-use super::{Access, FileId, NamedVariables, Stamp, Stamps, State, Variables};
+use super::{Access, FileId, NamedVariables, Stamp, Stamps, State, Variables, without_isolated_folder};
 use crate::bytes::as_path;
 use crate::digest::Digest;
 use crate::process::Environment;
@@ -187,7 +187,13 @@ impl Fact {
                 named.changed(&Environment::ours()).map_or(Ok(true), |name| Err(Change::Variable(name.clone())))
             }
             Self::Variables(variables) => {
-                let changed = variables.changes(&Environment::ours(), stamps).into_keys().next();
+                let first_change = |environment: &_| variables.changes(environment, stamps).into_keys().next();
+                let mut changed = first_change(&Environment::ours());
+                if changed.is_some()
+                    && let Some(environment) = without_isolated_folder(&Environment::ours())
+                {
+                    changed = first_change(&environment);
+                }
                 changed.map_or(Ok(true), |name| Err(Change::Variable(name)))
             }
         }

@@ -3,7 +3,7 @@
 use super::observe::Audit;
 use super::plan::{Compile, prefix};
 use super::run::Compiled;
-use super::stored::{Stored, reach};
+use super::stored::{Stored, portable_files, reach};
 use crate::action::{Manifest, Output, Reach};
 use crate::compiler::{objects, presentation};
 use crate::inputs::{Access, Fact, Inputs};
@@ -23,16 +23,22 @@ pub fn store<'a>(stored: &Stored, audit: &Audit, compiled: &'a Compiled) -> Resu
     // Whatever read those files may have found them by their absolute paths.
     let stays_here = residue.facts.iter().flat_map(Fact::paths).any(|path| plan.place.is_anchored(path));
     let written = compiled.written.iter().enumerate().filter(|(_, written)| **written);
+    let portable_files = portable_files(compile, inputs);
     let mut manifest = Manifest {
         outputs: written.map(|(number, _)| Output::named(number.to_string())).collect(),
         bare_ms: compiled.bare_ms,
-        reach: if stays_here { Reach::ThisCheckout } else { reach(plan, inputs, printed) },
+        reach: if stays_here { Reach::ThisCheckout } else { reach(plan, inputs, &portable_files, printed) },
+        portable_files,
         facts: [inputs.facts.as_slice(), &residue.facts].concat(),
         prerequisites: listed.clone(),
         techniques: compiled.techniques.clone(),
         ..Manifest::default()
     };
     manifest.techniques.add(Technique::Scan);
+    // The key has the PCH's recipe only while its headers have the times that it asks for. These facts come last.
+    if plan.pch_recipe.is_some() && !plan.invocation.records_source_times() {
+        manifest.facts.retain(|fact| !matches!(fact, Fact::Modified { .. }));
+    }
     let flags = plan.invocation.all_args().flat_map(|arg| &arg.words);
     manifest.facts.extend(objects::identity_facts(flags, std::slice::from_ref(&plan.invocation.output), &inputs.facts));
     if printed {
@@ -44,7 +50,9 @@ pub fn store<'a>(stored: &Stored, audit: &Audit, compiled: &'a Compiled) -> Resu
         manifest.techniques.add(Technique::Trace);
     }
     inputs.check_texts()?;
-    Ok((stored.results().store(manifest, &finished)?, inputs))
+    let manifest = stored.results().store(manifest, &finished)?;
+    stored.note_if_pch(&manifest);
+    Ok((manifest, inputs))
 }
 
 /// gcc's diagnostics quote the file that a `#line` names.

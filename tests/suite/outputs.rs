@@ -243,3 +243,51 @@ fn assembly_with_line_information_names_its_own_folder() {
         }
     });
 }
+
+#[test]
+fn a_link_hits_in_a_folder_with_a_default_acl() {
+    let t = Sandbox::new();
+    // The owner and the group may write, and the others read.
+    let entries = [(1u16, 7u16), (4, 7), (32, 5)]
+        .map(|(tag, rights)| [tag.to_le_bytes(), rights.to_le_bytes(), [0xff; 2], [0xff; 2]]);
+    let acl = [&2u32.to_le_bytes(), entries.as_flattened().as_flattened()].concat();
+    if rustix::fs::setxattr(&t.root, "system.posix_acl_default", &acl, rustix::fs::XattrFlags::empty()).is_err() {
+        return crate::sandbox::skip("this file system has no ACLs");
+    }
+    t.write("a.c", "int main(void) { return 0; }\n");
+    t.run("gcc -c a.c");
+    t.warm("gcc a.o -o a");
+    assert_eq!(t.run("stat -c %a a"), "775\n");
+}
+
+#[test]
+fn the_folders_that_thin_lto_makes_come_back() {
+    let (clang, _) = (need!("clang"), need!("ld.lld"));
+    let t = Sandbox::new();
+    t.write("a.c", "int one(void);\nint main(void) { return one(); }\n");
+    t.write("one.c", "int one(void) { return 1; }\n");
+    t.run(&format!("{clang} -g -gsplit-dwarf -flto=thin -c a.c one.c"));
+    for flag in ["-gsplit-dwarf", "-Wl,--thinlto-cache-dir=cache", "-Wl,--lto-obj-path=native.o"] {
+        let line = format!("{clang} -g -flto=thin -fuse-ld=lld {flag} a.o one.o -o a");
+        let [bare, _, served] = ["", "sdfg-launch", "sdfg-launch"].map(|launcher| {
+            t.run("rm -rf a a_dwo cache");
+            t.observe(&format!("{launcher} {line}"))
+        });
+        t.last_step().hit();
+        assert!(bare.files.len() > 2 && served == bare, "{flag}");
+    }
+}
+
+#[test]
+fn under_bear_a_hit_is_in_the_database_too() {
+    need!("bear");
+    let t = Sandbox::new();
+    t.write("a.c", "int a;\n");
+    let database = |launcher: &str| {
+        t.run(&format!("bear -- {launcher} gcc -O2 -c a.c -o a.o"));
+        (t.read("compile_commands.json"), std::fs::read(t.root.join("a.o")).unwrap())
+    };
+    let bare = database("");
+    assert_eq!([(); 2].map(|()| database(crate::sandbox::LAUNCHER)), [bare.clone(), bare]);
+    t.last_step().hit();
+}

@@ -123,7 +123,7 @@ fn recordings(probe: &Probe, results: Results) -> Vec<(Manifest, Conditions)> {
     let manifests = if results.config.recache { Default::default() } else { results.manifests() };
     manifests
         .iter(probe.place())
-        .filter_map(|manifest| Conditions::of(&manifest).map(|conditions| (manifest, conditions)))
+        .filter_map(|manifest| Conditions::of(&manifest, probe).map(|conditions| (manifest, conditions)))
         .collect()
 }
 

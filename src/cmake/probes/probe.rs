@@ -1,10 +1,13 @@
 //! Which of CMake's children are probes, and the key that names one in any build folder.
 
 use super::launch::Launch;
-use crate::action::Action;
+use crate::action::{Action, Manifest, Place};
 use crate::bytes::{AnyOf, as_bytes, as_path, join, split_path};
 use crate::digest::{Digest, Hasher};
 use crate::host;
+use crate::inputs::{Fact, Stamp, isolated_folder, without_isolated_folder};
+use crate::journal::Cause;
+use crate::process::Environment;
 use bstr::{BString, ByteSlice};
 use std::collections::BTreeMap;
 use std::io;
@@ -22,6 +25,7 @@ const UNREAD: [&str; 6] = [
 ];
 
 const MAX_FOLDER_BYTES: u64 = 32 << 20;
+const MAX_SCRIPT_BYTES: u64 = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
@@ -50,6 +54,8 @@ pub struct Probe {
     folders: [BString; 2],
     /// What differs from one run to the next, and the mark that stands for it.
     names: Vec<(BString, &'static str)>,
+    /// Its only anchor is the environment of an isolated Python build, if it is part of one.
+    place: Place,
 }
 
 /// The kind of folder that CMake runs probes in, if this is one.
@@ -120,13 +126,29 @@ impl Probe {
         launch: Launch,
         purpose: Purpose,
         folders: [BString; 2],
-        names: Vec<(BString, &'static str)>,
+        mut names: Vec<(BString, &'static str)>,
     ) -> Option<Self> {
-        let mut probe = Self { launch, purpose, folders, names, files: Files::new(), key: Digest::default() };
+        let anchors = Vec::from_iter(launch.environment.get("PATH").and_then(|path| isolated_folder(path)));
+        names.extend(anchors.iter().map(|folder| (folder.clone(), "\0isolated\0")));
+        let place = Place { cwd: BString::default(), anchors };
+        let mut probe = Self { launch, purpose, folders, names, place, files: Files::new(), key: Digest::default() };
         probe.files =
             probe.read_folder(|_| false).inspect_err(|error| log::debug!("a probe runs bare: {error}")).ok()?;
         probe.key = probe.make_key();
         Some(probe)
+    }
+
+    /// Its variables as a recording has them.
+    pub fn environment(&self) -> Environment {
+        without_isolated_folder(&self.launch.environment).unwrap_or_else(|| self.launch.environment.clone())
+    }
+
+    /// The scripts of an isolated environment name it. This gives the digests of one as it is, and without that name.
+    pub fn digests_of_script(&self, path: &[u8]) -> Option<[Digest; 2]> {
+        let folder = self.place.anchors.first().filter(|_| self.place.is_anchored(path))?;
+        Stamp::of(as_path(path)).filter(|stamp| stamp.is_file() && stamp.size() <= MAX_SCRIPT_BYTES)?;
+        let text = std::fs::read(as_path(path)).ok().filter(|text| text.contains_str(folder) && !text.contains(&0))?;
+        Some([Digest::of(&text), Digest::of(&text.replace(folder, "\0"))])
     }
 
     /// The spellings of the folder that CMake made for this probe alone, if there is one.
@@ -209,7 +231,7 @@ impl Probe {
         files.sort();
         Hasher::new(concat!("cmake probe 4 ", env!("CARGO_PKG_VERSION")))
             .add(*MACHINE)
-            .add(program)
+            .add(self.place.portable(program))
             .add([u8::from(*merged)])
             .add_all(self.names.iter().map(|(_, mark)| mark))
             .add_all(args.iter().map(|arg| self.generalise(arg)))
@@ -226,6 +248,21 @@ impl Action for Probe {
     fn path_of(&self, output: &[u8]) -> Option<BString> {
         let name = self.particularise(output);
         self.may_make(&name).then(|| join(&self.launch.folder, &name))
+    }
+
+    fn place(&self) -> &Place {
+        &self.place
+    }
+
+    fn adapt(&self, manifest: &mut Manifest) -> Result<(), Cause> {
+        for (number, portable) in &manifest.portable_files {
+            let Some(Fact::Content { path, digest }) = manifest.facts.get_mut(*number) else {
+                return Err(Cause::Damaged);
+            };
+            let today = self.digests_of_script(path).filter(|[_, today]| today == portable);
+            *digest = today.ok_or_else(|| Cause::HeaderChanged(path.to_string()))?[0];
+        }
+        Ok(())
     }
 
     fn makes_folder_for(&self, _output: &[u8]) -> bool {

@@ -2,7 +2,7 @@
 
 use super::launch::TracedRun;
 use super::probe::{Probe, Purpose};
-use crate::action::{Manifest, Output};
+use crate::action::{Action, Manifest, Output, Reach};
 use crate::bytes::{AnyOf, as_path, join, split_path};
 use crate::digest::Digest;
 use crate::inputs::{Access, Fact, Scope, Stamp, Stamps, Variables};
@@ -38,15 +38,17 @@ pub struct Differences {
 }
 
 impl Conditions {
-    pub fn of(manifest: &Manifest) -> Option<Self> {
-        postcard::from_bytes(&manifest.data).ok()
+    pub fn of(manifest: &Manifest, probe: &Probe) -> Option<Self> {
+        let mut conditions: Self = postcard::from_bytes(&manifest.data).ok()?;
+        conditions.variables = respelled(conditions.variables, |path| probe.place().localize(path));
+        Some(conditions)
     }
 
     pub fn differences(&self, probe: &Probe, stamps: &Stamps) -> Differences {
         let home = probe.homes()[1];
         Differences {
             folder: self.only_in.as_ref().filter(|&other| other != home).map(|_| home.into()),
-            variables: self.variables.changes(&probe.launch.environment, stamps),
+            variables: self.variables.changes(&probe.environment(), stamps),
         }
     }
 
@@ -96,7 +98,8 @@ pub fn record(probe: &Probe, run: &TracedRun, stamps: &Stamps) -> Result<(Manife
         .filter(|word| !probe.random_names().any(|random| word.contains_str(random)))
         .map(BString::from)
         .collect();
-    let variables = Variables::new(Scope::BuildTool, readers, &probe.launch.environment, stamps);
+    let variables = Variables::new(Scope::BuildTool, readers, &probe.environment(), stamps);
+    let variables = respelled(variables, |path| *path = probe.place().portable(path));
 
     // CMake reads what a probe made, but none of the objects and intermediate files.
     let mut outputs = probe.read_folder(|name| name == b"CMakeFiles" || name == b"tmp")?;
@@ -120,7 +123,14 @@ pub fn record(probe: &Probe, run: &TracedRun, stamps: &Stamps) -> Result<(Manife
     };
     let shows_folder = shows_folder || !is_known && inputs.iter().filter(|it| it.reads_file()).any(asks_for_folder);
     let conditions = Conditions { only_in: shows_folder.then(|| probe.homes()[1].into()), variables };
+    let shows_anchor = |anchor: &BString| outputs.values().any(|contents| shows(contents, anchor));
+    let portable = |(number, fact): (usize, &Fact)| {
+        let Fact::Content { path, digest } = fact else { return None };
+        probe.digests_of_script(path).filter(|[now, _]| now == digest).map(|[_, portable]| (number, portable))
+    };
     let manifest = Manifest {
+        portable_files: facts.iter().enumerate().filter_map(portable).collect(),
+        reach: if probe.place().anchors.iter().any(shows_anchor) { Reach::ThisCheckout } else { Reach::AnyCheckout },
         outputs: outputs.keys().map(|name| Output::named(probe.generalise(name))).collect(),
         facts,
         condition: Some(Digest::of(&postcard::to_stdvec(&(&conditions.only_in, &conditions.variables))?)),
@@ -129,6 +139,12 @@ pub fn record(probe: &Probe, run: &TracedRun, stamps: &Stamps) -> Result<(Manife
         ..Manifest::default()
     };
     Ok((manifest, Finished { stdout, stderr, status: finished.status, ..Finished::default() }))
+}
+
+/// Changes the paths of the files that may read the variables.
+fn respelled(mut variables: Variables, respell: impl Fn(&mut BString)) -> Variables {
+    variables.reader_paths_mut().iter_mut().for_each(respell);
+    variables
 }
 
 /// The facts about all that the probe saw outside its own folder, and the paths that they are about.

@@ -1,5 +1,6 @@
 //! From the words we were started with to the real compiler, past other launchers in the chain.
 
+use super::bear;
 use crate::bytes::{as_bytes, as_path, concat, join, split_path, variable};
 use crate::cache::Cache;
 use crate::compiler::{is_binutil, is_binutil_file, is_compiler_file, open_mpi};
@@ -28,7 +29,11 @@ pub struct Call {
 impl Call {
     pub fn new(words: &[BString]) -> Result<Self> {
         let command = match words {
-            [mark, path, name, args @ ..] if mark == CAUGHT => caught_command(path, name, args)?,
+            [mark, path, name, args @ ..] if mark == CAUGHT => {
+                #[cfg(target_os = "linux")]
+                bear::leave();
+                caught_command(path, name, args)?
+            }
             _ => named_command(words)?,
         };
         Ok(Self { is_nested: command.environment.get(RUNNING).is_some(), command })
@@ -43,6 +48,9 @@ impl Call {
 
     /// The call of a compiler or an archiver that this comes to. `None` for a wrapper, which may do anything.
     pub fn tool(&self, cache: Option<&Cache>) -> Option<Command> {
+        if bear::is_listening() {
+            return None;
+        }
         if is_tool(&self.command.program, cache) {
             return Some(self.marked());
         }

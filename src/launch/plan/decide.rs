@@ -2,13 +2,15 @@
 
 use super::call::parent_is_cache;
 use super::identity::{self, Identity};
+use super::portable::portable_digest;
 use super::prefix;
 use super::refusal::{Refusal, Runs};
 use crate::action::{Place, absolute, working_directory};
 use crate::bytes::{as_bytes, as_path, split_path};
 use crate::cache::Cache;
-use crate::compiler::{Clock, Invocation, is_binutil, may_compile};
+use crate::compiler::{Clock, Exposure, Invocation, is_binutil, may_compile};
 use crate::config::{Config, Relocate};
+use crate::digest::Digest;
 use crate::inputs::Moment;
 use crate::process::Command;
 use crate::reason::{Declined, Reason};
@@ -28,6 +30,8 @@ pub struct Plan {
     pub identity: Identity,
     /// The `#include` that `pch_header` has added.
     pub forced_header: Option<crate::pch::Directive>,
+    /// With `relocate`, a digest of what clang's `-include-pch` was made from. It stands for the PCH and its path.
+    pub pch_recipe: Option<Digest>,
     pub place: Place,
     /// The source's absolute path.
     pub source: PathBuf,
@@ -66,7 +70,7 @@ impl Plan {
         cache: Option<&Cache>,
         fallback: &mut Refusal,
     ) -> Result<Self, Declined> {
-        let started = Moment::now();
+        let mut started = Moment::now();
         let enabled = |config: Config| if config.disable { Err(Declined::from(Reason::Disabled)) } else { Ok(config) };
         if is_binutil(&called.program) {
             return Err(Reason::Link.into());
@@ -102,7 +106,15 @@ impl Plan {
         // A compile that is refused for the toolchain's flags still gets the settings below.
         let toolchain_flags = invocation.add_toolchain_flags(&identity.toolchain);
         if config.relocate != Relocate::Off {
-            invocation.make_paths_relative(|path| place.relative(path));
+            let may_link = cache.is_some() && invocation.hides_relative_paths() && invocation.response_files.is_empty();
+            let has_links = may_link && place.link_anchors();
+            if has_links {
+                // Nothing has been read through them yet.
+                started = Moment::now();
+            }
+            invocation.make_paths_relative(|path| {
+                place.through_link(path).filter(|_| has_links).or_else(|| place.relative(path))
+            });
             place.anchors.iter().try_for_each(|anchor| invocation.map_prefix(&identity.toolchain, anchor, b"."))?;
         }
         if config.vector_report && !invocation.is_build_system_probe(as_bytes(&source)) {
@@ -117,7 +129,10 @@ impl Plan {
         {
             config.prefix.clear();
         }
+        let relocated_pch = invocation.included_pch().filter(|_| config.relocate != Relocate::Off);
+        let pch_recipe = relocated_pch.zip(cache).and_then(|(path, cache)| portable_digest(path, &place, cache));
         Ok(Self {
+            pch_recipe,
             called: called.clone(),
             wrapper: None,
             invocation,
@@ -150,6 +165,18 @@ impl Plan {
             *path == self.invocation.output && self.invocation.replaces_output() && status.len() > 0;
         let is_protected = status.permissions().readonly() || status.uid() != rustix::process::geteuid().as_raw();
         !status.is_file() || (status.nlink() > 1 || is_protected) && !is_unlinked_first
+    }
+
+    pub fn exposure(&self) -> Exposure {
+        if self.pch_recipe.is_some() { self.invocation.exposure_without_pch() } else { self.invocation.exposure() }
+    }
+
+    /// With `relocate`, the digest of a source that names the checkout only in its includes.
+    pub fn portable_source(&self, cache: &Cache) -> Option<Digest> {
+        if self.config.relocate == Relocate::Off {
+            return None;
+        }
+        portable_digest(&self.invocation.source, &self.place, cache)
     }
 
     /// A prefix may load the time zone for its own log, or preprocess on another machine.

@@ -2,6 +2,7 @@
 //! `why` can name the one that changed.
 
 use super::decide::Plan;
+use super::portable::portable_digest;
 use crate::action::Place;
 use crate::bytes::{as_bytes, as_path, concat, split_path};
 use crate::cache::Cache;
@@ -38,9 +39,24 @@ impl Key {
     pub const HIDDEN: &[u8] = b"\0";
 
     pub fn new(plan: &Plan, cache: &Cache) -> Result<Self, Declined> {
-        Self::with_exposure(plan, cache, plan.invocation.exposure())
+        let Plan { invocation, place, .. } = plan;
+        let mut key = Self::with_exposure(plan, cache, plan.exposure())?;
+        if let Some(digest) = plan.portable_source(cache) {
+            key.source = digest;
+        }
+        if let Some((recipe, path)) = plan.pch_recipe.zip(invocation.included_pch()) {
+            let portable = place.portable(path);
+            for (text, _) in key.args.iter_mut().filter(|(text, _)| text.ends_with(path)) {
+                *text = concat(&[&text[..text.len() - path.len()], &portable]);
+            }
+            // A PCH that is replaced during the compile must change the key.
+            let today = portable_digest(path, place, cache).filter(|today| *today == recipe);
+            key.named.iter_mut().filter(|(name, _)| *name == portable).for_each(|(_, it)| *it = today.or(*it));
+        }
+        Ok(key)
     }
 
+    /// It has the files as they are, whatever `relocate` says.
     pub fn with_exposure(plan: &Plan, cache: &Cache, exposure: Exposure) -> Result<Self, Declined> {
         let Plan { invocation, place, .. } = plan;
         let source = cache.stamps.digest(as_path(&invocation.source));

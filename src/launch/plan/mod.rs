@@ -1,9 +1,11 @@
 //! What a call means, and its key.
 
+mod bear;
 mod call;
 mod decide;
 pub mod identity;
 mod key;
+pub mod portable;
 pub mod prefix;
 mod refusal;
 

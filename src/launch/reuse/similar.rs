@@ -4,7 +4,7 @@ use super::changes::{Candidate, digest_of_flags};
 use super::summary::{Outline, Summary, macros_of_flags, name_in_flag, output_name};
 use super::tokens::Tokens;
 use super::unused::{Verdict, judge};
-use crate::action::{Hit, Manifest, Manifests};
+use crate::action::{Action, Hit, Manifest, Manifests, Reach};
 use crate::compiler::Family;
 use crate::digest::Digest;
 use crate::inputs::{Fact, Inputs};
@@ -68,7 +68,8 @@ impl<'a> Similar<'a> {
     fn find_in(&mut self, manifests: &Manifests, mut remote: Option<&mut Remote>) -> Option<Hit> {
         let (stored, compile @ Compile { plan, .. }) = (self.stored, self.stored.compile);
         let candidates = manifests.iter(&plan.place).filter(|manifest| manifest.may_reach(&plan.place));
-        let mut candidates = Vec::from_iter(candidates.filter_map(|manifest| Candidate::new(manifest, compile)));
+        let adapted = candidates.filter_map(|mut manifest| stored.adapt(&mut manifest).ok().map(|()| manifest));
+        let mut candidates = Vec::from_iter(adapted.filter_map(|manifest| Candidate::new(manifest, compile)));
         candidates.sort_by_key(|it| (it.has_other_directives, it.macros.len(), it.summary.tokens.is_none()));
         let is_allowed = |it: &Candidate| it.techniques().into_iter().all(|technique| plan.config.allows(technique));
         let is_usable = |it: &Candidate| is_allowed(it) && stored.results().check(&it.manifest).is_ok();
@@ -106,11 +107,13 @@ impl<'a> Similar<'a> {
         // The result reaches other checkouts only as long as it finds the same files in the same way.
         let has_same_files =
             candidate.sources().map(|(path, _)| path).eq(inputs.facts.iter().filter_map(Fact::file_read));
-        if !has_same_files || inputs.absolute_names.iter().any(|name| compile.plan.place.is_anchored(name)) {
-            return None;
-        }
         let facts = [&inputs.facts, &candidate.manifest.facts[candidate.summary.scanned..]].concat();
-        Some(Manifest { facts, ..candidate.manifest })
+        let (place, manifest) = (&compile.plan.place, Manifest { facts, ..candidate.manifest });
+        if has_same_files && !inputs.absolute_names.iter().any(|name| place.is_anchored(name)) {
+            return Some(manifest);
+        }
+        Some(Manifest { reach: Reach::ThisCheckout, portable_files: Vec::new(), ..manifest })
+            .filter(|it| it.may_reach(place))
     }
 
     fn tokens(&self) -> Option<&Tokens> {

@@ -4,9 +4,11 @@ use super::{checkouts, upgrade};
 use crate::action::{Action, Hit, Manifest, Place, Results};
 use crate::bytes::as_path;
 use crate::compiler::{Family, objects, presentation};
+use crate::config::Relocate;
 use crate::depfile;
 use crate::digest::{Digest, Hasher};
 use crate::journal::{Cause, Via};
+use crate::launch::plan::portable::note_recipe;
 use crate::launch::plan::{Compile, Plan};
 use crate::launch::remote::{self, Remotes};
 use crate::store::{Entry, Remote};
@@ -42,9 +44,23 @@ impl<'a> Stored<'a> {
 
     /// Looks in the local cache. On a miss, says what was wrong with the closest manifest, if the key has any.
     pub fn look_up(&self) -> Result<Hit, Option<Cause>> {
-        match self.results().find() {
+        let found = match self.results().find() {
             Err(cause) if !self.plan().config.recache => self.find_under_old_key().ok_or(cause),
             found => found,
+        };
+        found.inspect(|hit| self.note_if_pch(&hit.manifest))
+    }
+
+    /// Lets the compiles that load this PCH hit in another checkout, which has built its own.
+    pub fn note_if_pch(&self, manifest: &Manifest) {
+        let Compile { plan, key, cache } = self.compile;
+        let is_fully_known = !manifest.techniques.has(Technique::Upgrade);
+        if plan.invocation.makes_pch()
+            && plan.config.relocate != Relocate::Off
+            && !plan.config.read_only
+            && is_fully_known
+        {
+            note_recipe(&plan.invocation.output, key.digest(), manifest, &plan.place, cache);
         }
     }
 
@@ -114,6 +130,10 @@ impl Action for Stored<'_> {
 
     fn place(&self) -> &Place {
         &self.plan().place
+    }
+
+    fn adapt(&self, manifest: &mut Manifest) -> Result<(), Cause> {
+        checkouts::adapt(manifest, self.compile)
     }
 
     fn upgrade(&self, manifest: &mut Manifest) -> Result<(), Cause> {

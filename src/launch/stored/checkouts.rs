@@ -3,23 +3,75 @@
 //! The flags must be known to hide the path, which is settled when the result is stored. The code
 //! must not ask for it either, which takes a preprocessor run, so that waits for a second checkout.
 
-use crate::action::{Manifest, Reach};
-use crate::bytes::as_path;
+use crate::action::{Manifest, Reach, absolute};
+use crate::bytes::{AnyOf, as_path};
 use crate::cache::Cache;
 use crate::compiler::{Exposure, Role};
 use crate::config::Relocate;
+use crate::digest::Digest;
 use crate::inputs::{Fact, Inputs};
+use crate::journal::Cause;
+use crate::launch::plan::portable::portable_digest;
 use crate::launch::plan::{Compile, Plan};
 use crate::process::Stderr;
-use bstr::ByteSlice;
+use bstr::{BString, ByteSlice};
 use std::cell::OnceCell;
 
+/// With `relocate`, the facts about generated files that name the checkout and about PCHs, with their portable digests.
+pub fn portable_files(Compile { plan, cache, .. }: Compile, inputs: &Inputs) -> Vec<(usize, Digest)> {
+    let invocation = &plan.invocation;
+    let portable = |(number, fact): (usize, &Fact)| {
+        let Fact::Content { path, digest } = fact else { return None };
+        let is_named = *path == invocation.source || invocation.values(Role::Force).any(|name| name == path);
+        if plan.config.relocate == Relocate::Off || !is_named && !path.ends_with_any(&[".gch", ".pch"]) {
+            return None;
+        }
+        let portable = portable_digest(path, &plan.place, cache)?;
+        cache.stamps.digest(as_path(path)).is_ok_and(|now| now == *digest).then_some((number, portable))
+    };
+    inputs.facts.iter().enumerate().filter_map(portable).collect()
+}
+
+/// Makes the facts about a manifest's `portable_files` those of this checkout.
+pub fn adapt(manifest: &mut Manifest, Compile { plan, cache, .. }: Compile) -> Result<(), Cause> {
+    let is_from_here = manifest.anchors == plan.place.anchors;
+    for (number, portable) in &manifest.portable_files {
+        let Some(Fact::Content { path, digest }) = manifest.facts.get_mut(*number) else { return Err(Cause::Damaged) };
+        let now = cache.stamps.digest(as_path(path)).ok();
+        if is_from_here && now == Some(*digest) {
+            continue;
+        }
+        let Some(now) = now.filter(|_| portable_digest(path, &plan.place, cache) == Some(*portable)) else {
+            return Err(Cause::HeaderChanged(absolute(&plan.place.cwd, path).display().to_string()));
+        };
+        *digest = now;
+    }
+    Ok(())
+}
+
+/// Whether a header is named by an absolute path in this checkout that would be the same in another.
+fn has_fixed_include(plan: &Plan, inputs: &Inputs, portable_files: &[(usize, Digest)]) -> bool {
+    let Plan { invocation, place, .. } = plan;
+    let portable = Vec::from_iter(portable_files.iter().filter_map(|(number, _)| inputs.facts[*number].file_read()));
+    let (generated, others): (Vec<_>, Vec<_>) = inputs.files.iter().partition(|file| portable.contains(&&file.path));
+    let anchored = Vec::from_iter(inputs.absolute_names.iter().filter(|name| place.is_anchored(name)));
+    let moves = |name: &&BString| {
+        invocation.values(Role::Force).any(|forced| forced == *name)
+            || generated.iter().any(|file| file.text().contains_str(name))
+    };
+    !anchored.is_empty()
+        && (!anchored.iter().all(moves)
+            || others.iter().any(|file| place.is_named_in(file.text()))
+            || invocation.values(Role::Define).any(|text| place.is_named_in(text)))
+}
+
 /// How far the result of the compile that has just run can reach.
-pub fn reach(plan: &Plan, inputs: &Inputs, printed: bool) -> Reach {
+pub fn reach(plan: &Plan, inputs: &Inputs, portable_files: &[(usize, Digest)], printed: bool) -> Reach {
     let Plan { invocation, place, .. } = plan;
     let is_anchored = |path: &bstr::BString| place.is_anchored(path);
     // These would be stored relative to the root, though the compiler finds them there from anywhere.
-    let fixed_path_inside = inputs.absolute_names.iter().chain(&plan.identity.toolchain.folders).any(is_anchored)
+    let fixed_path_inside = has_fixed_include(plan, inputs, portable_files)
+        || plan.identity.toolchain.folders.iter().any(is_anchored)
         || invocation.variables().iter().any(|(_, value)| place.is_named_in(value))
         || invocation.hidden.iter().any(|arg| place.is_named_in(&arg.value))
         || inputs.respelled.iter().any(|(listed, spelled)| is_anchored(listed) != is_anchored(spelled));
@@ -33,11 +85,14 @@ pub fn reach(plan: &Plan, inputs: &Inputs, printed: bool) -> Reach {
     }
     let reads_by_relative_paths = !inputs.files.iter().any(|file| is_anchored(&file.path));
     let hides_path = |path: &bstr::BString| {
-        std::fs::read(as_path(path)).map_or(*path != invocation.output, |bytes| !place.is_named_in(&bytes))
+        let Ok(bytes) = std::fs::read(as_path(path)) else { return *path != invocation.output };
+        // gcc's code for LTO has the working directory, compressed or not, for the linker's debug information alone.
+        let has_lto_code = || invocation.hides_relative_paths() && bytes.contains_str(".gnu.lto_");
+        !place.is_named_in(&bytes) || has_lto_code() && !place.is_named_in(&bytes.replace(&place.cwd, ""))
     };
     let output_hides_path = || invocation.outputs().iter().all(hides_path);
     match plan.config.relocate {
-        _ if reads_by_relative_paths && invocation.exposure() == Exposure::OnRequest => Reach::AnyCheckout,
+        _ if reads_by_relative_paths && plan.exposure() == Exposure::OnRequest => Reach::AnyCheckout,
         Relocate::Off => Reach::Unproven,
         _ if is_small(plan) && output_hides_path() => Reach::AnyCheckout,
         _ => Reach::ThisCheckout,
@@ -83,7 +138,7 @@ fn flags_hide_path(plan: &Plan, facts: &[Fact]) -> bool {
     };
     !invocation.prefix_maps().any(maps_unevenly)
         && !invocation.system_folders().any(is_respelled)
-        && match invocation.exposure() {
+        && match plan.exposure() {
             Exposure::OnRequest => true,
             Exposure::DebugInfo => read().chain([&place.cwd]).all(is_mapped),
             Exposure::Everything => {

@@ -5,4 +5,4 @@ mod checkouts;
 mod upgrade;
 
 pub use action::Stored;
-pub use checkouts::reach;
+pub use checkouts::{portable_files, reach};

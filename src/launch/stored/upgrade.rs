@@ -95,7 +95,7 @@ fn scan_again(manifest: &Manifest, compile: Compile) -> Option<Vec<Fact>> {
         _ => true,
     };
     let reaches_here = manifest.anchors == place.anchors
-        || reach(compile.plan, &inputs, manifest.presentation.is_some()) != Reach::ThisCheckout;
+        || reach(compile.plan, &inputs, &[], manifest.presentation.is_some()) != Reach::ThisCheckout;
     let is_right = inputs.facts.iter().all(is_covered) && reaches_here && !has_target_pragma(compile.plan, &inputs);
     inputs.check_texts().ok()?;
     is_right.then_some(inputs.facts)
@@ -117,7 +117,7 @@ fn has_target_pragma(plan: &Plan, inputs: &Inputs) -> bool {
 pub fn old_key(compile: Compile) -> Option<Digest> {
     match &compile.plan.wrapper {
         Some(wrapper) => key_behind_open_mpi(wrapper, compile),
-        None => key_with_every_path(compile),
+        None => key_with_every_path(compile).or_else(|| key_with_real_digests(compile)),
     }
 }
 
@@ -133,6 +133,12 @@ fn key_behind_open_mpi(wrapper: &Command, compile @ Compile { plan, key, cache }
     let behind = Hasher::new("behind Open MPI").add(plan.identity.digest).add_all(added).finish();
     let identity = identity::identify_behind(behind, &as_called, &plan.place.cwd, Some(cache)).ok()?;
     Some(Key { compiler: Key::compiler_of(&as_called, identity.digest), ..old }.digest())
+}
+
+/// `relocate` once took generated sources and PCHs as they were.
+fn key_with_real_digests(Compile { plan, cache, .. }: Compile) -> Option<Digest> {
+    plan.pch_recipe.or_else(|| plan.portable_source(cache))?;
+    Some(Key::with_exposure(plan, cache, plan.invocation.exposure()).ok()?.digest())
 }
 
 /// Some flags once put the output's name and folder into the key.
