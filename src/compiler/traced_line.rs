@@ -45,6 +45,8 @@ struct Destinations {
     named: HashSet<PathBuf>,
     /// Side files are named after these.
     stems: HashSet<BString>,
+    /// Where LTO puts split debug information, and its cache.
+    lto_folders: [Option<PathBuf>; 2],
 }
 
 #[rustfmt::skip]
@@ -62,9 +64,10 @@ const SIDE_ENDINGS: [&str; 24] = [
 
 /// Flags, and the items in `-Wl,` and its kin, whose value is a file to write. With `=`, the value is joined.
 #[rustfmt::skip]
-const OUTPUT_FLAGS: [&str; 22] = [
+const OUTPUT_FLAGS: [&str; 23] = [
     "-MF", "-MD", "-MMD", "--MD", "-MJ", "-Map", "--Map", "--dependency-file", "--out-implib", "-aux-info",
     "--serialize-diagnostics", "-serialize-diagnostics", "-fdeps-file=", "-fmodule-output=", "-fprofile-note=",
+    "--lto-obj-path=",
     "-foptimization-record-file=", "-fthin-link-bitcode=", "-fdump-*=", "-fopt-info*=", "-a*=", "--MF", "--dependency-output",
 ];
 
@@ -211,7 +214,7 @@ impl TracedLine {
 
     /// Whether a stored result may have a file at this path. It is never up to the stored result alone.
     pub fn may_write(&self, path: &[u8]) -> bool {
-        let Destinations { sources, named, stems } = self.destinations.get_or_init(|| self.destinations());
+        let Destinations { sources, named, stems, .. } = self.destinations.get_or_init(|| self.destinations());
         let ((folder, name), tidy_path) = (split_path(path), tidy(as_path(path)));
         if sources.contains(&tidy_path) {
             return false;
@@ -219,7 +222,10 @@ impl TracedLine {
         let is_in = |other: &[u8]| tidy(as_path(other)) == tidy(as_path(folder));
         let is_side_file = (is_in(b"") || is_in(split_path(&self.output).0))
             && (0..name.len()).any(|end| stems.contains(name[..end].as_bstr()) && is_side_ending(&name[end..]));
+        // ThinLTO adds a number for each module to the path of `--lto-obj-path`.
+        let unnumbered = tidy(as_path(path.trim_end_with(|character| character.is_ascii_digit())));
         named.contains(&tidy_path)
+            || named.contains(&unnumbered) && self.args.iter().any(|arg| arg.text().contains_str("--lto-obj-path="))
             || is_side_file
             || self.is_fortran_module(path) && is_in(self.module_folder())
             || self.makes_folder_for(path)
@@ -228,7 +234,13 @@ impl TracedLine {
     fn destinations(&self) -> Destinations {
         let named = self.named_outputs().into_iter().chain(self.mapped_modules()).chain([self.output.clone()]);
         let stems = self.sources.iter().chain([&self.output]).map(|path| stem(split_path(path).1));
+        let items = self.args.iter().flat_map(|arg| &arg.words).flat_map(|word| word.split_str(","));
+        let cache_flags = ["--thinlto-cache-dir=", "-plugin-opt=cache-dir=", "--plugin-opt=cache-dir="];
+        let cache =
+            items.filter_map(|item| cache_flags.iter().find_map(|flag| item.strip_prefix(flag.as_bytes()))).last();
+        let dwo = [&self.output[..], b"_dwo"].concat();
         Destinations {
+            lto_folders: [Some(&dwo[..]), cache].map(|folder| Some(tidy(as_path(folder?)))),
             sources: self.sources.iter().map(|path| tidy(as_path(path))).collect(),
             named: named.map(|path| tidy(as_path(&path))).collect(),
             stems: stems.chain([b"a".as_slice()]).map(BString::from).collect(),
@@ -243,10 +255,31 @@ impl TracedLine {
             && module.is_some_and(|module| module.iter().all(|&byte| is_word(byte) || b"@-".contains(&byte)))
     }
 
-    /// Without a mapper, gcc keeps its modules in a folder that it makes.
+    /// Without a mapper, gcc keeps its modules in a folder that it makes. So does LLVM's LTO with its split debug
+    /// information and its cache.
     pub fn makes_folder_for(&self, path: &[u8]) -> bool {
+        let is_in_dwo_folder = || self.lto_folders()[0] == Some(tidy(as_path(split_path(path).0)));
+        if self.purpose == Purpose::Link {
+            return path.ends_with(b".dwo") && is_in_dwo_folder() || self.is_in_lto_cache(path);
+        }
         let is_below = path.starts_with(b"gcm.cache/") && !path.split_str("/").any(|step| step == b"..");
         self.uses_modules && is_below && path.ends_with(b".gcm")
+    }
+
+    /// The linker replaces such a file whole, and never writes through it.
+    pub fn is_in_lto_cache(&self, path: &[u8]) -> bool {
+        let (folder, name) = split_path(path);
+        name.starts_with(b"llvmcache") && self.lto_folders()[1] == Some(tidy(as_path(folder)))
+    }
+
+    /// Whether this may be a folder that the tool makes.
+    pub fn may_make_folder(&self, path: &[u8]) -> bool {
+        self.uses_modules && path.starts_with(b"gcm.cache")
+            || self.lto_folders().iter().flatten().any(|own| *own == tidy(as_path(path)))
+    }
+
+    fn lto_folders(&self) -> &[Option<PathBuf>; 2] {
+        &self.destinations.get_or_init(|| self.destinations()).lto_folders
     }
 
     fn module_folder(&self) -> &[u8] {

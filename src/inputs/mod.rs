@@ -8,6 +8,7 @@ pub mod directives;
 mod facts;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+mod isolated;
 mod layout;
 mod marker;
 mod mentions;
@@ -29,6 +30,7 @@ pub use absent::{AbsentNames, Unwanted, split_names};
 pub use check::check_all;
 pub use constants::read_constants;
 pub use facts::{Change, Fact};
+pub use isolated::{isolated_folder, without_isolated_folder};
 pub use layout::{Definition, Dialect, Layout, LineComments};
 pub use marker::LineMarker;
 pub use mentions::{Mentions, Texts};

@@ -49,6 +49,10 @@ impl Variables {
         Self { values: counted(scope, &readers, environment, stamps), scope, readers }
     }
 
+    pub fn reader_paths_mut(&mut self) -> &mut [BString] {
+        &mut self.readers.files
+    }
+
     /// Each name with the digest of its value.
     pub fn values(&self) -> &BTreeMap<BString, Digest> {
         &self.values

@@ -6,8 +6,9 @@ mod record;
 
 use super::plan::{Refusal, Runs, identity, parent_is_cache};
 use super::served::Served;
+
 use super::{observe, remote};
-use crate::action::{Action, Hit, Manifest, Place, Results, Turn, absolute, working_directory};
+use crate::action::{Action, Hit, Manifest, Place, Results, Turn, absolute, isolated_build_folder, working_directory};
 use crate::bytes::{as_bytes, as_path, concat, join, split_path, variable};
 use crate::cache::Cache;
 use crate::compiler::{Family, Purpose, Role, TracedLine, check_variables, is_binutil, is_nm, presentation};
@@ -22,7 +23,7 @@ use crate::trace::{self, Tracer};
 use bstr::{BString, ByteSlice};
 use std::collections::BTreeSet;
 use std::io::IsTerminal;
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 
 /// Stands for the output's path in the key, and in the names of outputs.
 const OUTPUT: &[u8] = b"\0output";
@@ -96,7 +97,12 @@ impl<'a> Traced<'a> {
         check_variables(&command.environment)?;
         // Meson runs each probe in a new folder of a random name.
         let is_disposable = line.purpose == Purpose::Probe && split_path(&cwd).0.ends_with(b"/meson-private");
-        let place = Place { anchors: if is_disposable { vec![cwd.clone()] } else { Vec::new() }, cwd };
+        let anchors = match isolated_build_folder().filter(|_| line.purpose == Purpose::Link) {
+            Some(environment) => vec![cwd.clone(), environment],
+            None if is_disposable => vec![cwd.clone()],
+            None => Vec::new(),
+        };
+        let place = Place { anchors, cwd };
         let key = Digest::default();
         let traced = Self { runs: &refusal.runs, command, line, tool, place, config, cache, key, started };
         Ok(Self { key: traced.work_out_key()?, ..traced })
@@ -119,7 +125,11 @@ impl<'a> Traced<'a> {
     fn work_out_key(&self) -> Result<Digest, Declined> {
         let Self { command, line, place, cache, .. } = self;
         let mut hasher = Hasher::new("traced command 1");
-        let folder = if place.anchors.is_empty() { &place.cwd[..] } else { split_path(&place.cwd).0 };
+        let folder = match line.purpose {
+            _ if place.anchors.is_empty() => &place.cwd[..],
+            Purpose::Link => b"",
+            _ => split_path(&place.cwd).0,
+        };
         hasher.add(&command.program).add(command.name.as_ref().unwrap_or(&command.program)).add(folder);
         hasher
             .add(cache.stamps.digest(as_path(&command.program))?)
@@ -291,6 +301,16 @@ fn touch(path: &[u8]) -> std::io::Result<()> {
     crate::store::touch(&std::fs::File::options().write(true).open(as_path(path))?)
 }
 
+/// A folder's default ACL takes the place of the umask.
+fn has_mode_of_new_file(path: &[u8], mode: u32) -> bool {
+    let folder = join(split_path(path).0, b".");
+    if rustix::fs::getxattr(as_path(&folder), "system.posix_acl_default", &mut [0u8; 0]).is_err() {
+        return mode & 0o666 == 0o666 & !umask();
+    }
+    let new = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(as_path(&folder));
+    new.and_then(|file| file.as_file().metadata()).is_ok_and(|new| new.mode() & 0o666 == mode & 0o666)
+}
+
 fn umask() -> u32 {
     let mask = rustix::process::umask(rustix::fs::Mode::empty());
     rustix::process::umask(mask);
@@ -308,7 +328,10 @@ impl Action for Traced<'_> {
         // A tool may write through a link, or into a file and keep its mode and owner, where a hit would replace it.
         let is_replaceable = as_path(&path).symlink_metadata().map_or(true, |status| {
             let is_ours = status.uid() == rustix::process::geteuid().as_raw();
-            status.is_file() && is_ours && status.nlink() == 1 && status.mode() & 0o666 == 0o666 & !umask()
+            status.is_file()
+                && is_ours
+                && status.nlink() == 1
+                && (self.line.is_in_lto_cache(&path) || has_mode_of_new_file(&path, status.mode()))
         });
         if is_replaceable && !self.line.reads_output && self.line.may_write(&path) { Some(path) } else { None }
     }

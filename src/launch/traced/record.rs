@@ -5,7 +5,7 @@ use crate::action::{Manifest, Output, Reach};
 use crate::bytes::{as_bytes, as_path, join, split_path, variable};
 use crate::compiler::{Arg, Clock, Family, Purpose, RANDOM_FLAGS, objects, presentation};
 use crate::digest::Digest;
-use crate::inputs::{Access, Fact, Scope, Stamp, State, Variables};
+use crate::inputs::{Access, Fact, Scope, Stamp, State, Variables, without_isolated_folder};
 use crate::launch::{plan::Runs, remote};
 use crate::process::Finished;
 use crate::reason::{Declined, Reason};
@@ -61,7 +61,10 @@ impl Traced<'_> {
         let shows_output = self.has_disposable_output()
             && (names(&self.line.output) || finished.stderr.contains_str(&self.line.output));
         let asks_make = trace.runs.iter().any(|(program, _)| program.ends_with(b"/lto1"));
-        let hides_folder = self.place.anchors.first().is_some_and(|folder| !names(split_path(folder).1));
+        // A probe's folder has a random name, and may show by that alone.
+        let is_link = self.line.purpose == Purpose::Link;
+        let is_hidden = |folder: &BString| !names(if is_link { folder } else { split_path(folder).1 });
+        let hides_folder = !self.place.anchors.is_empty() && self.place.anchors.iter().all(is_hidden);
         let is_rewritten = self.line.reads_output && outputs == std::slice::from_ref(&self.line.output);
         let condition = match (shows_output, asks_make) {
             (true, _) => Some(Digest::of(&self.line.output)),
@@ -110,8 +113,7 @@ impl Traced<'_> {
 
     /// The files that a hit must bring back.
     fn outputs(&self, trace: &Trace) -> Result<Vec<BString>, Declined> {
-        let is_made_folder =
-            |path: &BString| self.line.uses_modules && path.starts_with(b"gcm.cache") && as_path(path).is_dir();
+        let is_made_folder = |path: &BString| self.line.may_make_folder(path) && as_path(path).is_dir();
         // Make's job server is a named pipe, which parallel LTO writes to.
         let is_pipe = |path: &BString| {
             variable("MAKEFLAGS").is_some_and(|flags| flags.contains_str([b"fifo:", &path[..]].concat()))
@@ -154,7 +156,9 @@ impl Traced<'_> {
             is_written && (!is_used || *look.path == line.output || is_compared(look.path))
                 || self.is_disposable(look.path)
         };
-        looks.retain(|look| !is_output(look) && !cache.holds(look.path));
+        // A linker asks whether its folders exist, and lists its cache to prune it.
+        let is_own_folder = |look: &Look| line.purpose == Purpose::Link && line.may_make_folder(look.path);
+        looks.retain(|look| !is_output(look) && !is_own_folder(look) && !cache.holds(look.path));
         let started = outputs.last().map_or(self.started, |output| self.started.by_clock_of(as_path(output)));
         let mut facts = trace.facts(&looks, &cache.stamps, started)?;
         self.check_clock(trace, &looks, outputs)?;
@@ -171,7 +175,10 @@ impl Traced<'_> {
         if self.tool == Tool::Nm {
             readers.words.extend(["LC_COLLATE".into(), "LOCPATH".into()]);
         }
-        facts.push(Fact::Variables(Variables::new(Scope::Command, readers, &self.command.environment, &cache.stamps)));
+        let is_anchored = line.purpose == Purpose::Link && !self.place.anchors.is_empty();
+        let portable = without_isolated_folder(&self.command.environment).filter(|_| is_anchored);
+        let environment = portable.as_ref().unwrap_or(&self.command.environment);
+        facts.push(Fact::Variables(Variables::new(Scope::Command, readers, environment, &cache.stamps)));
         facts.extend(twins(&facts, trace));
         facts.extend(trace.time_facts(&looks, &cache.stamps));
         facts.extend(objects::identity_facts(trace.runs.iter().flat_map(|(_, arguments)| arguments), outputs, &facts));
