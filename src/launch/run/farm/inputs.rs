@@ -66,7 +66,7 @@ impl Prediction {
 fn scan(Compile { plan, cache, .. }: Compile, listing: Listing) -> Result<Inputs, Declined> {
     let named = plan.invocation.named_inputs(&plan.place.cwd)?;
     let reading = Reading { named, ..plan.invocation.reading(&plan.identity.toolchain) };
-    inputs::scan(&reading, listing, &cache.stamps, plan.started).map_err(|unscanned| match unscanned {
+    inputs::scan_lazily(&reading, listing, &cache.stamps, plan.started).map_err(|unscanned| match unscanned {
         Unscanned::Declined(declined) => declined,
         Unscanned::NeedsCompleteListing => Reason::UnexplainedInput.with("a macro names a header"),
     })
