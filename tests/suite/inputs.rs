@@ -57,7 +57,7 @@ fn a_new_header_shadows_an_old_one_however_it_was_named() {
 #[test]
 fn has_include_of_a_name_that_is_put_together_is_stored_at_once() {
     for_all_compilers(|t, cc| {
-        let macros = "#define WRAP(x) <x>\n#define SAME(x) x\n#define TEXT_(x) #x\n#define TEXT(x) TEXT_(x)\n\
+        let macros = "#define WRAP(x) <x>\n#define SAME_(x) x\n#define SAME(x) SAME_(x)\n#define TEXT_(x) #x\n#define TEXT(x) TEXT_(x)\n\
                       #define CAT(a, b) a ## b\n#ifdef OLD\n#define DIR old/\n#else\n#define DIR new/\n#endif\n";
         t.write("macros.h", macros);
         for (n, name) in ["WRAP(SAME(DIR)SAME(x0.h))", "TEXT(new/CAT(x, 1).h)"].iter().enumerate() {

@@ -61,7 +61,7 @@ impl Expander<'_> {
         let mut results = BTreeSet::new();
         // Each item is a text, and the place before which no macro is left.
         let mut open = vec![(text, 0)];
-        while let Some((text, at)) = open.pop() {
+        while let Some((mut text, at)) = open.pop() {
             self.steps += 1;
             if self.steps > MAX_STEPS || text.len() > MAX_TOKENS || nesting > MAX_NESTING {
                 return None;
@@ -70,13 +70,21 @@ impl Expander<'_> {
                 results.insert(text);
                 continue;
             };
-            for definition in self.definitions_of(token, text.len() == 1 && nesting == 0)?.iter() {
+            let definitions = self.definitions_of(token, text.len() == 1 && nesting == 0)?;
+            let is_called = text.get(at + 1).is_some_and(|next| next.text == "(");
+            let applies = |definition: &&BString| is_called || !definition.starts_with(b"(");
+            for definition in definitions.iter().filter(applies) {
                 for replaced in self.replace(&text[at..], definition, nesting)? {
                     open.push(([&text[..at], &replaced].concat(), at));
                 }
             }
             // An operand that starts otherwise is no name, whatever follows.
             if nesting > 0 || at > 0 || token.text.starts_with(b"<") || token.text.starts_with(b"\"") {
+                // Here the macro is taken as undefined, and the next scan of this text must not try it again.
+                if !definitions.is_empty() && definitions.iter().all(|definition| applies(&definition)) {
+                    let name = token.text.clone();
+                    text[at].hidden.insert(name);
+                }
                 open.push((text, at + 1));
             }
         }
@@ -104,9 +112,6 @@ impl Expander<'_> {
         let (mut parameters, mut arguments, mut body, mut length) = (Vec::new(), Vec::new(), definition, 1);
         if let Some(list) = definition.strip_prefix(b"(") {
             let list_and_body = list.split_once_str(")").filter(|(list, _)| list.find_byteset("./").is_none())?;
-            if text.get(1).is_none_or(|next| next.text != "(") {
-                return Some(Vec::new());
-            }
             (parameters, body) = (words(list_and_body.0).collect(), list_and_body.1);
             (arguments, length) = split_arguments(text)?;
         }
@@ -254,12 +259,13 @@ mod tests {
 
     #[test]
     fn finds_each_name_that_a_preprocessor_could() {
-        let macros = "#define WRAP(x) <x>\n#define SAME(x) x\n#define STR_(x) #x\n#define STR(x) STR_(x)\n\
+        let macros = "#define WRAP(x) <x>\n#define SAME_(x) x\n#define SAME(x) SAME_(x)\n#define STR_(x) #x\n#define STR(x) STR_(x)\n\
                       #define CAT(a, b) a ## b\n#define DIR lib/\n#define DIR other/ // or this\n#define EMPTY\n\
-                      #define CONFIG_H \"config.h\"\n#define JOIN(d, f) <d/f>\n#define LOOP LOOP.h\n";
+                      #define CONFIG_H \"config.h\"\n#define JOIN(d, f) <d/f>\n#define LOOP LOOP.h\n\
+                      #define PATH SAME(DIR)SAME(a.h)\n";
         for (text, name) in [
             ("WRAP(SAME(DIR)SAME(a.h))", "<lib/a.h>"),
-            ("WRAP(SAME(DIR)SAME(a.h))", "<other/a.h>"),
+            ("WRAP(PATH)", "<other/a.h>"),
             ("STR(CAT(ver, 2).h)", "\"ver2.h\""),
             ("STR_(DIR)", "\"DIR\""),
             ("CAT(CONFIG, _H)", "\"config.h\""),
