@@ -162,7 +162,7 @@ fn where_tracing_is_forbidden_only_what_is_known_is_cached() {
     t.write("a.c", "#include <stddef.h>\nint x;\n");
     without_ptrace(&t, "gcc -O2 -Wall -c a.c").miss();
     without_ptrace(&t, "gcc -O2 -Wall -c a.c").hit();
-    for line in ["gcc -ftoplevel-reorder -c a.c", "gcc -save-temps -c a.c"] {
+    for line in ["gcc -fplan9-extensions -c a.c", "gcc -save-temps -c a.c"] {
         without_ptrace(&t, line).uncached(Reason::Untraceable);
         // What was traced elsewhere can still be served.
         t.compile(line).miss();
