@@ -52,6 +52,19 @@ fn kbuild_s_probes_hit_whatever_their_folder_is_called() {
 }
 
 #[test]
+fn a_probe_of_a_target_flag_runs_the_compiler_only_once() {
+    let mut t = Sandbox::new();
+    t.write("conftest.c", "int x;\n");
+    t.compile("gcc -c conftest.c").miss();
+    t.set("SDFG_LAUNCH_LOG", t.root.join("../log"));
+    fails_and_hits(&t, "gcc -mno-such-flag -c conftest.c -o a.o");
+    t.compile("gcc -mno-such-flag -c -x c /dev/null -o b.o");
+    let log = t.read("../log");
+    let runs = Vec::from_iter(log.lines().filter(|line| line.contains("] run ")));
+    assert!(runs.len() >= 2 && runs.iter().all(|run| run.ends_with("a.o") || run.ends_with("b.o")), "{log}");
+}
+
+#[test]
 fn a_second_meson_setup_hits() {
     need!("meson");
     let mut t = Sandbox::new();

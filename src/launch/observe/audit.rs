@@ -4,11 +4,10 @@
 //! touched nothing beyond what the scan and the flag tables predict, later misses go by the scan alone.
 
 use super::residue::{self, Residue};
-use crate::cache::Cache;
 use crate::digest::{Digest, Hasher};
 use crate::inputs::{Fact, Inputs, check_all, unscannable};
-use crate::launch::plan::Compile;
 use crate::launch::plan::identity::on_this_machine;
+use crate::launch::plan::{Compile, probes};
 use crate::reason::{Declined, Reason};
 use crate::technique::Technique;
 use crate::trace::{self, Tracer};
@@ -58,10 +57,8 @@ impl<'a> Audit<'a> {
             return Err(Reason::SwitchedOff.with(Technique::Scan.name()));
         }
         let may_trace = plan.config.prefix.is_empty() && plan.config.allows(Technique::Trace);
-        // Only a traced command keeps a probe's failure, and the files that these directives read.
-        if invocation.is_configure_probe(plan.source_bytes()) && may_trace && was_permitted(cache) {
-            return Err(Reason::Flag.with("a build system's probe"));
-        }
+        probes::check(invocation, plan.source_bytes(), &plan.config, cache)?;
+        // Only a traced command keeps the files that these directives read.
         if let Some(declined) = std::fs::read(&plan.source).ok().and_then(|text| unscannable(&text, &invocation.source))
         {
             return Err(declined);
@@ -115,26 +112,6 @@ impl<'a> Audit<'a> {
     fn remember(&self, key: Digest, verdict: &Verdict) {
         let _ = self.compile.cache.store.folder.remember(key, verdict);
     }
-}
-
-/// Whether tracing was permitted at the latest try. Trying takes a process, which is too much for a probe's hit.
-fn was_permitted(cache: &Cache) -> bool {
-    if cache.store.folder.recall(permission_key()) == Some(true) {
-        return true;
-    }
-    let is_permitted = trace::is_permitted();
-    if is_permitted {
-        let _ = cache.store.folder.remember(permission_key(), &true);
-    }
-    is_permitted
-}
-
-pub fn note_tracing_is_refused(cache: &Cache) {
-    let _ = cache.store.folder.remember(permission_key(), &false);
-}
-
-fn permission_key() -> Digest {
-    on_this_machine(Digest::of(b"tracing is permitted"))
 }
 
 /// The scan cannot follow some sources, such as one that includes a header with `#embed`.

@@ -4,5 +4,5 @@ mod audit;
 mod residue;
 mod scan;
 
-pub use audit::{Audit, Observer, note_tracing_is_refused};
+pub use audit::{Audit, Observer};
 pub use scan::scan;

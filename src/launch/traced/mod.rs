@@ -4,10 +4,10 @@
 mod links;
 mod record;
 
-use super::plan::{Refusal, Runs, identity, parent_is_cache};
+use super::plan::{Refusal, Runs, identity, parent_is_cache, probes};
 use super::served::Served;
 
-use super::{observe, remote};
+use super::remote;
 use crate::action::{Action, Hit, Manifest, Place, Results, Turn, absolute, isolated_build_folder, working_directory};
 use crate::bytes::{as_bytes, as_path, concat, join, split_path, variable};
 use crate::cache::Cache;
@@ -217,7 +217,7 @@ impl<'a> Traced<'a> {
             && (trace::checks_results_cheaply() || self.results().has_failed_before());
         let finished = self.run(&tracer).map_err(|error| {
             if error.kind() == std::io::ErrorKind::PermissionDenied {
-                observe::note_tracing_is_refused(self.cache);
+                probes::note_tracing_is_refused(self.cache);
             }
             Reason::Untraceable.with(error)
         });
