@@ -3,8 +3,8 @@
 use super::call::parent_is_cache;
 use super::identity::{self, Identity};
 use super::portable::portable_digest;
-use super::prefix;
 use super::refusal::{Refusal, Runs};
+use super::{prefix, probes};
 use crate::action::{Place, absolute, working_directory};
 use crate::bytes::{as_bytes, as_path, split_path};
 use crate::cache::Cache;
@@ -94,6 +94,12 @@ impl Plan {
         let place = Place::new(cwd, &source, &config.relocate);
 
         invocation.adjust(&config, &|question| identity::fails(question, cache))?;
+        if let Some(cache) = cache.filter(|_| !probes::needs_identity(&invocation, &config))
+            && let Err(declined) = probes::check(&invocation, as_bytes(&source), &config, cache)
+        {
+            fallback.runs = Runs::uncached(invocation, &config, called);
+            return Err(declined);
+        }
         let identity = match identity::identify(&invocation, &place.cwd, cache) {
             // nvcc's host compiler is a wrapper, which cannot be probed. It still gets the repairs and settings.
             Err(declined) if declined.reason == Reason::UnexplainedInput => {

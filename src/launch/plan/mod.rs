@@ -7,6 +7,7 @@ pub mod identity;
 mod key;
 pub mod portable;
 pub mod prefix;
+pub mod probes;
 mod refusal;
 
 pub use call::{Call, parent_is_cache};
