@@ -133,7 +133,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PROJECTS, default=list(PROJECTS))
     parser.add_argument("--no-ccache", action="store_true")
-    parser.add_argument("--without", default="", help="techniques to switch off; `allocator` leaves what observing costs")
+    parser.add_argument(
+        "--without", default="", help="techniques to switch off; `allocator` leaves what observing costs"
+    )
     args = parser.parse_args()
     has_peer = {name: not args.no_ccache and not name.startswith(("lapack", "modules")) for name in args.only}
     results = [check(name, PROJECTS[name], has_peer[name], args.without) for name in args.only]
