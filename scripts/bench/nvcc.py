@@ -4,16 +4,14 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
 import itertools
 import os
 import statistics
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from common import CCACHE, LAUNCHER, NVCC, SCCACHE, Command, Workspace, print_table, workspace
+from common import CCACHE, LAUNCHER, NVCC, SCCACHE, Command, Cost, Workspace, print_table, workspace
 
 # Each has a number in a kernel's body and one in the host's code, for edits to change.
 SOURCES = {
@@ -43,6 +41,12 @@ int run(thrust::device_ptr<float> x, int n) {
 """,
 }
 FLAGS = ["-O2", "-arch=sm_80", "-MD", "-MF", "a.d", "-o", "a.o", "-c"]
+CHANGES = {
+    "start": "A first miss",
+    "host": "An edit of host code",
+    "kernel": "An edit of a kernel",
+    "header": "An edit of its header",
+}
 PEERS = {"ccache": CCACHE, "sccache": SCCACHE}
 # Both caches distrust younger files.
 SETTLE_SECONDS = 2.2
@@ -55,26 +59,42 @@ class Options:
     runs: int
     sources: list[str]
     peers: list[str]
-    eager: bool
+    changes: list[str]
 
 
-def write_source(space: Workspace, name: str, device: int = 2, host: int = 2, start: str = "") -> str:
-    text = SOURCES[name].replace("DEVICE", str(device)).replace("HOST", str(host))
-    (space.path / f"{name}.cu").write_text(start + text)
+class Copy:
+    """A source with a header of its own, which has the source's includes and a function for its kernel."""
+
+    def __init__(self, folder: Path, name: str) -> None:
+        self.folder, self.name = folder, name
+        self.numbers = dict.fromkeys(CHANGES, 2)
+        # How often it was edited since its start changed, in the source and in the header.
+        self.edits = [0, 0]
+        folder.mkdir()
+
+    def edit(self, change: str) -> None:
+        self.numbers[change] = next(VERSIONS)
+        self.edits[change == "header"] += 1
+        if change == "start":
+            # A new declaration before the includes leaves nothing of an earlier compile to reuse.
+            self.edits = [0, 0]
+        start, host, kernel, header = self.numbers.values()
+        includes, _, code = SOURCES[self.name].partition("__global__")
+        own = f"__device__ inline int factor() {{ return {header}; }}\n"
+        texts = {
+            "version.h": f"int version_{start};\n",
+            "a.cuh": f'#pragma once\n#include "version.h"\n{includes}{own}',
+            "a.cu": f'#include "a.cuh"\n__global__{code}'.replace("DEVICE", f"(factor() + {kernel})").replace("HOST", str(host)),
+        }
+        for name, text in texts.items():
+            path = self.folder / name
+            if not path.exists() or path.read_text() != text:
+                path.write_text(text)
+
+
+def write_source(space: Workspace, name: str) -> str:
+    (space.path / f"{name}.cu").write_text(SOURCES[name].replace("DEVICE", "2").replace("HOST", "2"))
     return f"{name}.cu"
-
-
-def wait_for_background(space: Workspace) -> None:
-    """As a person would, who thinks between two edits."""
-
-    def is_job(process: Path) -> bool:
-        with contextlib.suppress(OSError):
-            is_background = (process / "cmdline").read_bytes().startswith(b"sdfg-launch\0--background")
-            return is_background and space.env["SDFG_LAUNCH_DIR"].encode() in (process / "environ").read_bytes()
-        return False
-
-    while any(map(is_job, Path("/proc").glob("[0-9]*"))):
-        time.sleep(0.2)
 
 
 def hit_row(space: Workspace, name: str, command: Command, runs: int) -> list[str]:
@@ -122,40 +142,30 @@ def warm_toolchain(space: Workspace, options: Options) -> None:
 def misses(space: Workspace, options: Options, name: str) -> None:
     """Bare nvcc and the peers use one core whatever they are given, so each is timed with two."""
     warm_toolchain(space, options)
-    command = [NVCC, *FLAGS, f"{name}.cu"]
-    others = {"bare": [], **{peer: [PEERS[peer]] for peer in options.peers}}
     one_core = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
-    launchers = {**others, "two cores": [LAUNCHER], "one core": [*one_core, LAUNCHER]}
-    numbers = {"device": 2, "host": 2}
+    peers = {peer: [PEERS[peer]] for peer in options.peers}
+    launchers = {"bare": [], **peers, "two cores": [LAUNCHER], "one core": [*one_core, LAUNCHER]}
+    # Each has a copy of its own, so that none sees another's edits.
+    copies = {label: Copy(space.path / f"{name} {label}".replace(" ", "-"), name) for label in launchers}
 
-    def edit(part: str) -> None:
-        numbers[part] = next(VERSIONS)
-        write_source(space, name, numbers["device"], numbers["host"])
+    def compile_after(change: str, label: str) -> Cost:
+        copies[label].edit(change)
+        cost = space.run([*launchers[label], NVCC, *FLAGS, "a.cu"], cwd=copies[label].folder)
+        # A person thinks between two edits.
+        space.wait_for_background()
+        return cost
 
-    def start_anew() -> None:
-        # A new declaration before the includes leaves nothing of an earlier compile to reuse.
-        version = next(VERSIONS)
-        (space.path / f"{version}.h").write_text(f"int version_{version};\n")
-        write_source(space, name, version, version, f'#include "{version}.h"\n')
+    def row(change: str) -> list[str]:
+        for label, launcher in launchers.items():
+            # The launcher's figures are those from the fourth edit on.
+            untimed = 3 if LAUNCHER in launcher else int(label in peers)
+            while change != "start" and copies[label].edits[change == "header"] < untimed:
+                compile_after(change, label)
+        rounds = [[compile_after(change, label).wall for label in launchers] for _ in range(options.runs)]
+        medians = [statistics.median(walls) for walls in zip(*rounds, strict=True)]
+        return [CHANGES[change], *(f"{wall:.2f} ({medians[0] / wall:.2f}×)" for wall in medians)]
 
-    def row(title: str, change: Callable[[], None]) -> list[str]:
-        walls: dict[str, list[float]] = {label: [] for label in launchers}
-        for _ in range(options.runs):
-            for label, launcher in launchers.items():
-                change()
-                walls[label].append(space.run([*launcher, *command]).wall)
-                wait_for_background(space)
-        medians = {label: statistics.median(times) for label, times in walls.items()}
-        return [title, *(f"{wall:.2f} ({medians['bare'] / wall:.2f}×)" for wall in medians.values())]
-
-    rows = [row("A first miss", start_anew)]
-    for _ in range(1 if options.eager else 3):
-        edit("host")
-        space.run([LAUNCHER, *command], env={"SDFG_LAUNCH_PCH": "eager"} if options.eager else {})
-        wait_for_background(space)
-    for peer in options.peers:
-        space.run([PEERS[peer], *command])
-    rows += [row("An edit of host code", lambda: edit("host")), row("An edit of a kernel", lambda: edit("device"))]
+    rows = [row(change) for change in CHANGES if change in options.changes]
     print_table(f"Misses of {name}.cu, median seconds and speed-up", ["Compile", *launchers], rows)
 
 
@@ -193,12 +203,12 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--sources", choices=SOURCES, nargs="+", default=list(SOURCES))
     parser.add_argument("--peers", choices=PEERS, nargs="*", default=list(PEERS), help="for the misses")
-    parser.add_argument("--eager", action="store_true", help="prepare within one untimed edit; for a busy machine")
+    parser.add_argument("--changes", choices=CHANGES, nargs="+", default=list(CHANGES), help="for the edits")
     arguments = parser.parse_args()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     with workspace() as space:
         for name in arguments.only or parts:
-            parts[name](space, Options(arguments.runs, arguments.sources, arguments.peers, arguments.eager))
+            parts[name](space, Options(arguments.runs, arguments.sources, arguments.peers, arguments.changes))
 
 
 if __name__ == "__main__":

@@ -42,8 +42,30 @@ STARTS = [
     "#include <vector>\n#include <string>\n",
     '#include <climits>\n#pragma pack(push, 2)\n#include "own.h"\n',
     "#include <cuda_fp16.h>\n",
+    '#include "warns.h"\n#include <cwchar>\n',
+    '#include "fails.h"\n#include <cwchar>\n',
+    '#include <cstdio>\n#include "own.h"\n#include <cwchar>\n',
+    '#include "own.h"\n',
 ]
-HEADER = "#pragma once\n#define OWN(x) ((x) + 1)\ntemplate <class T> __host__ __device__ T own(T x) { return x; }\n"
+HEADER = """#pragma once
+#include <climits>
+#define OWN(x) ((x) + 1)
+template <class T> __host__ __device__ T own(T x) { return x + VALUE; }
+"""
+# The messages of these two come while a front end is reading ahead.
+OTHER_HEADERS = {
+    "warns.h": "__global__ void warned(int *p) { int unused; }\nnamespace { __device__ int never_used; }\n",
+    "fails.h": "#ifdef __CUDA_ARCH__\n__device__ int failed() { return undeclared; }\n#endif\n",
+}
+# Each has the values in the kernel, in the host's code and in the header.
+EDITS = [
+    ("p[1] * 3", "1", "0"),
+    ("\n\np[2]", "1", "0"),
+    ("1", "undeclared", "0"),
+    ("1", "2", "1"),
+    ("1; int idle", "2", "\n2"),
+    ("1", "2", "\n2"),
+]
 BODIES = [
     "__constant__ int table[2] = {1, 2};\n__managed__ int counter;\n__global__ void add() { counter += table[1]; }\n",
     "namespace { __global__ void hidden(int *p) { *p = 3; } }\nvoid show(int *p) { hidden<<<1, 1>>>(p); }\n",
@@ -68,6 +90,9 @@ REUSES = {
     "PCH": "nvcc_pch",
     "Early host compile": "nvcc_early_host",
     "ptxas skipped": "nvcc_cubin",
+    "cicc skipped": "nvcc_ptx",
+    "Host code kept": "nvcc_kept_host",
+    "Waiting": "nvcc_waiting",
 }
 AUDITED: set[tuple[str, ...]] = set()
 TEMPORARY = re.compile(rb"tmpxft_[0-9a-f]{8}_[0-9a-f]{8}[-_]\d+")
@@ -119,12 +144,15 @@ def with_same_process_id(command: list[str], log: bytes) -> list[str]:
 
 
 def check(space: Workspace, case: Case, edits: int, counts: Counter[str]) -> None:
-    """The first compile makes the reuse due, and the edits then get it."""
+    """The first two compiles make the reuse due, and the edits then get it."""
     folder, log, nvcc = space.path / "project", space.path / "log", TOOLS / RELEASES[case.release]
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
-    (folder / "own.h").write_text(HEADER)
+    for name, text in OTHER_HEADERS.items():
+        (folder / name).write_text(text)
     env = {**space.env, "SDFG_LAUNCH_PCH": "eager", "SDFG_LAUNCH_LOG": str(log), "CUDA_ROOT": str(nvcc.parents[1])}
+    # With this, a debug build starts its front ends ahead on a busy machine too.
+    env["SDFG_TEST_IDLE_CORES"] = ""
     bare = [str(nvcc), *case.flags, "-c", "a.cu", "-o", "a.o"]
     # Three threads bring out every early run, however busy the machine is.
     ours = [LAUNCHER, *bare, "--threads", "3"]
@@ -137,18 +165,20 @@ def check(space: Workspace, case: Case, edits: int, counts: Counter[str]) -> Non
         AUDITED.add((case.release, *case.flags))
         (folder / "a.cu").write_text("int audited;\n")
         subprocess.run(ours, cwd=folder, env=env, capture_output=True, check=False)
-    changes = [("\n\np[1] * 3", "1"), ("1", "2"), ("1", "undeclared")]
-    first = random.Random(case.name).randrange(len(changes))
-    for device, host in [("1", "1"), *(changes * 2)[first : first + edits]]:
+    first = random.Random(case.name).randrange(len(EDITS))
+    for device, host, header in [("1", "1", "0"), ("2", "1", "0"), *(EDITS * 2)[first : first + edits]]:
         (folder / "a.cu").write_bytes(edited(case.text, device, host))
+        (folder / "own.h").write_text(HEADER.replace("VALUE", header))
+        space.wait_for_background()
         log.write_text("")
-        got = observe(ours, folder, env)
         # A failure under --threads is left to nvcc.
-        if got[0] != 0:
+        got = observe(ours[:-2] if host == "undeclared" or b"fails.h" in case.text else ours, folder, env)
+        if got[0] != 0 and b"exec " in log.read_bytes():
             got = observe(ours[:-2], folder, env)
         expected = observe(with_same_process_id(bare, log.read_bytes()) if "-g" in bare else bare, folder, env)
         why = subprocess.run([LAUNCHER, "why", "a.cu"], cwd=folder, env=env, capture_output=True, check=False).stdout
-        counts.update(["Compiles", *(name for name, technique in REUSES.items() if technique.encode() in why)])
+        made_with = b"".join(re.findall(rb"made with: .*", why)[:1])
+        counts.update(["Compiles", *(name for name, technique in REUSES.items() if technique.encode() in made_with)])
         counts["Fail bare too"] += expected[0] != 0
         if got != expected:
             parts = zip(["status", "stdout", "stderr", "object", "depfile"], got, expected, strict=True)
@@ -160,7 +190,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=60, help="how many sources to generate")
     parser.add_argument("--skip", type=int, default=0, help="how many of them to pass over")
-    parser.add_argument("--edits", type=int, choices=[1, 2, 3], default=3)
+    parser.add_argument("--edits", type=int, choices=range(1, len(EDITS) + 1), default=3)
     parser.add_argument("--sources", type=Path, nargs="+")
     parser.add_argument("--flags", type=shlex.split, default=[], help="further flags for those sources")
     arguments = parser.parse_args()
