@@ -20,6 +20,9 @@ pub struct Split<'a> {
     invocation: Invocation,
     start: Vec<u8>,
     pub tail: Vec<u8>,
+    /// The length of the start's text that is left to the tail, and its digest without the names of this compile.
+    headers_in_tail: usize,
+    headers_digest: Option<Digest>,
 }
 
 impl<'a> Split<'a> {
@@ -35,6 +38,7 @@ impl<'a> Split<'a> {
         // What cudafe++ puts before the first header also counts as line 1 of the source.
         let mut after_preamble = all().skip_while(|(.., marker)| marker.file == name);
         let (mut cut, ..) = after_preamble.find(|(.., it)| source.is_in_tail(it.file, it.number as usize))?;
+        let own_code = cut;
         // No other compile has the same process id.
         if has_process_id(module_id)
             && let Some(at) = text[..cut].find(module_id)
@@ -56,7 +60,16 @@ impl<'a> Split<'a> {
         // A miss sets it to watch the clock, which preprocessed code cannot read.
         command.environment.remove(EPOCH);
         let invocation = Invocation::parse(Family::Gcc, command).ok()?;
-        Some(Self { call, invocation, start, tail: text[cut..].to_vec() })
+        let headers = text[cut..own_code].replace(module_id, "").replace(name, "");
+        let headers_digest = if headers.is_empty() { None } else { Some(Digest::of(&headers)) };
+        Some(Self {
+            call,
+            invocation,
+            start,
+            tail: text[cut..].to_vec(),
+            headers_in_tail: own_code - cut,
+            headers_digest,
+        })
     }
 
     fn generated(&self) -> Generated<'_> {
@@ -65,7 +78,8 @@ impl<'a> Split<'a> {
         let compiler = self.call.hasher("cuda host compiler").add(folder).finish();
         let (invocation, built_in_folders) = (&self.invocation, Default::default());
         let unit = Unit { invocation, toolchain, compiler, config, cwd, cache, built_in_folders };
-        Generated { unit, start: &self.start, tail: &self.tail }
+        let Self { headers_in_tail, headers_digest, .. } = *self;
+        Generated { unit, start: &self.start, tail: &self.tail, headers_in_tail, headers_digest }
     }
 
     pub fn key(&self) -> Digest {

@@ -18,6 +18,11 @@ pub struct Generated<'a> {
     pub unit: Unit<'a>,
     pub start: &'a [u8],
     pub tail: &'a [u8],
+    /// The tail begins with this many bytes of headers that no PCH can hold. They are the same for each compile, so the
+    /// trial has shown what they ask of the start, and what they declare is no more a risk than inside a PCH.
+    pub headers_in_tail: usize,
+    /// It tells those headers from others, if there are any.
+    pub headers_digest: Option<Digest>,
 }
 
 /// A PCH that can stand for the start.
@@ -42,7 +47,12 @@ impl Generated<'_> {
         let path = BString::from(as_bytes(&self.header()));
         let directive =
             Directive { text: concat(&[b"#include \"", &path, b"\""]), trail: Vec::new(), name: Some(path) };
-        let chains = vec![Hasher::new("generated start").add(self.start).finish()];
+        let mut chain = Hasher::new("generated start");
+        chain.add(self.start);
+        if let Some(digest) = self.headers_digest {
+            chain.add(digest);
+        }
+        let chains = vec![chain.finish()];
         Prefix { chains, ..Prefix::new(Purpose::Generated, [directive]) }
     }
 
@@ -56,7 +66,7 @@ impl Generated<'_> {
         if let Some(name) = warnings_enabled(self.tail).flatten().find(|name| !is_safe_warning(name)) {
             return Err(NoPch::EnablesWarning.with(name.as_bstr()));
         }
-        check_declarations(&details, &outline::tokens(self.tail), false)?;
+        check_declarations(&details, &outline::tokens(&self.tail[self.headers_in_tail..]), false)?;
         let flags = self.unit.loading_flags(&store.path(plain(pch.file)), &details, scratch)?;
         Ok(StartPch { pch, flags, muted: details.muted })
     }

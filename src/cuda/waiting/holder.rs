@@ -131,7 +131,7 @@ impl Holder {
     /// Answers requests for as long as there is a use for it. Returns the connection that has asked it to end.
     fn serve(self: &Arc<Self>, listener: &UnixListener) -> Option<UnixStream> {
         let (socket, started) = (self.registry.identity(&self.name), Instant::now());
-        let has_socket = || self.registry.identity(&self.name) == socket;
+        let mut checked = started;
         let watcher = Arc::clone(self);
         std::thread::Builder::new().spawn(move || watcher.watch_memory()).ok()?;
         loop {
@@ -147,9 +147,12 @@ impl Holder {
                     }
                     Err(_) => {}
                 }
+            }
+            if checked.elapsed() < CHECK_INTERVAL {
                 continue;
             }
-            if !has_socket() {
+            checked = Instant::now();
+            if self.registry.identity(&self.name) != socket {
                 return None;
             }
             let is_wanted = started.elapsed() < IDLE_LIMIT && std::env::current_dir().is_ok();

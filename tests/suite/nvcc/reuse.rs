@@ -61,12 +61,15 @@ fn what_comes_before_an_edited_header_s_own_code_is_reused() {
 #[test]
 fn a_process_id_in_the_start_leaves_a_pch_of_what_comes_before_it() {
     let (nvcc, sandbox) = (need!("cuda13/bin/nvcc"), eager());
-    let start = "#include <stdio.h>\n#include <hidden.h>\n";
-    sandbox.write("hidden.h", "namespace library { namespace { __device__ int hidden; } }\n");
+    let start = "#include <early.h>\n#include <hidden.h>\n";
+    // In the source's own code, an operator for a type that a concept has seen would rule the PCH out.
+    sandbox.write("early.h", "struct Key {};\ntemplate <class T> concept Summed = requires(T t) { t + t; };\n");
+    let hidden = "namespace library { namespace { __device__ int hidden; } }\nKey operator+(Key, Key);\n";
+    sandbox.write("hidden.h", hidden);
     let compile = |name: &str| {
         sandbox
             .write(format!("{name}.cu"), format!("{start}static __global__ void {name}() {{ library::hidden++; }}\n"));
-        launch(&sandbox, &format!("{nvcc} -I. -rdc=true -w -c {name}.cu"))
+        launch(&sandbox, &format!("{nvcc} -I. -std=c++20 -rdc=true -w -c {name}.cu"))
     };
     assert_eq!(["one", "two", "three"].map(|name| compile(name).used(NvccPch)), [false, false, true]);
     sandbox.run(&format!("{nvcc} -dlink one.o three.o -o link.o"));
