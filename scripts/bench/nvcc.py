@@ -84,7 +84,9 @@ class Copy:
         texts = {
             "version.h": f"int version_{start};\n",
             "a.cuh": f'#pragma once\n#include "version.h"\n{includes}{own}',
-            "a.cu": f'#include "a.cuh"\n__global__{code}'.replace("DEVICE", f"(factor() + {kernel})").replace("HOST", str(host)),
+            "a.cu": f'#include "a.cuh"\n__global__{code}'.replace("DEVICE", f"(factor() + {kernel})").replace(
+                "HOST", str(host)
+            ),
         }
         for name, text in texts.items():
             path = self.folder / name

@@ -95,9 +95,17 @@ impl CutFile {
         &self.text[self.cut..]
     }
 
-    /// How many conditionals are open at the cut.
-    pub fn open_conditionals(&self) -> usize {
-        self.start().lines().fold(0, depth_after)
+    /// Directives that open as many conditionals as are open at the cut, each in a branch that is taken.
+    pub fn open_conditionals(&self) -> Vec<u8> {
+        let mut open = Vec::new();
+        for line in self.start().lines() {
+            open.resize(depth_after(open.len(), line), "#if 1\n");
+            // Another `#else` in the tail must still be an error.
+            if let (b"else", Some(last)) = (directive(line), open.last_mut()) {
+                *last = "#if 0\n#else\n";
+            }
+        }
+        open.concat().into()
     }
 
     /// Whether the start has only directives and closed comments from this line on.
@@ -186,11 +194,12 @@ mod tests {
     #[test]
     fn a_header_is_cut_inside_its_guard() {
         for (start, tail, open) in [
-            ("#ifndef H\n#define H\n#if A\n#include <a>\n#endif\n", "int a;\n#endif\n", 1),
-            ("#pragma once\n#ifndef A\n#include <a>\n#endif\n", "#define B\n", 0),
+            ("#ifndef H\n#define H\n#if A\n#include <a>\n#endif\n", "int a;\n#endif\n", "#if 1\n"),
+            ("#ifndef H\n#else\n#include <a>\n", "#endif\n", "#if 0\n#else\n"),
+            ("#pragma once\n#ifndef A\n#include <a>\n#endif\n", "#define B\n", ""),
         ] {
             let file = cut(&[start, tail].concat(), true).unwrap();
-            assert_eq!((file.tail().as_bstr(), file.open_conditionals()), (tail.into(), open));
+            assert_eq!((file.tail().as_bstr(), file.open_conditionals()), (tail.into(), open.into()));
         }
     }
 }

@@ -186,7 +186,7 @@ impl<'a> Pass<'a> {
             } else {
                 concat(&[&include(LAST_TOKEN), &on_line(details.next_line), &file.blank_from(details.next_line)])
             };
-            let conditionals = b"#if 1\n".repeat(file.open_conditionals());
+            let conditionals = file.open_conditionals();
             std::fs::write(self.folder.join(stand_in(depth)), concat(&[&conditionals, &start, file.tail()]))?;
         }
         Ok(())
