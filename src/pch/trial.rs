@@ -23,7 +23,7 @@ pub struct Trial<'a> {
     /// Reads the prefix, if the source does not start with it.
     forcing: Vec<BString>,
     /// A generated source lacks a part here, and so warns of unused code.
-    is_silenced: bool,
+    is_generated: bool,
     folder: PathBuf,
     preprocessed: Vec<u8>,
     bare: Option<Outputs>,
@@ -42,7 +42,7 @@ impl<'a> Trial<'a> {
         let mut trial = Self {
             unit,
             forcing,
-            is_silenced: prefix.purpose == Purpose::Generated,
+            is_generated: prefix.purpose == Purpose::Generated,
             folder: scratch.join("trial"),
             preprocessed: Vec::new(),
             bare: None,
@@ -86,6 +86,10 @@ impl<'a> Trial<'a> {
 
     /// Fails with the first directive that the source's own code has to see parsed.
     pub fn check_later_code(&self, details: &Details, alone: &[Line], later: &[Line]) -> Result<(), Flaw> {
+        // Only the generator knows which part of its tail is the source's own, and it checks that at each use.
+        if self.is_generated {
+            return Ok(());
+        }
         let by_file = later.chunk_by(|one, next| one.file == next.file);
         let code = preprocessed::code(by_file.filter(|lines| !self.unit.is_standard(lines[0].file)).flatten());
         let warns_of_fields = self.unit.invocation.warns_of_private_fields();
@@ -139,7 +143,7 @@ impl<'a> Trial<'a> {
     fn compile(&self, invocation: &Invocation, flags: &[BString]) -> Result<Outputs> {
         std::fs::create_dir(&self.folder)?;
         let command =
-            invocation.trial_command(&self.folder.join("trial.o")).args(flags).args(self.is_silenced.then_some("-w"));
+            invocation.trial_command(&self.folder.join("trial.o")).args(flags).args(self.is_generated.then_some("-w"));
         let finished = with_fixed_clock(command).capture(Stderr::LikeOurs)?;
         let mut files = Vec::new();
         for path in paths_in(as_bytes(&self.folder)) {
