@@ -1,7 +1,7 @@
 //! Whether a compiler is known to see no more than its tokens and their places, under its flags and pragmas.
 
 use super::flags::Sees;
-use super::{Arg, Exposure, Family, Invocation, Language, Role, gnu_flags};
+use super::{Arg, Exposure, Family, Invocation, Language, Role, Toolchain, gnu_flags};
 use crate::bytes::{AnyOf, concat};
 use crate::inputs::pragmas::{Pragma, is_spelled_out, warnings_enabled};
 use crate::inputs::{Dialect, LineComments};
@@ -18,14 +18,23 @@ impl Invocation {
         self.sees() < Sees::Comments
     }
 
-    pub fn dialect(&self) -> Dialect {
+    pub fn dialect(&self, toolchain: &Toolchain) -> Dialect {
         let is_c90 = |arg: &Arg| arg.name == "-ansi" || arg.name.contains("std") && arg.value.is_one_of(&C90);
         let line_comments = match self.language {
             Language::C if self.all_args().any(is_c90) => LineComments::Unknown,
             Language::C => LineComments::Extension,
             _ => LineComments::Plain,
         };
-        Dialect { line_comments, records_directives: !self.sees_only_tokens() }
+        // A wrong guess costs only hits.
+        let others = ["android", "mingw", "windows", "apple", "wasm", "emscripten", "-none", "-elf"];
+        let is_cross = self.values(Role::Target).chain(&toolchain.folders).any(|text| text.contains_any(&others));
+        let is_for_linux = cfg!(target_os = "linux") && self.has_one_pass() && !is_cross;
+        Dialect { line_comments, records_directives: !self.sees_only_tokens(), is_for_linux }
+    }
+
+    /// The others compile generated code too, or add macros in passes of their own.
+    pub fn has_one_pass(&self) -> bool {
+        matches!((self.family, self.language), (Family::Gcc | Family::Clang, Language::C | Language::Cxx))
     }
 
     /// Prints all definitions up to the end of a file, whose path has to be added. With `-dM`, gcc would not warn.
@@ -92,13 +101,21 @@ impl Invocation {
 
 /// Whether every warning that a pragma in these texts may switch on is known not to read comments.
 pub fn pragmas_hide_comments<'a>(texts: impl Iterator<Item = &'a [u8]> + Clone) -> bool {
-    let sees_only_tokens = |name: &[u8]| gnu_flags::effects_of(concat(&[b"-W", name])).sees == Sees::Tokens;
     let enabled = Vec::from_iter(texts.clone().flat_map(warnings_enabled));
     if !enabled.contains(&None) {
-        return enabled.into_iter().flatten().all(sees_only_tokens);
+        return enabled.into_iter().flatten().all(is_about_tokens);
     }
     // A macro puts a pragma together, so any warning that is named anywhere may be switched on.
-    texts.flat_map(warnings_named).all(|name| !name.is_empty() && sees_only_tokens(name))
+    texts.flat_map(warnings_named).all(is_about_tokens)
+}
+
+/// Whether the text can have a part in making `pragmas_hide_comments` false.
+pub fn may_show_comments(text: &[u8]) -> bool {
+    !warnings_enabled(text).all(|name| name.is_some_and(is_about_tokens)) || !warnings_named(text).all(is_about_tokens)
+}
+
+fn is_about_tokens(warning: &[u8]) -> bool {
+    !warning.is_empty() && gnu_flags::effects_of(concat(&[b"-W", warning])).sees == Sees::Tokens
 }
 
 /// What follows each `-W` that starts a string or an argument, unless a pragma switches it off on the spot.

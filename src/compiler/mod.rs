@@ -37,7 +37,7 @@ mod traced_line;
 mod variables;
 
 pub use clock::{Clock, ClockWatch, EPOCH};
-pub use comments::{pragmas_are_spelled_out, pragmas_hide_comments, shows_every_macro_use};
+pub use comments::{may_show_comments, pragmas_are_spelled_out, pragmas_hide_comments, shows_every_macro_use};
 pub use database::{DatabaseEntry, read_database, read_links, sample};
 pub use dep_request::DepRequest;
 pub use exposure::Exposure;

@@ -4,6 +4,7 @@
 //! statements are indented, and comments that stand for `[[fallthrough]]`. All of that stays. Only a comment that is
 //! known to be harmless is left out, and a file that this small lexer might misread counts as code throughout.
 
+use super::platform::Branches;
 use super::text::{identifier, is_word, keyword, normalize, words};
 use crate::bytes::AnyOf;
 use bstr::ByteSlice;
@@ -20,11 +21,13 @@ pub struct Dialect {
     pub line_comments: LineComments,
     /// Debug information has the lines of macros and includes, so they are code.
     pub records_directives: bool,
+    /// The code for other systems is left out like a comment.
+    pub is_for_linux: bool,
 }
 
 #[cfg(any(test, fuzzing))]
 impl Dialect {
-    pub const PLAIN: Self = Self { line_comments: LineComments::Plain, records_directives: false };
+    pub const PLAIN: Self = Self { line_comments: LineComments::Plain, records_directives: false, is_for_linux: true };
 }
 
 /// What `//` means.
@@ -46,6 +49,8 @@ pub struct Layout {
     /// The conditions in which the value of a macro may count.
     pub conditions: Vec<u8>,
     pub definitions: Vec<Definition>,
+    /// Some branch was taken for one of another system.
+    pub has_dead_branch: bool,
 }
 
 /// A `#define` or an `#undef`.
@@ -58,6 +63,8 @@ pub struct Definition {
     pub is_undef: bool,
     /// It stands right after an `#ifndef` of its name.
     pub is_guarded: bool,
+    /// It stands in a branch for another system.
+    pub is_dead: bool,
     /// How much code and steering comes before it.
     pub place: [usize; 2],
 }
@@ -90,6 +97,12 @@ impl Definition {
 }
 
 impl Layout {
+    /// All of its words are in these, with continued lines joined.
+    pub fn joined_texts(&self) -> [Vec<u8>; 3] {
+        let definitions = bstr::join("\n", self.definitions.iter().map(|definition| &definition.joined));
+        [normalize(self.code.clone()), normalize(self.steering.clone()), definitions]
+    }
+
     pub fn of(text: &[u8], dialect: Dialect) -> Self {
         let mut lexer = Lexer { text, dialect, layout: Self::default(), state: State::default() };
         match lexer.read() {
@@ -123,6 +136,7 @@ struct State {
     /// The name that the previous line has tested with `#ifndef`.
     guard: Option<Vec<u8>>,
     has_line_comments: bool,
+    branches: Branches,
     /// A place in the text, and how many lines come before it.
     counted: (usize, usize),
 }
@@ -237,7 +251,11 @@ impl Lexer<'_> {
                 Some(b'\\') if is_splice(&self.text[end..]) => end += self.text[end..].find_byte(b'\n')? + 1,
                 Some(b'\\') => end += 2,
                 // A quote that is not closed, as in `#error don't`, reaches to the end of its line.
-                Some(b'\n') => return (!self.text[at..end].contains_str("/*")).then_some(end),
+                Some(b'\n') if self.text[at..end].contains_str("/*") => return None,
+                Some(b'\n') => {
+                    self.state.is_ambiguous = true;
+                    return Some(end);
+                }
                 Some(_) => end += 1,
                 None => return None,
             }
@@ -265,12 +283,24 @@ impl Lexer<'_> {
     fn add(&mut self, line: Vec<u8>, end: usize) {
         let guard = self.state.guard.take();
         let first = line.iter().position(|byte| !matches!(*byte, b' ' | b'\t' | MARK)).unwrap_or(0);
-        if line[first] != b'#' || self.dialect.records_directives {
+        if self.dialect.records_directives {
             return self.add_code(&line, end);
+        }
+        if line[first] != b'#' {
+            // A directive may follow a comment that has stayed, or some rare white space.
+            if line.contains(&b'#') && (line[first] == b'/' || !line[first].is_ascii_graphic()) {
+                self.state.branches.lose_track();
+            }
+            if !self.is_dead() || !self.is_skipped_silently(&line) {
+                self.add_code(&line, end);
+            }
+            return;
         }
         let joined = normalize(line[first..].to_vec());
         let (name, rest) = keyword(&joined);
-        let operand = identifier(rest).0;
+        let (operand, is_dead) = (identifier(rest).0, self.is_dead());
+        self.state.branches.follow(name, rest);
+        self.layout.has_dead_branch |= self.is_dead();
         let place = [self.layout.code.len(), self.layout.steering.len()];
         match name {
             // Compilers warn of an include guard that defines another name than it tests.
@@ -283,6 +313,7 @@ impl Lexer<'_> {
                     joined: rest.into(),
                     is_undef,
                     is_guarded,
+                    is_dead,
                     place,
                 });
             }
@@ -304,6 +335,18 @@ impl Lexer<'_> {
             _ => return self.add_code(&line, end),
         }
         self.state.gap_has_directive = true;
+    }
+
+    fn is_dead(&self) -> bool {
+        self.dialect.is_for_linux && self.state.branches.is_dead()
+    }
+
+    /// A compiler still reads a line that it skips, and may warn about it.
+    fn is_skipped_silently(&self, line: &[u8]) -> bool {
+        !self.state.is_ambiguous
+            && !self.state.has_separator
+            && line.iter().all(|byte| matches!(*byte, b' '..=b'~' | b'\t' | MARK))
+            && !line.contains_any(&["/*", "//", "??", "\\u", "\\U", "\\N", "R\""])
     }
 
     fn add_steering(&mut self, line: &[u8], expands_macros: bool) {
@@ -361,6 +404,7 @@ fn is_harmless_comment(text: &[u8]) -> bool {
     let is_directional =
         |c| matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let is_suspect = |at: usize| match &text[at..] {
+        [b' '..=b'.' | b'0'..=b'>' | b'g'..=b'~' | b'a'..=b'e', ..] => false,
         [b'/', b'*', ..] | [b'?', b'?', b'(' | b')' | b'<' | b'>' | b'!' | b'-', ..] => true,
         rest @ [b'\\', ..] => is_splice(rest),
         [b'f' | b'F', b'a' | b'A', b'l' | b'L', b'l' | b'L', rest @ ..] => {
@@ -394,6 +438,10 @@ mod tests {
             ("s = R\"x(\n// \")x\"; // a\n", "s = R\"x(\n// \")x\"; // b\n"),
             ("#if 0\nit's prose\n#endif // a\n", "#if 0\nit's prose\n#endif\n"),
             ("f(); /* a\n*/\ng();\n", "f();\n\ng();\n"),
+            (
+                "#ifdef __linux__\n#else\n#if A\nf();\n#endif\n#endif\n",
+                "#ifdef __linux__\n#else\n#if A\ng();\n#endif\n#endif\n",
+            ),
         ] {
             assert!(layout(one) == layout(other), "{one}");
         }
@@ -425,6 +473,9 @@ mod tests {
             ("#include <a//b.h>\n", "#include <a//c.h>\n"),
             ("#warning a // b\n", "#warning a // c\n"),
             ("#define A 1\n", "#define A 2\n"),
+            ("#if 0\nits\n#endif\n", "#if 0\nit's\n#endif\n"),
+            ("#ifdef _WIN32\n#elif A\nf();\n#endif\n", "#ifdef _WIN32\n#elif A\ng();\n#endif\n"),
+            ("#if 0\n\x0c#endif\nf();\n", "#if 0\n\x0c#endif\ng();\n"),
             ("#define A 1\nA\n\n", "\nA\n#define A 1\n"),
             ("#if __LINE__ > 1\n#endif\n", "\n#if __LINE__ > 1\n#endif\n"),
             ("f();\n// a\n", "f();\n// a"),

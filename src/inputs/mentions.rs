@@ -28,11 +28,11 @@ impl Texts {
     }
 
     pub fn mentions(&self) -> Mentions<'_> {
-        let words_of = |part: fn(&Layout) -> &Vec<u8>| self.0.iter().flat_map(move |layout| words(part(layout)));
+        let words_of = |part: fn(&Layout) -> &Vec<u8>| self.0.iter().flat_map(move |layout| plain_words(part(layout)));
         let mut bodies: HashMap<_, Vec<_>> = HashMap::default();
         self.definitions().for_each(|definition| bodies.entry(definition.name()).or_default().push(definition.body()));
         let code: Names = words_of(|layout| &layout.code).collect();
-        let mut others: Names = bodies.values().flatten().flat_map(|body| words(body)).collect();
+        let mut others: Names = bodies.values().flatten().flat_map(|body| plain_words(body)).collect();
         others.extend(words_of(|layout| &layout.conditions));
         let mut mentions = Mentions { bodies, words: [code, others], ..Mentions::default() };
         mentions.in_code = mentions.with_their_macros(mentions.words[0].iter().copied());
@@ -77,7 +77,7 @@ impl<'a> Mentions<'a> {
         let (mut found, mut pending) = (Names::default(), Vec::from_iter(names));
         while let Some(name) = pending.pop() {
             if found.insert(name) {
-                pending.extend(self.bodies.get(name).into_iter().flatten().flat_map(|body| words(body)));
+                pending.extend(self.bodies.get(name).into_iter().flatten().flat_map(|body| plain_words(body)));
             }
         }
         found
@@ -106,7 +106,7 @@ fn is_plain(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_'
 }
 
-fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub fn plain_words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.split(|&byte| !is_plain(byte)).filter(|word| !word.is_empty())
 }
 

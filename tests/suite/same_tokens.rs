@@ -19,7 +19,7 @@ fn logs_commands(t: &mut Sandbox) {
 }
 
 fn has_preprocessed(t: &Sandbox) -> bool {
-    t.read("../log").lines().any(|line| line.contains(" -dD"))
+    t.read("../log").lines().any(|line| line.contains(" -dD") && line.contains("-MT listing"))
 }
 
 #[test]
@@ -158,6 +158,30 @@ fn debug_information_may_show_a_comment_where_there_is_no_code() {
             t.compile(line).miss();
         }
     }
+}
+
+#[test]
+fn code_for_another_system_may_change_unless_it_is_compiled() {
+    for_each_compiler(|t, cc| {
+        for (n, (flags, start, is_skipped)) in [
+            ("-Wall", "", true),
+            ("-D_WIN32", "", false),
+            ("-U__linux__", "", false),
+            ("-undef", "", false),
+            ("", "#define _WIN32", false),
+            ("", "#undef __linux__", false),
+        ]
+        .into_iter()
+        .enumerate()
+        {
+            let outcomes = [1, 2].map(|value| {
+                let branch = format!("#if defined(_WIN32) || !defined __linux__\nint other = {value};\n#endif");
+                t.write(format!("a{n}.cpp"), format!("{start}\n{branch}\nint a;\n"));
+                t.compile(&format!("{cc} {flags} -c a{n}.cpp")).0.outcome
+            });
+            assert_eq!(matches!(outcomes[1], Outcome::Hit(_)), is_skipped, "{flags}{start}");
+        }
+    });
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::cache::Cache;
 use crate::compiler::{Clock, Exposure, Invocation, is_binutil, may_compile};
 use crate::config::{Config, Relocate};
 use crate::digest::Digest;
-use crate::inputs::Moment;
+use crate::inputs::{Dialect, Moment};
 use crate::process::Command;
 use crate::reason::{Declined, Reason};
 use crate::technique::Technique;
@@ -171,6 +171,10 @@ impl Plan {
             *path == self.invocation.output && self.invocation.replaces_output() && status.len() > 0;
         let is_protected = status.permissions().readonly() || status.uid() != rustix::process::geteuid().as_raw();
         !status.is_file() || (status.nlink() > 1 || is_protected) && !is_unlinked_first
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        self.invocation.dialect(&self.identity.toolchain)
     }
 
     pub fn exposure(&self) -> Exposure {

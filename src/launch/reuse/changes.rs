@@ -16,6 +16,8 @@ pub struct Candidate {
     /// Its facts have the digests of today's files.
     pub manifest: Manifest,
     pub summary: Summary,
+    /// Today's digests of the files that differ.
+    pub changed_files: HashSet<Digest>,
     pub macros: BTreeMap<BString, Change>,
     /// A conditional or an include has changed, or a file whose macros are not listed.
     pub has_other_directives: bool,
@@ -37,16 +39,24 @@ impl Candidate {
     /// `None` if the code has changed, or something else that these flags or the stored messages can show.
     pub fn new(manifest: Manifest, compile @ Compile { plan, key, cache }: Compile) -> Option<Self> {
         let summary: Summary = postcard::from_bytes(&manifest.data).ok()?;
-        let (macros, has_other_directives, has_other_comments) = Default::default();
+        let (changed_files, macros, has_other_directives, has_other_comments) = Default::default();
         let has_other_flags = manifest.condition != Some(digest_of_flags(compile));
-        let mut candidate =
-            Self { manifest, summary, macros, has_other_directives, has_other_comments, has_other_flags };
+        let mut candidate = Self {
+            manifest,
+            summary,
+            changed_files,
+            macros,
+            has_other_directives,
+            has_other_comments,
+            has_other_flags,
+        };
         let mut digests = Vec::new();
         for number in 0..candidate.summary.scanned {
             let Fact::Content { path, digest: old } = candidate.manifest.facts.get(number)?.clone() else { continue };
             let mut new = old;
             if candidate.summary.files.contains_key(&old) && cache.stamps.digest(as_path(&path)).ok()? != old {
                 new = candidate.compare_file(&path, old, compile)?;
+                candidate.changed_files.insert(new);
                 candidate.manifest.facts[number] = Fact::Content { path, digest: new };
             }
             digests.push((old, new));
@@ -73,7 +83,7 @@ impl Candidate {
     fn compare_file(&mut self, path: &BString, old: Digest, compile: Compile) -> Option<Digest> {
         let invocation = &compile.plan.invocation;
         let file = self.summary.files.get(&old)?.clone();
-        let (digest, outline) = Outline::of(path, compile)?;
+        let (digest, outline) = Outline::of(path, compile.plan.dialect(), compile)?;
         let is_in_debug_info = outline.has_code() || *path == invocation.source || invocation.has_macro_debug_info();
         let has_checksum = is_in_debug_info && invocation.records_file_contents();
         if outline.code != file.outline.code || has_checksum {
@@ -82,7 +92,7 @@ impl Candidate {
         if outline.directives == file.outline.directives {
             self.has_other_comments = true;
         } else if let Some(old) = file.listing() {
-            let new = Listing::of(&read_layout(path, digest, compile)?);
+            let new = Listing::of(&read_layout(path, digest, compile.plan.dialect(), compile)?);
             self.has_other_directives |= old.steering != new.steering;
             self.has_other_comments |= old.macros == new.macros;
             self.compare_macros(&old.macros, &new.macros, true);

@@ -5,6 +5,7 @@
 //! compiler. Only where that leaves a doubt does the preprocessor run.
 
 mod changes;
+mod relevant;
 mod similar;
 mod summary;
 mod tokens;

@@ -5,7 +5,6 @@ use super::summary::{Outline, Summary, macros_of_flags, name_in_flag, output_nam
 use super::tokens::Tokens;
 use super::unused::{Verdict, judge};
 use crate::action::{Action, Hit, Manifest, Manifests, Reach};
-use crate::compiler::Family;
 use crate::digest::Digest;
 use crate::inputs::{Fact, Inputs};
 use crate::launch::plan::Compile;
@@ -161,8 +160,8 @@ fn key(compile @ Compile { plan, key, .. }: Compile) -> Option<Digest> {
     if !plan.invocation.cannot_see_comments() || !techniques.into_iter().any(|it| plan.config.allows(it)) {
         return None;
     }
-    let (_, outline) = Outline::of(&plan.invocation.source, compile)?;
-    Some(key.without_macros_or_source().add("the same code 1").add(outline.code).finish())
+    let (_, outline) = Outline::of(&plan.invocation.source, plan.dialect(), compile)?;
+    Some(key.without_macros_or_source().add("the same code 2").add(outline.code).finish())
 }
 
 /// The tokens that the stored result was made from, if putting back some plain flags is enough to get them.
@@ -174,9 +173,8 @@ fn tokens_with_old_flags(candidate: &Candidate, doubtful: &[BString], compile: C
     let macros = macros_of_flags(flags.iter().copied());
     let is_put_back =
         |name: &BString| !candidate.macros[name].is_in_file && macros.get(name) == candidate.summary.flags.get(name);
-    let is_plain = matches!(plan.invocation.family, Family::Gcc | Family::Clang);
     let has_only_flags = !candidate.has_other_directives && doubtful.iter().all(is_put_back);
-    if !is_plain || !has_only_flags || candidate.manifest.techniques.has(Technique::BroadPch) {
+    if !plan.invocation.has_one_pass() || !has_only_flags || candidate.manifest.techniques.has(Technique::BroadPch) {
         return None;
     }
     Some(Tokens::of(&plan.invocation.with_macro_flags(&flags).ok()?, compile)?.digest)

@@ -4,7 +4,7 @@ use crate::bytes::{as_path, split_path};
 use crate::compiler::Family;
 use crate::digest::{Digest, Hasher};
 use crate::inputs::text::identifier;
-use crate::inputs::{Definition, Inputs, Layout, Stamp};
+use crate::inputs::{Definition, Dialect, Inputs, Layout, Stamp};
 use crate::launch::plan::Compile;
 use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
@@ -87,14 +87,15 @@ impl Summary {
         if inputs.found_gch || !printed.is_empty() && has_renamed_files() || inputs.check_texts().is_err() {
             return None;
         }
-        let (mut files, mut with_macros) = (BTreeMap::new(), Vec::new());
+        let (dialect, mut files, mut with_macros) = (plan.dialect(), BTreeMap::new(), Vec::new());
         for file in &inputs.files {
             let is_installed = plan.identity.toolchain.folders.iter().any(|folder| file.path.starts_with(folder));
             // Diagnostics quote lines, comments and all, from the files that they name.
             if is_installed || printed.contains_str(split_path(&file.path).1) {
                 continue;
             }
-            let (_, outline) = Outline::of(&file.path, compile).filter(|(digest, _)| *digest == file.digest)?;
+            let (_, outline) =
+                Outline::of(&file.path, dialect, compile).filter(|(digest, _)| *digest == file.digest)?;
             files.insert(file.digest, File { outline, listing: None });
             // Generated headers tend to have no code.
             let reading = file.stamp.size() * if outline.has_code() { 4 } else { 1 };
@@ -109,7 +110,7 @@ impl Summary {
             if spent > LISTING_BUDGET {
                 break;
             }
-            let layout = read_layout(&file.path, file.digest, compile)?;
+            let layout = read_layout(&file.path, file.digest, dialect, compile)?;
             files.get_mut(&file.digest)?.listing = Some(Listing::of(&layout));
         }
         let is_plain = |flag: &&[u8]| matches!(identifier(&flag[2..]).1, [] | [b'=', b'0'..=b'9']);
@@ -146,14 +147,14 @@ impl Tolerance {
 
 impl Outline {
     /// Returns the digest of the file too.
-    pub fn of(path: &[u8], compile @ Compile { plan, cache, .. }: Compile) -> Option<(Digest, Self)> {
-        let question = postcard::to_extend(&plan.invocation.dialect(), b"\0outline".to_vec()).ok()?;
+    pub fn of(path: &[u8], dialect: Dialect, compile @ Compile { cache, .. }: Compile) -> Option<(Digest, Self)> {
+        let question = postcard::to_extend(&dialect, b"\0outline 2".to_vec()).ok()?;
         let (stamp, stamps) = (Stamp::of(as_path(path))?, &cache.stamps);
         let (digest, answer) = match stamps.recall(&stamp, b"").zip(stamps.recall(&stamp, &question)) {
             Some(known) => known,
             None => {
                 let (digest, text) = read(path, &stamp, compile)?;
-                let answer = Self::packed(&Layout::of(&text, plan.invocation.dialect()));
+                let answer = Self::packed(&Layout::of(&text, dialect));
                 stamps.remember(&stamp, &question, answer);
                 (digest, answer)
             }
@@ -236,9 +237,9 @@ fn gather<'a>(definitions: impl Iterator<Item = (&'a [u8], Vec<u8>, &'a [u8], bo
 }
 
 /// `None` unless the file has this digest.
-pub fn read_layout(path: &[u8], digest: Digest, compile: Compile) -> Option<Layout> {
+pub fn read_layout(path: &[u8], digest: Digest, dialect: Dialect, compile: Compile) -> Option<Layout> {
     let (_, text) = read(path, &Stamp::of(as_path(path))?, compile).filter(|(now, _)| *now == digest)?;
-    Some(Layout::of(&text, compile.plan.invocation.dialect()))
+    Some(Layout::of(&text, dialect))
 }
 
 fn read(path: &[u8], stamp: &Stamp, compile: Compile) -> Option<(Digest, Vec<u8>)> {

@@ -36,11 +36,12 @@ impl Tokens {
         }
         let listing = Listing { files: &listed, complete: true };
         let inputs = observe::scan(compile, listing, &[]).ok().filter(|inputs| !inputs.found_gch)?;
-        let layouts = inputs.files.iter().map(|file| read_layout(&file.path, file.digest, compile));
+        let dialect = plan.dialect();
+        let layouts = inputs.files.iter().map(|file| read_layout(&file.path, file.digest, dialect, compile));
         let mut layouts: Vec<_> = layouts.collect::<Option<_>>()?;
         hasher.add_all(layouts.iter().map(|layout| &layout.code));
         // Warnings ask which macro a token came from, and how its definition is laid out.
-        layouts.push(Layout::of(&macros, invocation.dialect()));
+        layouts.push(Layout::of(&macros, dialect));
         let texts = Texts::new(layouts);
         let mentions = texts.mentions();
         hasher.add_all(texts.definitions().filter(|it| mentions.is_in_code(it.name())).map(|it| &it.text));

@@ -1,18 +1,19 @@
 //! Judges a candidate's changes by the text of today's files, with no run of the preprocessor over them.
 
 use super::changes::{Candidate, Change};
-use super::summary::{name_in_flag, read_layout};
+use super::relevant::Relevant;
+use super::summary::name_in_flag;
 use super::tokens::definitions_in;
-use crate::bytes::as_bytes;
-use crate::compiler::{Family, Language, pragmas_hide_comments};
+use crate::bytes::{as_bytes, lines_after};
+use crate::compiler::pragmas_hide_comments;
 use crate::digest::Hasher;
-use crate::inputs::text::words;
-use crate::inputs::{Definition, Layout, Mentions, Texts};
+use crate::inputs::text::{identifier, words};
+use crate::inputs::{Definition, Dialect, Layout, Mentions, Texts, is_defined_on_linux, plain_words};
 use crate::launch::plan::Compile;
 use crate::launch::plan::identity::on_this_machine;
 use crate::process::Stderr;
-use bstr::BString;
-use foldhash::HashMap;
+use bstr::{BString, ByteSlice};
+use std::collections::{BTreeMap, BTreeSet};
 
 pub enum Verdict {
     NoEffect,
@@ -21,32 +22,55 @@ pub enum Verdict {
     MayShow,
 }
 
+/// A chain of macros that lead to a changed one is followed no further than this.
+const MAX_ROUNDS: usize = 16;
+
 /// `None` if a file has changed meanwhile.
 pub fn judge(candidate: &Candidate, compile: Compile) -> Option<Verdict> {
-    let layouts = candidate.sources().map(|(path, digest)| read_layout(path, digest, compile));
-    let mut layouts: Vec<Layout> = layouts.collect::<Option<_>>()?;
-    let flags = compile.plan.invocation.reading(&compile.plan.identity.toolchain).macros;
-    let bodies = layouts.iter().flat_map(|layout| &layout.definitions).map(Definition::body);
-    if !pragmas_hide_comments(layouts.iter().map(|layout| &layout.code[..]).chain(bodies).chain([&flags[..]])) {
-        return Some(Verdict::MayShow);
-    }
-    if !candidate.has_other_macros() {
-        return Some(Verdict::NoEffect);
-    }
-    let mut changed: HashMap<&[u8], Vec<&Definition>> =
-        candidate.macros.keys().map(|it| (&it[..], Vec::new())).collect();
-    for definition in layouts.iter().flat_map(|layout| &layout.definitions) {
+    judge_in(compile.plan.dialect(), candidate, compile)
+}
+
+fn judge_in(dialect: Dialect, candidate: &Candidate, compile: Compile) -> Option<Verdict> {
+    let mut names: BTreeSet<BString> = candidate.macros.keys().cloned().collect();
+    let mut files = Relevant::new(candidate, dialect, compile);
+    files.read(&names)?;
+    let mut changed: BTreeMap<&[u8], Vec<&Definition>> = names.iter().map(|it| (&it[..], Vec::new())).collect();
+    for definition in files.layouts.values().flat_map(|layout| &layout.definitions) {
         changed.entry(definition.name()).and_modify(|definitions| definitions.push(definition));
     }
+    let new = changed.iter().filter(|(name, _)| candidate.macros[name.as_bstr()].is_in_file);
+    let predefined = try_definitions(new.flat_map(|(_, definitions)| definitions).copied(), compile);
+    if dialect.is_for_linux && !predefined.as_ref().is_some_and(|it| is_for_linux(it, &files, candidate, compile)) {
+        if candidate.changed_files.iter().any(|digest| files.layouts[digest].has_dead_branch) {
+            return Some(Verdict::MayShow);
+        }
+        return judge_in(Dialect { is_for_linux: false, ..dialect }, candidate, compile);
+    }
+    let flags = compile.plan.invocation.reading(&compile.plan.identity.toolchain).macros;
+    let texts = Vec::from_iter(files.layouts.values().flat_map(Layout::joined_texts));
+    if !pragmas_hide_comments(texts.iter().map(Vec::as_slice).chain([&flags[..]])) {
+        return Some(Verdict::MayShow);
+    }
     let flag_text = compile.plan.identity.toolchain.flag_text();
-    let may_show_unused = |name: &&BString| may_show_unused(name, &changed[name.as_slice()], &flag_text, compile);
-    let mut doubtful: Vec<BString> = candidate.macros.keys().filter(may_show_unused).cloned().collect();
-    let new =
-        candidate.macros.iter().filter(|(_, change)| change.is_in_file).flat_map(|(name, _)| &changed[name.as_slice()]);
-    let predefined = try_definitions(new.copied(), compile);
-    layouts.push(Layout::of(predefined.as_ref().unwrap_or(&flags), compile.plan.invocation.dialect()));
+    let may_show = changed.iter().filter(|(name, definitions)| may_show_unused(name, definitions, &flag_text, compile));
+    let mut doubtful: Vec<BString> = may_show.map(|(name, _)| (*name).into()).collect();
 
-    let texts = Texts::new(layouts);
+    let predefined_layout = Layout::of(predefined.as_ref().unwrap_or(&flags), dialect);
+    for round in 0.. {
+        let all = files.layouts.values().chain([&predefined_layout]).flat_map(|layout| &layout.definitions);
+        let leading = all.filter(|it| plain_words(it.body()).any(|word| names.contains(word.as_bstr())));
+        let more = Vec::from_iter(leading.map(|it| BString::from(it.name())).filter(|name| !names.contains(name)));
+        if more.is_empty() {
+            break;
+        }
+        if round == MAX_ROUNDS {
+            return Some(Verdict::MayShow);
+        }
+        names.extend(more);
+        files.read(&names)?;
+    }
+    let pieces = Layout { conditions: bstr::join(" ", &files.pieces), ..Layout::default() };
+    let texts = Texts::new(files.layouts.into_values().chain([predefined_layout, pieces]).collect());
     let mentions = texts.mentions();
     if candidate.macros.keys().any(|name| mentions.is_in_code(name)) {
         return Some(Verdict::MayShow);
@@ -54,11 +78,21 @@ pub fn judge(candidate: &Candidate, compile: Compile) -> Option<Verdict> {
     let is_doubtful =
         |(name, change): &(&BString, &Change)| predefined.is_none() || may_be_used(name, change, &mentions);
     doubtful.extend(candidate.macros.iter().filter(is_doubtful).map(|(name, _)| name.clone()));
-    Some(if doubtful.is_empty() && !candidate.has_other_directives {
-        Verdict::NoEffect
-    } else {
-        Verdict::Doubtful(doubtful)
-    })
+    if doubtful.is_empty() && !candidate.has_other_directives {
+        return Some(Verdict::NoEffect);
+    }
+    Some(Verdict::Doubtful(doubtful))
+}
+
+/// Whether the branches that the layouts take for those of other systems are skipped, today and in the stored result.
+fn is_for_linux(predefined: &[u8], files: &Relevant, candidate: &Candidate, compile: Compile) -> bool {
+    let names_system = |name: &[u8]| is_defined_on_linux(name).is_some();
+    let mut definitions = files.layouts.values().flat_map(|layout| &layout.definitions);
+    let predefined = lines_after(predefined, "#define ").map(|definition| identifier(definition).0);
+    predefined.filter(|name| names_system(name)).eq([b"__linux__"])
+        && !compile.plan.invocation.all_args().any(|arg| arg.words.iter().any(|word| word.contains_str("__linux__")))
+        && !definitions.any(|definition| !definition.is_dead && names_system(definition.name()))
+        && !candidate.macros.keys().any(|name| names_system(name))
 }
 
 fn may_be_used(name: &[u8], change: &Change, mentions: &Mentions) -> bool {
@@ -82,8 +116,7 @@ fn may_show_unused(name: &[u8], definitions: &[&Definition], flag_text: &[u8], c
 fn try_definitions<'a>(definitions: impl Iterator<Item = &'a Definition>, compile: Compile) -> Option<BString> {
     let Compile { plan, cache, .. } = compile;
     let invocation = &plan.invocation;
-    // The others compile generated code too, or add macros in passes of their own.
-    if !matches!((invocation.family, invocation.language), (Family::Gcc | Family::Clang, Language::C | Language::Cxx)) {
+    if !invocation.has_one_pass() {
         return None;
     }
     let mut text = Vec::new();
