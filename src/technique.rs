@@ -26,18 +26,18 @@ macro_rules! techniques {
 }
 
 techniques! {
-    Scan, "scan", 1, "The inputs of a plain compile were found from its depfile and its directives.";
+    Scan, "scan", 2, "The inputs of a plain compile were found from its depfile and its directives.";
     Trace, "trace", 1, "Inputs or outputs were found by tracing the command.";
     Comments, "comments", 1, "It was made for files that differ only in their comments.";
     UnusedDefines, "unused_defines", 1, "It was made with other `-D` flags, which the source never uses.";
     SameTokens, "same_tokens", 2, "It was made for other macros or conditions that give the same tokens.";
     OtherCheckout, "other_checkout", 1, "It was made in another checkout.";
-    Pch, "pch", 2, "The source's first headers were precompiled.";
+    Pch, "pch", 3, "The source's first headers were precompiled.";
     BroadPch, "pch_broad", 1, "The precompiled header of `pch=broad` was forced in.";
     ForcedPch, "pch_header", 1, "The header that `pch_header` names was precompiled.";
     NvccSteps, "nvcc_steps", 1, "The launcher ran nvcc's steps itself.";
     NvccStart, "nvcc_start", 1, "The preprocessed start of a CUDA source was reused.";
-    NvccPch, "nvcc_pch", 1, "The start of a CUDA source's host code was precompiled.";
+    NvccPch, "nvcc_pch", 2, "The start of a CUDA source's host code was precompiled.";
     NvccEarlyHost, "nvcc_early_host", 1, "A CUDA source's host code was compiled before its device code was ready.";
     NvccCubin, "nvcc_cubin", 1, "The cubin of an earlier compile with the same PTX was reused.";
     NvccPtx, "nvcc_ptx", 1, "The PTX of an earlier compile with the same device code was reused.";
@@ -67,6 +67,15 @@ impl Techniques {
 
     pub fn add(&mut self, technique: Technique) {
         self.0.insert((technique.name().to_owned(), technique.epoch()));
+    }
+
+    /// Gives the technique today's epoch if it has this one, and says whether it had.
+    pub fn renew(&mut self, technique: Technique, epoch: u32) -> bool {
+        let had_it = self.0.remove(&(technique.name().to_owned(), epoch));
+        if had_it {
+            self.add(technique);
+        }
+        had_it
     }
 
     pub fn extend(&mut self, other: &Self) {

@@ -57,7 +57,7 @@ impl Results<'_> {
         self.action.adapt(&mut manifest)?;
         self.check_facts(&manifest)?;
         let mut is_improved = false;
-        if manifest.techniques.is_empty() {
+        if manifest.techniques.is_empty() || manifest.techniques.current().is_none() {
             self.action.upgrade(&mut manifest)?;
             is_improved = !manifest.techniques.is_empty();
         }

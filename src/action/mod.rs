@@ -51,7 +51,7 @@ pub trait Action {
         Ok(())
     }
 
-    /// Judges and completes a result that names no techniques, as those of earlier releases do. Its facts hold.
+    /// Judges and completes a result of an earlier release, which names no techniques or earlier epochs. Its facts hold.
     fn upgrade(&self, _manifest: &mut Manifest) -> Result<(), Cause> {
         Ok(())
     }

@@ -42,6 +42,8 @@ pub struct PchQuirks {
     pub highlights_code: bool,
     /// It numbers some lambdas anew, so that they get other symbols, or two get one.
     pub renumbers_lambdas: bool,
+    /// Its declarations get other numbers, which debug information can depend on.
+    pub renumbers_declarations: bool,
     /// It takes a member's first specialization inside a class template for the others too (LLVM's issue 180527).
     pub confuses_specializations: bool,
     /// Its debug information comes in another order, and lacks the PCH's `using` declarations and namespace aliases.
@@ -71,6 +73,7 @@ pub const GCC: PchQuirks = PchQuirks {
     prints_whole_chains: false,
     highlights_code: false,
     renumbers_lambdas: false,
+    renumbers_declarations: true,
     confuses_specializations: false,
     reorders_debug_info: false,
     unsafe_flags: &[],
@@ -104,6 +107,7 @@ pub const CLANG: PchQuirks = PchQuirks {
     prints_whole_chains: true,
     highlights_code: true,
     renumbers_lambdas: true,
+    renumbers_declarations: false,
     confuses_specializations: true,
     reorders_debug_info: true,
     // With a floating-point environment, it leaves calls to `always_inline` members undefined (LLVM's issue 59603).

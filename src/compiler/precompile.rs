@@ -77,21 +77,16 @@ impl Invocation {
         self.pch_quirks().reorders_debug_info && self.has_debug_info()
     }
 
-    /// Whether gcc follows each variable through the optimised code. What it finds depends on the numbers that it has
-    /// given to declarations, and these shift after a PCH, which loses caches of types and concepts. The shift depends
-    /// on the code after the PCH, so no trial can rule it out.
-    pub fn tracks_assignments(&self) -> bool {
-        let last_word = |flag: &str| {
-            let verdict = |arg: &Arg| match arg.text().strip_suffix(flag.as_bytes()) {
-                Some(b"-f") => Some(true),
-                Some(b"-fno-") => Some(false),
-                _ => None,
-            };
-            self.args.iter().rev().chain(self.hidden.iter().rev()).find_map(verdict)
+    /// Whether gcc follows each variable through all of the code, and writes location lists.
+    pub fn tracks_variables(&self) -> bool {
+        let verdict = |arg: &Arg| match arg.text().as_slice() {
+            b"-fvar-tracking" => Some(true),
+            b"-fno-var-tracking" => Some(false),
+            _ => None,
         };
+        let is_on = self.args.iter().rev().chain(self.hidden.iter().rev()).find_map(verdict);
         let mut debug_flags = self.all_args().filter(|arg| arg.role == Role::Debug);
         let describes_variables = self.has_debug_info() && !debug_flags.all(|arg| matches!(arg.name, "-g1" | "-ggdb1"));
-        let is_on = last_word("var-tracking-assignments").or_else(|| last_word("var-tracking"));
         describes_variables && is_on.unwrap_or_else(|| self.is_optimised())
     }
 

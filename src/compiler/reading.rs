@@ -9,7 +9,8 @@ impl Invocation {
     pub fn reading(&self, toolchain: &Toolchain) -> Reading {
         let mut macros = BString::default();
         for definition in self.values(Role::Define) {
-            macros.extend(b"#define ".iter().chain(&definition.replacen("=", " ", 1)).chain(b"\n"));
+            let (name, value) = definition.split_once_str("=").unwrap_or((definition, b"1"));
+            macros.extend([b"#define ", name, b" ", value, b"\n"].concat());
         }
         let preprocessed = self.language != Language::Unpreprocessed;
         Reading {

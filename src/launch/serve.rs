@@ -66,6 +66,11 @@ fn load_settings() -> Result<Config, Declined> {
     Config::load_outside_projects().map_err(|error| Reason::BadSetting.with(format_args!("{error:#}")))
 }
 
+/// A compiler then prints into whichever file it opens next. Our own stand-in for a closed stream does not outlast an exec.
+fn is_stderr_closed() -> bool {
+    rustix::io::fcntl_getfd(std::io::stderr()).is_ok_and(|flags| flags.contains(rustix::io::FdFlags::CLOEXEC))
+}
+
 /// Such a command must not hold a slot, since the program that feeds it may be waiting for one.
 fn may_read_pipe(command: &Command) -> bool {
     let is_pipe = |arg: &BString| Stamp::of(as_path(arg)).is_some_and(|it| !it.is_file() && !it.is_folder());
@@ -88,6 +93,10 @@ impl Server {
     fn serve(&self, call: &Call) -> Launched {
         if let Some(limit) = tight_limit() {
             return self.run_bare(Refusal::unchanged(&call.marked(), Reason::Limit.with(limit)), Work::Compile);
+        }
+        if is_stderr_closed() {
+            return self
+                .run_bare(Refusal::unchanged(&call.marked(), Reason::Output.with("stderr is closed")), Work::Compile);
         }
         let cache = self.cache.as_ref().ok();
         let Some(called) = call.tool(cache) else { return self.run_wrapper(call) };

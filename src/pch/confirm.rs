@@ -4,7 +4,7 @@ use super::numbering::Renumbered;
 use super::outline::{self, Names, Tokens};
 use super::preprocessed;
 use super::stored::Details;
-use super::{Loaded, Unit};
+use super::{Loaded, Unit, renumbering};
 use crate::bytes::{AnyOf, as_path, concat};
 use crate::compiler::{Invocation, MacroFlag, covers_private_fields, is_safe_warning};
 use crate::inputs::directives::definitions;
@@ -37,6 +37,15 @@ impl Unit<'_> {
             return Err(NoPch::Renumbered.into());
         } else if !respelled.is_empty() && self.may_show_paths(&loaded.details, inputs, &object) {
             return Err(NoPch::Respelled.into());
+        }
+        if self.invocation.pch_quirks().renumbers_declarations
+            && self.invocation.has_debug_info()
+            && loaded.purpose().is_exact()
+        {
+            let mut outputs = self.invocation.outputs().into_iter().flat_map(|path| std::fs::read(as_path(&path)));
+            if outputs.any(|bytes| renumbering::shows_in_debug_info(&bytes)) {
+                return Err(NoPch::TracksVariables.into());
+            }
         }
         let (held, later): (Vec<_>, Vec<_>) = inputs.files.iter().partition(|file| loaded.holds(file));
         let stamps = &self.cache.stamps;

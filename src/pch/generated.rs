@@ -3,7 +3,7 @@
 
 use super::catalogue::{Catalogue, Pch, plain};
 use super::confirm::check_declarations;
-use super::{Directive, Match, PchHistory, Prefix, Purpose, Unit, outline};
+use super::{Directive, Match, PchHistory, Prefix, Purpose, Unit, outline, renumbering};
 use crate::bytes::{as_bytes, as_path, concat};
 use crate::compiler::is_safe_warning;
 use crate::digest::{Digest, Hasher};
@@ -56,9 +56,16 @@ impl Generated<'_> {
         Prefix { chains, ..Prefix::new(Purpose::Generated, [directive]) }
     }
 
+    fn check_exact(&self) -> Result<(), Refusal> {
+        if self.unit.invocation.has_debug_info() && [self.start, self.tail].into_iter().any(renumbering::may_show_for) {
+            return Err(NoPch::TracksVariables.into());
+        }
+        self.unit.check_exact()
+    }
+
     /// The files that load it are written to `scratch`.
     pub fn find(&self, scratch: &Path) -> Result<StartPch, Refusal> {
-        self.unit.check_exact()?;
+        self.check_exact()?;
         let store = &self.unit.cache.store;
         let found = self.unit.find(&[&self.prefix()], &Catalogue::load(store));
         let Match { pch, details, .. } = found.map_err(|why| why.unwrap_or(NoPch::NotYet.into()))?;
@@ -74,7 +81,7 @@ impl Generated<'_> {
     /// `label` stands for the directives in `pch list`. Fails with what keeps the start from having a PCH.
     pub fn build(&self, label: BString) -> Result<()> {
         let (prefix, unit) = (self.prefix(), &self.unit);
-        unit.check_exact()?;
+        self.check_exact()?;
         let guard = b"#ifndef sdfg_generated_start\n#define sdfg_generated_start\n";
         std::fs::write(self.header(), concat(&[guard, self.start, b"\n#endif\n"]))?;
         std::fs::write(as_path(&unit.invocation.source), concat(&[&prefix.text(), self.tail]))?;

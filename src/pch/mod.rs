@@ -30,6 +30,7 @@ mod outline;
 mod prefix;
 mod preprocessed;
 mod queue;
+pub mod renumbering;
 mod replay;
 mod rules;
 mod stored;
@@ -158,7 +159,7 @@ impl Unit<'_> {
 
     /// Fails with what rules out a PCH that has to give the bare compiler's bytes, though a broad one is allowed.
     pub fn check_exact(&self) -> Result<(), Refusal> {
-        if self.invocation.tracks_assignments() { Err(NoPch::TracksVariables.into()) } else { Ok(()) }
+        if self.invocation.tracks_variables() { Err(NoPch::TracksVariables.into()) } else { Ok(()) }
     }
 
     /// Fails with what rules out any PCH of ours.
@@ -207,7 +208,7 @@ impl Unit<'_> {
 
     /// Equal for compiles that could share a PCH, macros aside.
     fn family(&self) -> Digest {
-        let mut hasher = Hasher::new("pch 3");
+        let mut hasher = Hasher::new("pch 4");
         hasher.add(self.compiler).add(&self.invocation.command.program).add_all(self.invocation.pch_flags());
         hasher.add_all(self.invocation.variables().iter().flat_map(|(name, value)| [name.as_bytes(), value]));
         if self.searches_relative_folders() {

@@ -90,7 +90,7 @@ reasons! {
     OtherTokens => "preprocesses to other tokens or macros in a PCH than in the source",
     OtherObject => "follows a header with which a PCH gave the source another object or other messages",
     OptimisedDebugInfo => "after a PCH, clang gives an optimised object other debug information",
-    TracksVariables => "after a PCH, gcc may give the variables of an optimised object other debug information",
+    TracksVariables => "after a PCH, gcc may give the variables of optimised code or of a coroutine other debug information",
 }
 
 /// A reason, and what it is about.

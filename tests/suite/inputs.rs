@@ -71,6 +71,46 @@ fn has_include_of_a_name_that_is_put_together_is_stored_at_once() {
 }
 
 #[test]
+fn has_include_is_followed_through_whatever_macros_do_to_it() {
+    let wrapper = "#define HAS(x) __has_include(x)\n";
+    let ways = [
+        ("#define DIR lib", "HAS(<DIR/x.h>)"),
+        ("#define DIR lib\n#define ANSWER __has_include(<DIR/x.h>)", "ANSWER"),
+        ("#define EITHER(a, b) (HAS(a) || HAS(b))\n#define NAME <lib/x.h>", "EITHER(<none.h>, NAME)"),
+        ("#define ASK(end, x) H##end(x)", "ASK(AS, <lib/x.h>)"),
+        ("#define APPLY(f, x) f(x)\n#define NAME <lib/x.h>", "APPLY(HAS, NAME)"),
+        ("/* #1 */ #define NAME <lib/x.h>", "__has_include(NAME)"),
+        ("#define NAME <FROM_FLAG/x.h>", "__has_include(NAME)"),
+        ("#define NAME <__linux/x.h>", "__has_include(NAME)"),
+        ("#if 0\n#define __STDC__ 0\n#endif\n#define NAME <__STDC__/x.h>", "__has_include(NAME)"),
+    ];
+    for_each_compiler(|t, cc| {
+        let line = |n: usize| format!("{cc} -I. -DFROM_FLAG -c a{n}.cpp");
+        for (n, (macros, condition)) in ways.iter().enumerate() {
+            t.write(format!("a{n}.cpp"), format!("{wrapper}{macros}\n#if {condition}\nint found;\n#endif\n"));
+            // What the scan cannot follow is traced from its second compile on.
+            t.compile(&line(n));
+            t.warm(&line(n));
+        }
+        ["lib/x.h", "1/x.h"].iter().for_each(|name| _ = t.write(name, ""));
+        (0..ways.len()).for_each(|n| _ = t.compile(&line(n)).miss());
+    });
+}
+
+#[test]
+fn has_include_is_followed_through_the_macros_of_the_projects_own_pch() {
+    let (t, _) = (Sandbox::new(), need!("clang"));
+    t.write("own.h", "#define NAME <x.h>\n");
+    t.run("clang -x c-header own.h -o own.pch");
+    for name in ["first.c", "a.c"] {
+        t.write(name, "#if __has_include(NAME)\nint found;\n#endif\n");
+        t.warm(&format!("clang -I. -include-pch own.pch -c {name}"));
+    }
+    t.write("x.h", "");
+    t.compile("clang -I. -include-pch own.pch -c a.c").miss();
+}
+
+#[test]
 fn the_scan_reads_an_unchanged_header_only_once() {
     need!("strace");
     let mut t = Sandbox::new();

@@ -45,3 +45,12 @@ fn our_own_flags_never_make_a_command_too_long() {
     assert!(!fits(longest + 1) && fits(longest));
     t.compile("gcc @flags -c a.c");
 }
+
+#[test]
+fn a_compile_whose_stderr_is_closed_ends_as_it_does_bare() {
+    let t = Sandbox::new();
+    t.write("a.c", "void f(void) { int unused; }\n");
+    t.warm("gcc -Wall -c a.c");
+    let status = |launcher: &str| t.output(&format!("sh -c '{launcher} gcc -Wall -c a.c 2>&-'")).status;
+    assert_eq!(status(crate::sandbox::LAUNCHER), status(""));
+}

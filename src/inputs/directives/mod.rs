@@ -5,14 +5,15 @@
 
 mod constructs;
 mod leading;
+mod probes;
 
 pub use leading::leading_directives;
+pub use probes::{ASKERS, Probe, names_in_calls, probes};
 
-use super::text::{ends_line, identifier, is_word, occurrences, quoted_length, skip_blanks, words};
+use super::text::{ends_line, identifier, is_word, occurrences, quoted_length, skip_blanks};
 use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
 
-pub const ASKERS: [&str; 2] = ["__has_include", "__has_include_next"];
 /// No longer operand is expanded.
 const MAX_OPERAND_BYTES: usize = 1024;
 
@@ -32,15 +33,6 @@ pub struct Include {
     pub operand: Operand,
     /// Whether it is an `#include_next`.
     pub next: bool,
-}
-
-/// One use of `__has_include`, or of a macro that stands for it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Probe {
-    /// `in_macro` says that it is asked from whichever file expands the macro.
-    Of { operand: Operand, in_macro: bool },
-    /// This macro passes its argument on.
-    Wrapper(BString),
 }
 
 #[derive(Default)]
@@ -74,41 +66,6 @@ pub fn scan(text: &[u8]) -> Directives {
     }
     found.unsupported = found.unsupported.or_else(|| constructs::unknown_operator(text));
     found
-}
-
-/// The uses of `name`, which is `__has_include`, `__has_include_next` or a wrapper of one.
-pub fn probes<'a>(text: &'a [u8], name: &'a [u8]) -> impl Iterator<Item = Probe> + 'a {
-    occurrences(text, name).filter_map(|at| probe_at(text, at, name))
-}
-
-fn probe_at(text: &[u8], at: usize, name: &[u8]) -> Option<Probe> {
-    let line = &text[text[..at].rfind_byte(b'\n').map_or(0, |end| end + 1)..at];
-    let definition = definition_head(line);
-    let after = skip_blanks(&text[at + name.len()..]);
-    let Some(argument) = after.strip_prefix(b"(") else {
-        let aliases = definition.filter(|(defined, _)| !defined.is_empty() && ends_line(after));
-        return aliases.map(|(defined, _)| Probe::Wrapper(defined.into()));
-    };
-    let operand = operand(argument)?;
-    match (definition, &operand) {
-        // The fallback definition for compilers that lack it.
-        (Some((b"", _)), _) => None,
-        (Some((defined, parameters)), Operand::Computed(name)) if is_parameter(name, parameters) => {
-            Some(Probe::Wrapper(defined.into()))
-        }
-        (Some((_, parameters)), Operand::Angled(text) | Operand::Computed(text))
-            if words(text).any(|word| is_parameter(word, parameters)) =>
-        {
-            Some(Probe::Of { operand: Operand::Opaque, in_macro: true })
-        }
-        // Prose in a comment.
-        (None, Operand::Computed(_) | Operand::Opaque) if !is_directive(line) => None,
-        _ => Some(Probe::Of { operand, in_macro: definition.is_some() }),
-    }
-}
-
-fn is_parameter(name: &[u8], parameters: &[u8]) -> bool {
-    name == b"__VA_ARGS__" || words(parameters).any(|word| word == name)
 }
 
 /// The name of each `#define`, and the rest of its line.
@@ -157,14 +114,15 @@ fn starts_line(before: &[u8]) -> bool {
     matches!(before[..before.len() - blanks], [] | [.., b'\n'] | [.., b'*', b'/'])
 }
 
-fn is_directive(line: &[u8]) -> bool {
-    line.trim_ascii_start().starts_with(b"#") || line.contains_str("*/")
+/// The word and the rest of each directive that this line may be, since a comment before it can hold a `#` too.
+fn directives_in(line: &[u8]) -> impl DoubleEndedIterator<Item = (&[u8], &[u8])> {
+    let hashes = memchr::memchr_iter(b'#', line).filter(|&hash| starts_line(&line[..hash]));
+    hashes.map(|hash| identifier(skip_blanks(&line[hash + 1..])))
 }
 
 /// The macro's name and its parameters, if `line` is the start of a `#define`.
 fn definition_head(line: &[u8]) -> Option<(&[u8], &[u8])> {
-    let hash = line.find_byte(b'#').filter(|&hash| starts_line(&line[..hash]))?;
-    let (b"define", rest) = identifier(skip_blanks(&line[hash + 1..])) else { return None };
+    let (_, rest) = directives_in(line).find(|(word, _)| *word == b"define")?;
     let (name, rest) = identifier(skip_blanks(rest));
     Some((name, rest.strip_prefix(b"(").and_then(|list| list.split_str(")").next()).unwrap_or_default()))
 }
@@ -193,21 +151,6 @@ mod tests {
             assert_eq!(operands(text), [Operand::Angled("a.h".into())], "{text:?}");
         }
         assert_eq!(operands("/*\n #include's guard themselves */ // #include <a.h>\nputs(\"#include <a.h>\");"), []);
-    }
-
-    #[test]
-    fn tells_wrappers_of_has_include_from_uses() {
-        let text = b"#ifndef __has_include\n#define __has_include(x) 0\n#endif\n\
-                     #define HAS(x) __has_include(x)\n#define ALIAS __has_include\n\
-                     #define IN_SYS(x) __has_include(<sys/x>)\n// __has_include(some header)\n\
-                     #if defined(__has_include) && __has_include(\"a.h\")\n";
-        let expected = [
-            Probe::Wrapper("HAS".into()),
-            Probe::Wrapper("ALIAS".into()),
-            Probe::Of { operand: Operand::Opaque, in_macro: true },
-            Probe::Of { operand: Operand::Quoted("a.h".into()), in_macro: false },
-        ];
-        assert_eq!(Vec::from_iter(probes(text, b"__has_include")), expected);
     }
 
     proptest! {

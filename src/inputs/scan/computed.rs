@@ -53,7 +53,19 @@ impl Scanner<'_> {
         }
     }
 
-    pub fn follow_macros(&mut self) -> Result<(), Unscanned> {
+    /// Macros may be defined in files that only other macros lead to.
+    pub fn follow_all_macros(&mut self) -> Result<(), Unscanned> {
+        loop {
+            let known = self.visited.len();
+            self.follow_macros()?;
+            self.drain()?;
+            if self.visited.len() == known {
+                return Ok(());
+            }
+        }
+    }
+
+    fn follow_macros(&mut self) -> Result<(), Unscanned> {
         let mut expansions = HashMap::default();
         let mut opaque_starts = HashSet::default();
         self.spend(self.computed.len())?;

@@ -2,6 +2,7 @@
 //!
 //! Conditionals are ignored, so a macro may have any of its definitions, or none. The answer is a superset.
 
+use crate::bytes::AnyOf;
 use crate::inputs::text::{ends_line, identifier, quoted_length, skip_blanks, words};
 use bstr::{BString, ByteSlice};
 use std::collections::BTreeSet;
@@ -15,7 +16,7 @@ const MAX_NAMES: usize = 256;
 /// Compilers disagree on which blanks become part of a name, so it is tried with and without each.
 const OPTIONAL_BLANK: u8 = b'\n';
 const MAX_BLANKS: usize = 4;
-/// Unless a strict standard is asked for, compilers define these as 1.
+/// Unless a strict standard is asked for, compilers define these as 1, as they always do such names as `__linux`.
 const PREDEFINED: [&[u8]; 3] = [b"linux", b"unix", b"i386"];
 
 /// A header's name, and whether it is quoted.
@@ -70,8 +71,8 @@ impl Expander<'_> {
                 results.insert(text);
                 continue;
             };
-            let definitions = self.definitions_of(token, text.len() == 1 && nesting == 0)?;
             let is_called = text.get(at + 1).is_some_and(|next| next.text == "(");
+            let definitions = self.definitions_of(token, is_called || text.len() == 1 && nesting == 0)?;
             let applies = |definition: &&BString| is_called || !definition.starts_with(b"(");
             for definition in definitions.iter().filter(applies) {
                 for replaced in self.replace(&text[at..], definition, nesting)? {
@@ -91,17 +92,20 @@ impl Expander<'_> {
         Some(results)
     }
 
-    /// `None` for a name that the compiler may define by itself. Of those, only a few can be a whole operand.
-    fn definitions_of(&mut self, token: &Token, is_whole_operand: bool) -> Option<Rc<[BString]>> {
+    /// `None` for a name that the compiler may define by itself. Hardly any of those could be a call or a whole operand.
+    fn definitions_of(&mut self, token: &Token, stands_alone: bool) -> Option<Rc<[BString]>> {
         let name = token.text.as_slice();
         if identifier(name).0.is_empty() || token.hidden.contains(&token.text) {
             return Some(Rc::default());
         }
-        let definitions = (self.definitions)(name);
-        let is_reserved = matches!(name, [b'_', b'A'..=b'Z', ..] | [b'_', b'_', .., b'_', b'_'] | b"__cplusplus");
-        if is_reserved && (name.contains_str("FILE") || !is_whole_operand) && definitions.is_empty() {
+        let is_reserved =
+            matches!(name, [b'_', b'A'..=b'Z', ..] | [b'_', b'_', b'A'..=b'Z', ..] | [b'_', b'_', .., b'_'])
+                || name.starts_with_any(&["__cplusplus", "__cpp_"]);
+        if is_reserved && (!stands_alone || name.is_word_of("__FILE__ __BASE_FILE__ __FILE_NAME__")) {
             return None;
-        } else if PREDEFINED.contains(&name) {
+        }
+        let definitions = (self.definitions)(name);
+        if PREDEFINED.contains(&name) || name.starts_with(b"__") && !stands_alone {
             return Some(definitions.iter().cloned().chain([" 1".into()]).collect());
         }
         Some(definitions)

@@ -250,7 +250,8 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
-    pub fn take_unreached(&mut self) -> Result<(), Declined> {
+    /// Says whether there were any.
+    pub fn take_unreached(&mut self) -> Result<bool, Declined> {
         let mut unreached = Vec::new();
         for (identity, &(path, stamp)) in &self.listed {
             let is_expected = path.ends_with_any(self.reading.unreached_endings) && !self.reading.named.contains(path);
@@ -259,7 +260,9 @@ impl<'a> Scanner<'a> {
             }
         }
         unreached.sort_by(|a, b| a.path.cmp(&b.path));
-        unreached.into_iter().try_for_each(|found| self.reach(found))
+        let has_any = !unreached.is_empty();
+        unreached.into_iter().try_for_each(|found| self.reach(found))?;
+        Ok(has_any)
     }
 
     pub fn finish(mut self) -> Result<Inputs, Unscanned> {

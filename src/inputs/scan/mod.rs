@@ -117,17 +117,12 @@ pub fn scan(reading: &Reading, listing: Listing, stamps: &Stamps, started: Momen
 pub fn scan_lazily(reading: &Reading, listing: Listing, stamps: &Stamps, started: Moment) -> Result<Inputs, Unscanned> {
     let mut scanner = Scanner::new(reading, listing, stamps, started)?;
     scanner.follow_source()?;
-    // Macros and wrappers of __has_include may be defined in files that only they lead to.
-    loop {
-        let known = scanner.visited.len();
-        scanner.follow_macros()?;
-        scanner.drain()?;
-        if scanner.visited.len() == known {
-            break;
-        }
+    scanner.follow_all_macros()?;
+    // The headers in a PCH of the project's own can define macros too.
+    if scanner.take_unreached()? {
+        scanner.follow_all_macros()?;
     }
     scanner.follow_probes()?;
-    scanner.take_unreached()?;
     scanner.follow_generated_code()?;
     scanner.inputs.check_texts()?;
     scanner.finish()

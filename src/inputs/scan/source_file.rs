@@ -59,10 +59,11 @@ impl SourceFile {
         let (text, Directives { includes, pragma_once, .. }) = read_directives(bytes, path)?;
         let mut findings = Findings {
             pragma_once,
-            probes: ASKERS.iter().flat_map(|asker| directives::probes(&text, asker.as_bytes())).collect(),
+            probes: directives::names_in_calls(&text).collect(),
             has_line_directive: line_directives(&text).next().is_some(),
             macros: Default::default(),
         };
+        findings.probes.extend(ASKERS.iter().flat_map(|asker| directives::probes(&text, asker.as_bytes())));
         for bit in directives::definitions(&text).flat_map(|(name, _)| MacroName::new(name).0) {
             findings.macros.as_flattened_mut()[bit / 8] |= 1 << (bit % 8);
         }

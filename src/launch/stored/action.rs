@@ -144,8 +144,6 @@ impl Action for Stored<'_> {
         let has_automatic_pch = manifest.techniques.has(Technique::Pch) || manifest.techniques.has(Technique::BroadPch);
         if has_automatic_pch && !crate::pch::automatic_is_allowed(&self.plan().config) {
             Err(Cause::MadeWithPch)
-        } else if upgrade::had_inexact_pch(manifest, &self.plan().invocation) {
-            Err(Cause::Retired)
         } else if manifest.presentation.is_some_and(|stored| stored != presentation()) {
             Err(Cause::Presentation)
         } else if manifest.condition.is_some_and(|stored| stored != self.output_condition()) {

@@ -10,20 +10,50 @@ use crate::journal::Cause;
 use crate::launch::history::History;
 use crate::launch::observe;
 use crate::launch::plan::{Compile, Key, Plan, identity};
+use crate::pch::renumbering;
 use crate::process::Command;
 use crate::technique::{Technique, Techniques};
 use bstr::{BString, ByteSlice};
 
-/// Adds the techniques that may have made the result, and the facts that today's scan would give it, unless it may be
-/// wrong. This happens once, when its facts hold. It is then stored in today's format.
+/// Adds the facts that today's scan would give the result, and today's techniques, unless it may be wrong. This happens
+/// once, when its facts hold. It is then stored in today's format.
 pub fn complete(manifest: &mut Manifest, compile: Compile) -> Result<(), Cause> {
+    let is_unnamed = manifest.techniques.is_empty();
+    if is_unnamed {
+        name_techniques(manifest, compile)?;
+    }
+    let had_pch =
+        [(Technique::Pch, 2), (Technique::NvccPch, 1)].map(|(it, epoch)| manifest.techniques.renew(it, epoch));
+    if had_pch.contains(&true) && may_show_numbers(manifest, compile) {
+        return Err(Cause::Retired);
+    }
+    if manifest.techniques.renew(Technique::Scan, 1) {
+        let mut inputs = scan_again(manifest, compile).ok_or(Cause::Retired)?;
+        if is_unnamed && has_target_pragma(compile.plan, &inputs) {
+            return Err(Cause::Retired);
+        }
+        inputs.check_texts().map_err(|_| Cause::Retired)?;
+        inputs.facts.retain(|fact| fact.file_read().is_none() && !manifest.facts.contains(fact));
+        manifest.facts.extend(inputs.facts);
+    }
+    Ok(())
+}
+
+/// Whether the result's debug information may depend on the numbers that a PCH has shifted.
+fn may_show_numbers(manifest: &Manifest, Compile { plan, cache, .. }: Compile) -> bool {
+    if plan.invocation.family == Family::Clang || !plan.invocation.has_debug_info() {
+        return false;
+    }
+    let Ok(mut bundle) = cache.store.open_bundle(manifest.bundle) else { return true };
+    manifest.outputs.iter().any(|_| bundle.read_part().map_or(true, |bytes| renumbering::shows_in_debug_info(&bytes)))
+}
+
+/// Names the techniques that may have made a result from before they were stored.
+fn name_techniques(manifest: &mut Manifest, compile: Compile) -> Result<(), Cause> {
     let Plan { invocation, forced_header, config, .. } = compile.plan;
     if is_of_retired_kind(manifest, compile) {
         return Err(Cause::Retired);
     }
-    let mut facts = scan_again(manifest, compile).ok_or(Cause::Retired)?;
-    facts.retain(|fact| fact.file_read().is_none() && !manifest.facts.contains(fact));
-    manifest.facts.extend(facts);
     let mut techniques = vec![Technique::Scan, Technique::Upgrade];
     if invocation.family == Family::Nvcc {
         techniques.extend([Technique::NvccSteps, Technique::NvccStart, Technique::NvccPch]);
@@ -67,19 +97,13 @@ fn is_of_retired_kind(manifest: &Manifest, compile: Compile) -> bool {
         || invocation.records_source_text()
 }
 
-/// Whether the result had a PCH under flags that now rule one out, as its debug information may differ from bare's.
-pub fn had_inexact_pch(manifest: &Manifest, invocation: &Invocation) -> bool {
-    let had_pch = manifest.techniques.has(Technique::Pch) || manifest.techniques.has(Technique::NvccPch);
-    had_pch && invocation.tracks_assignments()
-}
-
 fn defines_macro_as_text(flags: &[u8]) -> bool {
     let definitions = flags.split_str("-D").skip(1).map(|rest| identifier(rest.trim_ascii_start()).1);
     definitions.filter_map(|rest| rest.strip_prefix(b"=")).any(|value| !value.first().is_some_and(u8::is_ascii_digit))
 }
 
 /// Today's scan follows more than earlier ones did. It must lead to no file or time that the facts lack.
-fn scan_again(manifest: &Manifest, compile: Compile) -> Option<Vec<Fact>> {
+fn scan_again(manifest: &Manifest, compile: Compile) -> Option<Inputs> {
     let Plan { invocation, config, place, .. } = compile.plan;
     let complete =
         invocation.steps(config, b"listing").complete && !(manifest.is_v1 && invocation.has(Role::RecordsCommand));
@@ -91,14 +115,14 @@ fn scan_again(manifest: &Manifest, compile: Compile) -> Option<Vec<Fact>> {
         |path: &BString| of_toolkit.iter().any(|file| Stamp::identity_of(path) == Some(file.stamp.identity()));
     let is_covered = |fact: &Fact| match fact {
         Fact::Content { path, .. } => known.contains(path) || is_of_toolkit(path),
+        // If an earlier scan missed a `__has_include`, the file may have appeared since.
+        Fact::Exists { path } => known.contains(path) || manifest.facts.contains(fact),
         Fact::Modified { .. } => manifest.facts.contains(fact),
         _ => true,
     };
     let reaches_here = manifest.anchors == place.anchors
         || reach(compile.plan, &inputs, &[], manifest.presentation.is_some()) != Reach::ThisCheckout;
-    let is_right = inputs.facts.iter().all(is_covered) && reaches_here && !has_target_pragma(compile.plan, &inputs);
-    inputs.check_texts().ok()?;
-    is_right.then_some(inputs.facts)
+    if inputs.facts.iter().all(is_covered) && reaches_here { Some(inputs) } else { None }
 }
 
 /// gcc's preprocessor alone may not define the macros of such a pragma, so a used macro could pass for unused.
@@ -147,23 +171,4 @@ fn key_with_every_path(Compile { plan, cache, .. }: Compile) -> Option<Digest> {
         return None;
     }
     Some(Key::with_exposure(plan, cache, Exposure::Everything).ok()?.digest())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_results_of_an_automatic_pch_with_tracked_variables_are_retired_for_that() {
-        let is_retired = |family, flags: &str, technique| {
-            let command = Command::new("cc").args(flags.split(' ')).args(["-c", "a.cpp"]);
-            let manifest = Manifest { techniques: Techniques::of([Technique::Scan, technique]), ..Manifest::default() };
-            had_inexact_pch(&manifest, &Invocation::parse(family, command).unwrap())
-        };
-        assert!(is_retired(Family::Gcc, "-O2 -g", Technique::Pch));
-        assert!(is_retired(Family::Nvcc, "--optimize=3 -g", Technique::NvccPch));
-        assert!(!is_retired(Family::Gcc, "-O2 -g", Technique::ForcedPch));
-        assert!(!is_retired(Family::Gcc, "-O2", Technique::Pch));
-        assert!(!is_retired(Family::Gcc, "-g", Technique::Pch));
-    }
 }

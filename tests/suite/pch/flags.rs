@@ -18,12 +18,29 @@ fn gcc_gets_none_where_it_follows_variables_through_optimised_code() {
         let mut t = Sandbox::new();
         t.set("SDFG_LAUNCH_PCH", "eager");
         write_source(&t);
-        for flags in ["-O2 -g", "-Og -ggdb", "-O0 -g1 -O1 -g2"] {
+        for flags in ["-O2 -g", "-Og -ggdb", "-O0 -g1 -O1 -g2", "-O2 -g -fno-var-tracking-assignments"] {
             assert_eq!(why_not(&t.compile(&format!("{cc} {flags} -c a.cpp"))), NoPch::TracksVariables, "{flags}");
         }
-        for flags in ["-O2 -g1", "-O2 -g -O0", "-O2 -g -fno-var-tracking-assignments"] {
+        for flags in ["-O2 -g1", "-O2 -g -O0", "-O2 -g -fno-var-tracking"] {
             assert!(t.compile(&format!("{cc} {flags} -c a.cpp")).used_pch(), "{flags}");
         }
+    }
+}
+
+#[test]
+fn an_edit_whose_debug_information_shows_gccs_numbers_goes_without() {
+    let optimised = "__attribute__((optimize(\"O2\"))) int g(int n) { int m = f(n); return f(m + 1) * n; }";
+    let coroutine = "struct Task { struct promise_type { Task get_return_object(); std::suspend_never initial_suspend(); \
+                     std::suspend_never final_suspend() noexcept; void return_void(); void unhandled_exception(); }; };\n\
+                     struct Text { Text(); ~Text(); }; std::suspend_always wait(const Text &);\n\
+                     Task run() { co_await wait(Text()); }";
+    for edit in [optimised, coroutine] {
+        let mut t = Sandbox::new();
+        t.set("SDFG_LAUNCH_PCH", "eager");
+        t.write("a.cpp", "#include <coroutine>\nint f(int);\n");
+        assert!(t.compile("g++ -std=c++20 -g -c a.cpp").used_pch());
+        t.write("a.cpp", format!("#include <coroutine>\nint f(int);\n{edit}\n"));
+        assert_eq!(why_not(&t.compile("g++ -std=c++20 -g -c a.cpp")), NoPch::TracksVariables, "{edit}");
     }
 }
 

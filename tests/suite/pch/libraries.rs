@@ -30,6 +30,6 @@ fn fmt_keeps_its_pch() {
 fn eigen_keeps_its_pch() {
     let edit = "double length(const Eigen::Vector3d &v) { return v.norm() / 3; }";
     let [old, new] = [need!("/usr/include/eigen3"), need!("libraries/include/eigen3")];
-    assert_precompiled(&format!("g++ -O1 -fno-var-tracking-assignments -I{old}"), "#include <Eigen/Core>", edit);
+    assert_precompiled(&format!("g++ -O1 -fno-var-tracking -I{old}"), "#include <Eigen/Core>", edit);
     assert_precompiled(&format!("{} -I{new}", need!("gcc/bin/g++")), "#include <Eigen/Core>", edit);
 }
