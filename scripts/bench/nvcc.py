@@ -189,7 +189,9 @@ def full(space: Workspace, options: Options) -> None:
             text = SOURCES["plain"].replace("DEVICE", str(version)).replace("HOST", "0")
             (space.path / f"{version}.h").write_text(f"#include <{header}>\nint version_{version};\n")
             (space.path / f"{number}.cu").write_text(f'#include "{version}.h"\n{text}')
-        return space.run(["make", "-B", "-j2", f"CACHE={launcher}"]).wall
+        wall = space.run(["make", "-B", "-j2", f"CACHE={launcher}"]).wall
+        space.wait_for_background()
+        return wall
 
     launchers = {"bare": "", **{peer: PEERS[peer] for peer in options.peers}, "sdfg-launch": LAUNCHER}
     rounds = [[build(launcher) for launcher in launchers.values()] for _ in range(options.runs)]
