@@ -50,7 +50,7 @@ impl Branches {
             b"ifndef" => is_defined_on_linux(operands).map(|is_defined| !is_defined),
             b"if" | b"elif" => evaluate(operands),
             b"else" => Some(true),
-            b"endif" => return drop(self.open.pop()),
+            b"endif" => return self.open.truncate(self.open.len().saturating_sub(1)),
             // Only some standards know the first two.
             b"elifdef" | b"elifndef" | b"" => return self.lose_track(),
             _ => return,
