@@ -95,7 +95,9 @@ impl Folder {
     /// when it is abandoned.
     pub fn scratch(&self) -> io::Result<TempDir> {
         let [_, scratch] = self.temporary_folders();
-        self.with_parent(&scratch.join("new"), || TempDir::with_prefix_in(format!("{}-", std::process::id()), &scratch))
+        self.with_parent(&scratch.join("new"), || {
+            TempDir::with_prefix_in(format!("{}-work.", std::process::id()), &scratch)
+        })
     }
 
     /// Opens a file under `local`, and creates it if need be.

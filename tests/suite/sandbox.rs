@@ -64,7 +64,7 @@ pub struct Observed {
 
 impl Sandbox {
     pub fn new() -> Self {
-        let home = tempfile::TempDir::with_prefix("sdfg-test-").unwrap();
+        let home = tempfile::TempDir::with_prefix("sdfg-test.").unwrap();
         let root = home.path().join("work");
         fs::create_dir(&root).unwrap();
         let env = [
