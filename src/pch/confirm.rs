@@ -4,7 +4,7 @@ use super::numbering::Renumbered;
 use super::outline::{self, Names, Tokens};
 use super::preprocessed;
 use super::stored::Details;
-use super::{Loaded, Unit, renumbering};
+use super::{Loaded, Unit, gcc_numbers};
 use crate::bytes::{AnyOf, as_path, concat};
 use crate::compiler::{Invocation, MacroFlag, covers_private_fields, is_safe_warning};
 use crate::inputs::directives::definitions;
@@ -43,7 +43,7 @@ impl Unit<'_> {
             && loaded.purpose().is_exact()
         {
             let mut outputs = self.invocation.outputs().into_iter().flat_map(|path| std::fs::read(as_path(&path)));
-            if outputs.any(|bytes| renumbering::shows_in_debug_info(&bytes)) {
+            if outputs.any(|bytes| gcc_numbers::shows_in_debug_info(&bytes)) {
                 return Err(NoPch::TracksVariables.into());
             }
         }

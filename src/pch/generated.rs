@@ -3,7 +3,7 @@
 
 use super::catalogue::{Catalogue, Pch, plain};
 use super::confirm::check_declarations;
-use super::{Directive, Match, PchHistory, Prefix, Purpose, Unit, outline, renumbering};
+use super::{Directive, Match, PchHistory, Prefix, Purpose, Unit, gcc_numbers, outline};
 use crate::bytes::{as_bytes, as_path, concat};
 use crate::compiler::is_safe_warning;
 use crate::digest::{Digest, Hasher};
@@ -57,7 +57,7 @@ impl Generated<'_> {
     }
 
     fn check_exact(&self) -> Result<(), Refusal> {
-        if self.unit.invocation.has_debug_info() && [self.start, self.tail].into_iter().any(renumbering::may_show_for) {
+        if self.unit.invocation.has_debug_info() && [self.start, self.tail].into_iter().any(gcc_numbers::may_show_for) {
             return Err(NoPch::TracksVariables.into());
         }
         self.unit.check_exact()

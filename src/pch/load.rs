@@ -3,7 +3,7 @@
 use super::catalogue::{Pch, plain};
 use super::find::Match;
 use super::stored::Details;
-use super::{PchHistory, Purpose, RunStep, Scan, Unit, renumbering};
+use super::{PchHistory, Purpose, RunStep, Scan, Unit, gcc_numbers};
 use crate::bytes::{as_bytes, as_path};
 use crate::compiler::{ClockWatch, MacroFlag, presentation};
 use crate::depfile::without_leading_dots;
@@ -109,7 +109,7 @@ impl Unit<'_> {
         } else if self.invocation.pch_quirks().highlights_code && finished.stderr.contains(&ESCAPE) {
             return because(NoPch::Colours);
         } else if self.invocation.pch_quirks().renumbers_declarations
-            && renumbering::shows_in_messages(&finished.stderr)
+            && gcc_numbers::shows_in_messages(&finished.stderr)
         {
             return because(NoPch::MessageInPch);
         } else if watch.tripped(&finished) {

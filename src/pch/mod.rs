@@ -20,6 +20,7 @@ mod find;
 mod forced;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+pub mod gcc_numbers;
 mod generated;
 mod graph;
 mod hoisting;
@@ -30,7 +31,6 @@ mod outline;
 mod prefix;
 mod preprocessed;
 mod queue;
-pub mod renumbering;
 mod replay;
 mod rules;
 mod stored;

@@ -10,7 +10,7 @@ use crate::journal::Cause;
 use crate::launch::history::History;
 use crate::launch::observe;
 use crate::launch::plan::{Compile, Key, Plan, identity};
-use crate::pch::renumbering;
+use crate::pch::gcc_numbers;
 use crate::process::Command;
 use crate::technique::{Technique, Techniques};
 use bstr::{BString, ByteSlice};
@@ -45,7 +45,7 @@ fn may_show_numbers(manifest: &Manifest, Compile { plan, cache, .. }: Compile) -
         return false;
     }
     let Ok(mut bundle) = cache.store.open_bundle(manifest.bundle) else { return true };
-    manifest.outputs.iter().any(|_| bundle.read_part().map_or(true, |bytes| renumbering::shows_in_debug_info(&bytes)))
+    manifest.outputs.iter().any(|_| bundle.read_part().map_or(true, |bytes| gcc_numbers::shows_in_debug_info(&bytes)))
 }
 
 /// Names the techniques that may have made a result from before they were stored.
