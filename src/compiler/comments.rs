@@ -77,6 +77,13 @@ impl Invocation {
         has_device_code && (is_by_default || self.all_args().any(|arg| arg.effects.sees == Sees::Times))
     }
 
+    /// Whether an output depends on the files that `#line` names: gcc's verbose assembly quotes them, and clang's coverage
+    /// notes spell the path of one that exists otherwise.
+    pub fn reads_renamed_files(&self) -> bool {
+        let has_clang_notes = self.family != Family::Gcc && self.all_args().any(|arg| arg.role == Role::Side("gcno"));
+        has_clang_notes || self.all_args().any(|arg| arg.name == "-fverbose-asm")
+    }
+
     /// Whether the object may quote the source, as a contract does, or give places in it by their offsets in bytes, as
     /// LLVM's bitcode does for inline assembly.
     pub fn records_source_text(&self) -> bool {

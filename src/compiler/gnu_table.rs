@@ -159,6 +159,8 @@ pub const FLAGS: &[Flag] = table! {
         "-Wunused-but-set-" "-Wunused-const-variable" "-Wunused-local-typedef" "-Wuse-after-free" "-Wvla" "-Wvolatile";
     Nothing  Plain,                          Known  Safe   Comments Hidden  => "-Wimplicit-fallthrough=1";
     Joined   Plain,                          Known  Unsafe Tokens   Hidden  => "-Wanalyzer-" "-Wlifetime-safety";
+    // clang looks on for other headers of the same name, and warns of them.
+    Nothing  Plain,                          Traced Unsafe Comments Hidden  => "-Wshadow-header" "-Werror=shadow-header";
     Joined   Plain,                          Known  Unsafe Comments Hidden  => "-W" "-Werror=";
 
     // Features that choose the language, the code or the look of messages.

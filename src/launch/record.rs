@@ -6,10 +6,9 @@ use super::run::Compiled;
 use super::stored::{Stored, portable_files, reach};
 use crate::action::{Manifest, Output, Reach};
 use crate::compiler::{objects, presentation};
-use crate::inputs::{Access, Fact, Inputs};
+use crate::inputs::{Fact, Inputs};
 use crate::reason::{Declined, Reason};
 use crate::technique::Technique;
-use std::collections::BTreeSet;
 
 pub fn store<'a>(stored: &Stored, audit: &Audit, compiled: &'a Compiled) -> Result<(Manifest, &'a Inputs), Declined> {
     let compile @ Compile { plan, .. } = stored.compile;
@@ -43,7 +42,8 @@ pub fn store<'a>(stored: &Stored, audit: &Audit, compiled: &'a Compiled) -> Resu
     manifest.facts.extend(objects::identity_facts(flags, std::slice::from_ref(&plan.invocation.output), &inputs.facts));
     if printed {
         manifest.presentation = Some(presentation());
-        manifest.facts.extend(quotable(compile, inputs));
+        // gcc's diagnostics quote the file that a `#line` names.
+        manifest.facts.extend(inputs.facts_of_renamed_files(&compile.cache.stamps)?);
     }
     if !residue.is_constant {
         manifest.condition = Some(stored.output_condition());
@@ -53,10 +53,4 @@ pub fn store<'a>(stored: &Stored, audit: &Audit, compiled: &'a Compiled) -> Resu
     let manifest = stored.results().store(manifest, &finished)?;
     stored.note_if_pch(&manifest);
     Ok((manifest, inputs))
-}
-
-/// gcc's diagnostics quote the file that a `#line` names.
-fn quotable(compile: Compile, inputs: &Inputs) -> Vec<Fact> {
-    let names: BTreeSet<_> = inputs.files.iter().flat_map(|file| file.line_directives()).flatten().collect();
-    names.into_iter().map(|name| Fact::seen(name, Access::Read, &compile.cache.stamps)).collect()
 }

@@ -111,6 +111,39 @@ fn has_include_is_followed_through_the_macros_of_the_projects_own_pch() {
 }
 
 #[test]
+fn a_file_that_only_line_names_counts_where_an_output_or_a_warning_shows_it() {
+    let code = "int f(int a) { return a + 1; }\n";
+    for (line, text) in [
+        ("gcc -S -fverbose-asm a.c", format!("#line 1 \"g.y\"\n{code}")),
+        (&format!("{} --coverage -c a.c", need!("clang")), format!("#line 1 \"g.y\"\n{code}")),
+        ("gcc -c a.c", "#define NAME \"g.y\"\n#line 1 NAME\n#warning here\n".to_owned()),
+    ] {
+        let t = Sandbox::new();
+        t.write("a.c", code);
+        t.compile(line).miss();
+        t.write("a.c", text);
+        t.compile(line);
+        t.warm(line);
+        t.write("g.y", "a rule of the grammar\n");
+        t.compile(line).miss();
+    }
+}
+
+#[test]
+fn a_later_header_of_the_same_name_counts_where_clang_warns_of_it() {
+    let (t, clang) = (Sandbox::new(), need!("clang/bin/clang"));
+    let line = format!("{clang} -Werror=shadow-header -Ilate -c a.c");
+    t.write("late/other.h", "");
+    t.write("v.h", "");
+    for text in ["int first;\n", "#include \"v.h\"\n"] {
+        t.write("a.c", text);
+        t.warm(&line);
+    }
+    t.write("late/v.h", "");
+    assert!(!matches!(t.compile(&line).0.outcome, sdfg_launch::journal::Outcome::Hit(_)));
+}
+
+#[test]
 fn the_scan_reads_an_unchanged_header_only_once() {
     need!("strace");
     let mut t = Sandbox::new();

@@ -23,7 +23,7 @@ const FLAGS: &[Flag] = table! {
     Equals   TargetPath,                     Known  Safe   Tokens   Hidden  => "--config";
     Nothing  Target,                         Known  Safe   Tokens   Hidden  => "--no-default-config";
     Equals   Target,                         Known  Safe   Tokens   Hidden  => "--stdlib";
-    Nothing  ChecksFolders,                  Known  Unsafe Comments Hidden  => "-Weverything";
+    Nothing  ChecksFolders,                  Traced Unsafe Comments Hidden  => "-Weverything";
     Nothing  RecordsCommand,                 Known  Unsafe Comments Any     => "-grecord-gcc-switches"
         "-grecord-command-line";
     Nothing  Plain,                          Known  Safe   Tokens   Hidden  => "--start-no-unused-arguments"

@@ -73,22 +73,34 @@ impl Inputs {
         }
     }
 
+    /// The files that `#line` names. Fails where only the preprocessor can tell a name.
+    pub fn renamed_files(&self) -> Result<BTreeSet<BString>, Declined> {
+        let is_computed = |operands: &[u8]| !operands.contains(&b'"') && !operands.iter().all(u8::is_ascii_digit);
+        let mut names = BTreeSet::new();
+        for file in self.files.iter().filter(|file| file.line_directives().next().is_some()) {
+            if directive_lines(file.text()).any(|(name, operands)| name == b"line" && is_computed(operands))
+                || file.line_directives().flatten().any(|name| name.contains(&b'\\'))
+            {
+                return Err(Reason::UnexplainedInput.with(format_args!("a computed #line in {}", file.path)));
+            }
+            names.extend(file.line_directives().flatten().map(BString::from));
+        }
+        Ok(names)
+    }
+
+    /// The facts for an output or a message that can quote those files.
+    pub fn facts_of_renamed_files(&self, stamps: &Stamps) -> Result<Vec<Fact>, Declined> {
+        Ok(self.renamed_files()?.iter().map(|name| Fact::seen(name, Access::Read, stamps)).collect())
+    }
+
     /// Adds the facts for outputs that record the size and time of each source file, even of one that only `#line`
     /// names.
     pub fn add_source_times(&mut self, stamps: &Stamps) -> Result<(), Declined> {
         let time = |path: &[u8], stamp: Stamp| Fact::Modified { path: path.into(), seconds: stamp.modified_seconds() };
-        for file in &self.files {
-            self.facts.push(time(&file.path, file.stamp));
-            let is_computed = |operands: &[u8]| !operands.contains(&b'"') && !operands.iter().all(u8::is_ascii_digit);
-            if file.line_directives().next().is_some()
-                && directive_lines(file.text()).any(|(name, operands)| name == b"line" && is_computed(operands))
-            {
-                return Err(Reason::UnexplainedInput.with(format_args!("a computed #line in {}", file.path)));
-            }
-            for name in BTreeSet::from_iter(file.line_directives().flatten()) {
-                self.facts.push(Fact::seen(name, Access::Read, stamps));
-                self.facts.extend(Stamp::of(as_path(name)).map(|stamp| time(name, stamp)));
-            }
+        self.facts.extend(self.files.iter().map(|file| time(&file.path, file.stamp)));
+        self.facts.extend(self.facts_of_renamed_files(stamps)?);
+        for name in self.renamed_files()? {
+            self.facts.extend(Stamp::of(as_path(&name)).map(|stamp| time(&name, stamp)));
         }
         Ok(())
     }

@@ -49,6 +49,9 @@ pub fn scan(compile: Compile, listing: Listing, forced: &[BString]) -> Result<In
     {
         return Err(Reason::Clock.with(&file.path));
     }
+    if invocation.reads_renamed_files() {
+        inputs.facts.extend(inputs.facts_of_renamed_files(&cache.stamps)?);
+    }
     if invocation.records_source_times() {
         inputs.add_source_times(&cache.stamps)?;
     }

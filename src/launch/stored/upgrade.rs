@@ -29,7 +29,7 @@ pub fn complete(manifest: &mut Manifest, compile: Compile) -> Result<(), Cause> 
     }
     if manifest.techniques.renew(Technique::Scan, 1) {
         let mut inputs = scan_again(manifest, compile).ok_or(Cause::Retired)?;
-        if is_unnamed && has_target_pragma(compile.plan, &inputs) {
+        if is_unnamed && has_target_pragma(compile.plan, &inputs) || lacks_facts(manifest, compile.plan, &inputs) {
             return Err(Cause::Retired);
         }
         inputs.check_texts().map_err(|_| Cause::Retired)?;
@@ -37,6 +37,17 @@ pub fn complete(manifest: &mut Manifest, compile: Compile) -> Result<(), Cause> 
         manifest.facts.extend(inputs.facts);
     }
     Ok(())
+}
+
+/// Whether the compiler may have looked at files that an earlier scan did not know of, and that may have changed since.
+fn lacks_facts(manifest: &Manifest, plan: &Plan, inputs: &Inputs) -> bool {
+    let looks_further =
+        plan.invocation.all_args().any(|arg| arg.name.ends_with("shadow-header") || arg.name == "-Weverything");
+    let may_quote = match inputs.renamed_files() {
+        Ok(names) => !names.is_empty() && plan.invocation.reads_renamed_files(),
+        Err(_) => manifest.presentation.is_some(),
+    };
+    (looks_further || may_quote) && !manifest.techniques.has(Technique::Trace)
 }
 
 /// Whether the result's debug information may depend on the numbers that a PCH has shifted.

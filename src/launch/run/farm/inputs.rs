@@ -104,8 +104,8 @@ pub fn check(inputs: &Inputs, tree: &mut Tree, has_printed: bool) -> Result<(), 
     }
     if has_printed {
         // gcc's diagnostics quote the file that a `#line` names.
-        for name in inputs.files.iter().flat_map(|file| file.line_directives()).flatten() {
-            require(tree.has(name) || !as_path(name).is_file(), name)?;
+        for name in inputs.renamed_files().map_err(|declined| Stay::Mispredicted(declined.detail))? {
+            require(tree.has(&name) || !as_path(&name).is_file(), &name)?;
         }
     }
     Ok(())
