@@ -32,6 +32,13 @@ impl Invocation {
         Dialect { line_comments, records_directives: !self.sees_only_tokens(), is_for_linux }
     }
 
+    /// Whether a flag may keep a message from naming its file as that was read, or its warning.
+    pub fn reshapes_messages(&self) -> bool {
+        let is_harmless = |flag: &BString| flag.contains_str("color") || flag == "-fdiagnostics-show-option";
+        let mut flags = self.all_args().map(Arg::text).filter(|flag| flag.starts_with(b"-f"));
+        flags.any(|flag| flag.contains_any(&["diagnostics", "-show-"]) && !is_harmless(&flag))
+    }
+
     /// The others compile generated code too, or add macros in passes of their own.
     pub fn has_one_pass(&self) -> bool {
         matches!((self.family, self.language), (Family::Gcc | Family::Clang, Language::C | Language::Cxx))

@@ -11,6 +11,8 @@ use super::{NvccCall, demand, is_clean, macros, names};
 use crate::action::{Action, Manifest, Output};
 use crate::bytes::{as_bytes, as_path, concat, join, split_path};
 use crate::digest::{Digest, Hasher};
+use crate::inputs::directives::definitions;
+use crate::inputs::text::normalize;
 use crate::inputs::{self, LineMarker, Listing, Moment};
 use crate::journal::Cause;
 use crate::process::{Command, Finished};
@@ -125,9 +127,21 @@ impl<'a> Pass<'a> {
         }
         let hit = self.call.results(self).find().ok().ok_or(Obstacle::StartNotPrepared)?;
         let details = postcard::from_bytes(&hit.manifest.data).ok().ok_or(Obstacle::StartNotPrepared)?;
+        if self.may_redefine_operator_macro() {
+            return Err(Obstacle::TailNeedsWhole);
+        }
         let (finished, text) = self.splice(&details).ok_or(Obstacle::TailNeedsWhole)?;
         std::fs::write(self.output(), text).ok().ok_or(Obstacle::TailNeedsWhole)?;
         Ok(finished)
+    }
+
+    /// The stored macros have lost their blanks around `#` and `##`, by which a redefinition can differ and be warned about.
+    fn may_redefine_operator_macro(&self) -> bool {
+        let tail = normalize(bstr::join("\n", self.source.files.iter().map(|file| file.tail())));
+        let names =
+            HashSet::from_iter(definitions(&tail).filter(|(_, body)| body.contains(&b'#')).map(|(name, _)| name));
+        let defines_any = |macros: Vec<u8>| definitions(&macros).any(|(name, _)| names.contains(name));
+        !names.is_empty() && std::fs::read(self.folder.join(MACROS)).map_or(true, defines_any)
     }
 
     fn splice(&self, details: &Details) -> Option<(Finished, Vec<u8>)> {

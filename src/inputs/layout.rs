@@ -5,9 +5,9 @@
 //! known to be harmless is left out, and a file that this small lexer might misread counts as code throughout.
 
 use super::platform::Branches;
-use super::text::{identifier, is_word, keyword, normalize, words};
+use super::text::{identifier, is_word, keyword, normalize, occurrences, skip_blanks, words};
 use crate::bytes::AnyOf;
-use bstr::ByteSlice;
+use bstr::{BString, ByteSlice};
 use serde::Serialize;
 use std::ops::Range;
 
@@ -101,6 +101,18 @@ impl Layout {
     pub fn joined_texts(&self) -> [Vec<u8>; 3] {
         let definitions = bstr::join("\n", self.definitions.iter().map(|definition| &definition.joined));
         [normalize(self.code.clone()), normalize(self.steering.clone()), definitions]
+    }
+
+    /// The names that it may define or undefine outside `definitions`: in a guard, or in a line that counts as code.
+    pub fn other_defined_names(&self) -> Vec<BString> {
+        let mut names = Vec::new();
+        for text in [&self.code, &self.steering].map(|text| normalize(text.replace([MARK], " "))) {
+            for word in [b"define".as_slice(), b"undef"] {
+                let rests = occurrences(&text, word).map(|at| skip_blanks(&text[at + word.len()..]));
+                names.extend(rests.map(|rest| identifier(rest).0.into()));
+            }
+        }
+        names
     }
 
     pub fn of(text: &[u8], dialect: Dialect) -> Self {
@@ -303,6 +315,8 @@ impl Lexer<'_> {
         self.layout.has_dead_branch |= self.is_dead();
         let place = [self.layout.code.len(), self.layout.steering.len()];
         match name {
+            // Such white space in a directive can be warned about.
+            _ if line.find_byteset(b"\x0b\x0c\0").is_some() => return self.add_code(&line, end),
             // Compilers warn of an include guard that defines another name than it tests.
             b"define" if guard.as_ref().is_some_and(|tested| tested != operand) => self.add_steering(&line, true),
             b"define" if guard.is_some() && operand == rest => self.add_steering(&line, false),
@@ -330,7 +344,7 @@ impl Lexer<'_> {
                 }
                 self.add_steering(&line, expands);
             }
-            b"include" | b"include_next" => self.add_steering(&line, !operand.is_empty()),
+            b"include" | b"include_next" => self.add_steering(&line, !rest.starts_with_any(&["\"", "<"])),
             b"pragma" if rest == b"once" => self.add_steering(&line, false),
             _ => return self.add_code(&line, end),
         }

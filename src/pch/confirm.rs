@@ -43,7 +43,12 @@ impl Unit<'_> {
             && loaded.purpose().is_exact()
         {
             let mut outputs = self.invocation.outputs().into_iter().flat_map(|path| std::fs::read(as_path(&path)));
-            if outputs.any(|bytes| gcc_numbers::shows_in_debug_info(&bytes)) {
+            let splits = |file: &SourceFile| file.has(b"splits", &self.cache.stamps, gcc_numbers::may_split_variables);
+            let splits_variables = || {
+                inputs.files.iter().any(splits)
+                    || self.invocation.macro_flags().iter().any(|flag| flag.body().contains_str("optimize"))
+            };
+            if outputs.any(|bytes| gcc_numbers::shows_in_debug_info(&bytes, splits_variables)) {
                 return Err(NoPch::TracksVariables.into());
             }
         }

@@ -1,26 +1,53 @@
 //! gcc numbers its declarations differently after a PCH, which loses its caches of types and concepts. How far the numbers
 //! shift depends on the code after the PCH, so no trial can rule it out. The code never depends on them, but this does.
 
-use crate::inputs::text::occurrences;
+use crate::bytes::AnyOf;
+use crate::inputs::text::{occurrences, skip_blanks};
 use bstr::ByteSlice;
 use object::{Object, ObjectSection};
 
-/// Whether an output with debug information may depend on the numbers. Location lists do, which a pragma can bring into an
-/// unoptimised build, and so do the fields of a coroutine's frame, which some releases name `D.1234`.
-pub fn shows_in_debug_info(bytes: &[u8]) -> bool {
+/// `DW_OP_piece` and `DW_OP_bit_piece`.
+const PIECES: [u8; 2] = [0x93, 0x9d];
+
+/// Whether the debug information of a build that is unoptimised but for pragmas may depend on the numbers.
+///
+/// Some releases name the fields of a coroutine's frame `D.1234`. And where gcc has split a variable, it lists the moves
+/// of the pieces in the order of their numbers. It splits complex numbers at any level, and others if `splits_variables`.
+pub fn shows_in_debug_info(bytes: &[u8], splits_variables: impl FnOnce() -> bool) -> bool {
     let Ok(object) = object::File::parse(bytes) else { return false };
-    object.sections().any(|section| {
-        let name = section.name().unwrap_or_default();
-        let is_packed = section.compressed_file_range().is_ok_and(|it| it.format != object::CompressionFormat::None);
-        if name.contains("debug_loc") {
-            true
-        } else if !name.contains("debug_str") {
-            false
-        } else if is_packed {
-            bytes.contains_str("rame.actor")
-        } else {
-            section.data().map_or(true, |strings| strings.split_str("\0").any(starts_with_number))
-        }
+    // The contents of a compressed section are `None`.
+    let sections = |name: &'static str| {
+        let is_plain = |section: &object::Section| {
+            section.compressed_file_range().is_ok_and(|range| range.format == object::CompressionFormat::None)
+        };
+        let named = object.sections().filter(move |section| section.name().is_ok_and(|it| it.contains(name)));
+        named.map(move |section| section.data().ok().filter(|_| is_plain(&section)))
+    };
+    let names_field = |strings: Option<&[u8]>| match strings {
+        Some(strings) => strings.split_str("\0").any(starts_with_number),
+        None => bytes.contains_str("rame.actor"),
+    };
+    let has_pieces = sections("debug_loc").any(|lists| lists.is_none_or(|lists| lists.find_byteset(PIECES).is_some()));
+    let has_complex = || sections("debug_str").any(|strings| strings.is_none_or(|it| it.contains_str("complex ")));
+    sections("debug_str").any(names_field) || has_pieces && (has_complex() || splits_variables())
+}
+
+/// Whether a pragma or attribute in the text may have gcc split variables. `-Og`, which fmt asks for, splits none.
+pub fn may_split_variables(text: &[u8]) -> bool {
+    let asks_for_more = |rest: &[u8]| {
+        let line = rest.lines().next().unwrap_or_default();
+        let list = line.split_str(")").next().unwrap_or_default();
+        let is_harmless = |option: &[u8]| {
+            let option = option.trim_with(|it| " \t(\"\\-".contains(it));
+            option.is_one_of(&["Og", "O0"]) || option.starts_with_any(&["no-", "fno-"]) && !option.contains(&b' ')
+        };
+        !list.split_str(",").all(is_harmless)
+    };
+    ["optimize", "__optimize__"].into_iter().any(|word| {
+        occurrences(text, word.as_bytes()).any(|at| {
+            let rest = skip_blanks(&text[at + word.len()..]);
+            (rest.starts_with(b"(") || text[..at].trim_ascii_end().ends_with(b"GCC")) && asks_for_more(rest)
+        })
     })
 }
 
@@ -31,8 +58,9 @@ pub fn shows_in_messages(messages: &[u8]) -> bool {
 
 /// Whether preprocessed code may lead to debug information that `shows_in_debug_info`.
 pub fn may_show_for(code: &[u8]) -> bool {
-    let words = ["co_await", "co_yield", "co_return", "optimize", "__optimize__"];
-    words.iter().any(|word| occurrences(code, word.as_bytes()).next().is_some())
+    let is_coroutine = |word: &str| occurrences(code, word.as_bytes()).next().is_some();
+    let has_pragma = occurrences(code, b"optimize").chain(occurrences(code, b"__optimize__")).next().is_some();
+    ["co_await", "co_yield", "co_return"].into_iter().any(is_coroutine) || has_pragma
 }
 
 fn starts_with_number(name: &[u8]) -> bool {

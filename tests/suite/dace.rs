@@ -3,6 +3,8 @@
 use crate::cmake_shim::{can_record, is_all_served};
 use crate::need;
 use crate::sandbox::{LAUNCHER, Sandbox, Step, wait_until};
+use sdfg_launch::journal::PchUse;
+use sdfg_launch::reason::pch::NoPch;
 use serde_json::Value;
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/bench/dace_kernels.py");
@@ -38,7 +40,8 @@ fn new_programs_get_the_bare_libraries() {
     // DaCe's default is an optimised build with debug information, which no automatic PCH leaves as it is.
     sandbox.set("DACE_compiler_build_type", "RelWithDebInfo");
     assert_eq!(build(&sandbox, &launched, "gaussian"), build(&sandbox, &python, "gaussian"));
-    assert!(!used_pch(&sandbox, "gaussian_0.cpp"));
+    let refused = Some(PchUse::Unused(NoPch::TracksVariables.into()));
+    assert!(sandbox.events().iter().any(|event| event.source.ends_with("gaussian_0.cpp") && event.pch == refused));
 }
 
 #[test]

@@ -168,7 +168,9 @@ fn a_projects_own_script_is_cached_by_what_it_would_run() {
     for flags in ["-O2 -MD -MT a.o -MF a.d", "-fPIC"] {
         let line = format!("sdfg-launch {script} {flags} -o a.o -c a.cpp");
         let first = sandbox.observe(&line);
-        sandbox.last_step().miss();
+        // The script's `nvcc -M` comes last, and is answered from the compile's result.
+        let compile = sandbox.events().into_iter().rfind(|event| event.source.ends_with("a.cpp"));
+        crate::sandbox::Step(compile.unwrap()).miss();
         assert_eq!(first.stdout.contains("-O2 is ignored"), flags.contains("-O2"));
         assert_eq!(sandbox.observe(&line), first);
         sandbox.last_step().hit();

@@ -370,3 +370,36 @@ fn a_macro_is_not_unused_if_one_of_the_toolchain_s_expands_to_it() {
         t.compile(&format!("{compiler} -DCAREFUL -c a.c")).miss();
     }
 }
+
+/// Each row has flags, a source, a header, and the text that an edit replaces in both, with what replaces it.
+#[test]
+fn edits_that_only_look_harmless_miss() {
+    let for_windows = "#include \"v.h\"\n#ifdef WIN32\nint x = 1;\n#endif\n";
+    let warns_twice = "#include \"v.h\"\n#define SECOND\n#include \"copy.h\"\n";
+    let pedantic = "#pragma GCC diagnostic error \"-Wpedantic\"\n#include \"v.h\"\nint x;\n";
+    let undeclared = "#include \"v.h\"\nint f(void) { return total1(); }\n";
+    for (flags, source, header, old, new) in [
+        ("", "#include \"v.h\"\n#include /* ours */ NAME\n", "#define NAME \"one.h\"\n", "one", "two"),
+        ("", for_windows, "#ifndef WIN32\n#define WIN32\n#endif\n", "x = 1", "x = 2"),
+        ("", for_windows, "\u{feff}#define WIN32 1\n", "x = 1", "x = 2"),
+        ("", for_windows, "/* ??= */\n#define WIN32 1\n", "x = 1", "x = 2"),
+        ("", "#ifndef A\n#define A\n#endif\n#include \"v.h\"\nint x;\n", "#define A /**/\n", "/**/", "2"),
+        ("", pedantic, "#define A 1\n", "A 1", "A(rest...) rest"),
+        ("-pedantic", "#include \"v.h\"\nint x;\n", "#define A 1\n", "define A", "define\x0cA"),
+        ("-Wall", warns_twice, "#ifdef SECOND\nstatic int unused; // old\n#endif\n", "old", "new"),
+        ("-fno-diagnostics-show-option", undeclared, "#define A 1\n", "A 1", "total2() 1"),
+    ] {
+        let t = Sandbox::new();
+        let line = format!("gcc {flags} -c a.c");
+        t.write("one.h", "int first;\n");
+        t.write("two.h", "int second;\n");
+        t.write("a.c", "int audited;\n");
+        t.compile(&line).miss();
+        for (from, to) in [(old, old), (old, new)] {
+            t.write("a.c", source.replace(from, to));
+            ["v.h", "copy.h"].iter().for_each(|name| _ = t.write(name, header.replace(from, to)));
+            let step = t.compile(&line);
+            assert!(!matches!(step.0.outcome, sdfg_launch::journal::Outcome::Hit(_)), "{header}: {step:?}");
+        }
+    }
+}

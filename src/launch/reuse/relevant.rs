@@ -8,6 +8,7 @@ use super::summary::read_layout;
 use crate::bytes::as_path;
 use crate::compiler::may_show_comments;
 use crate::digest::{Digest, Hasher};
+use crate::inputs::pragmas::warnings_enabled;
 use crate::inputs::{Dialect, Layout, Stamp, is_defined_on_linux, plain_words};
 use crate::launch::plan::Compile;
 use bstr::BString;
@@ -40,7 +41,7 @@ impl<'a> Relevant<'a> {
         let is_too_much = names.iter().map(|name| name.len().pow(2) / 2).sum::<usize>() > MAX_PIECES;
         let pieces = names.iter().filter(|_| !is_too_much).flat_map(|name| pieces_of(name));
         let pieces: HashMap<&[u8], [u8; 3]> = pieces.map(|piece| (piece, bits_of(piece))).collect();
-        let question = Hasher::new("relevant").add(postcard::to_stdvec(&dialect).ok()?).add_all(names).finish();
+        let question = Hasher::new("relevant 2").add(postcard::to_stdvec(&dialect).ok()?).add_all(names).finish();
         for (path, digest) in candidate.sources() {
             if self.layouts.contains_key(&digest) {
                 continue;
@@ -68,8 +69,9 @@ impl<'a> Relevant<'a> {
 
 fn answer_for(layout: &Layout, names: &BTreeSet<BString>, pieces: &HashMap<&[u8], [u8; 3]>) -> Digest {
     let texts = layout.joined_texts();
-    let names_system = layout.definitions.iter().any(|it| is_defined_on_linux(it.name()).is_some());
-    if names_system || texts.iter().any(|text| may_show_comments(text)) {
+    let names_system = layout.definitions.iter().any(|it| is_defined_on_linux(it.name()).is_some())
+        || layout.other_defined_names().iter().any(|name| is_defined_on_linux(name).is_some());
+    if names_system || texts.iter().any(|text| may_show_comments(text) || warnings_enabled(text).next().is_some()) {
         return RELEVANT;
     }
     let initials: HashSet<u8> = pieces.keys().map(|piece| piece[0]).chain([b'p']).collect();

@@ -84,14 +84,17 @@ impl Summary {
     pub fn new(compile @ Compile { plan, key, .. }: Compile, inputs: &Inputs, printed: &[u8]) -> Option<Self> {
         // After `#line`, a diagnostic quotes a file under another name.
         let has_renamed_files = || inputs.files.iter().any(|file| file.line_directives().next().is_some());
-        if inputs.found_gch || !printed.is_empty() && has_renamed_files() || inputs.check_texts().is_err() {
+        let is_unreadable = !printed.is_empty() && (plan.invocation.reshapes_messages() || has_renamed_files());
+        if inputs.found_gch || is_unreadable || inputs.check_texts().is_err() {
             return None;
         }
+        // Diagnostics quote lines, comments and all, from the files that they name. Copies of those have the same digest.
+        let named = inputs.files.iter().filter(|file| printed.contains_str(split_path(&file.path).1));
+        let quoted = foldhash::HashSet::from_iter(named.map(|file| file.digest));
         let (dialect, mut files, mut with_macros) = (plan.dialect(), BTreeMap::new(), Vec::new());
         for file in &inputs.files {
             let is_installed = plan.identity.toolchain.folders.iter().any(|folder| file.path.starts_with(folder));
-            // Diagnostics quote lines, comments and all, from the files that they name.
-            if is_installed || printed.contains_str(split_path(&file.path).1) {
+            if is_installed || quoted.contains(&file.digest) {
                 continue;
             }
             let (_, outline) =

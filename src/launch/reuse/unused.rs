@@ -7,6 +7,7 @@ use super::tokens::definitions_in;
 use crate::bytes::{as_bytes, lines_after};
 use crate::compiler::pragmas_hide_comments;
 use crate::digest::Hasher;
+use crate::inputs::pragmas::warnings_enabled;
 use crate::inputs::text::{identifier, words};
 use crate::inputs::{Definition, Dialect, Layout, Mentions, Texts, is_defined_on_linux, plain_words};
 use crate::launch::plan::Compile;
@@ -51,9 +52,18 @@ fn judge_in(dialect: Dialect, candidate: &Candidate, compile: Compile) -> Option
     if !pragmas_hide_comments(texts.iter().map(Vec::as_slice).chain([&flags[..]])) {
         return Some(Verdict::MayShow);
     }
+    // A pragma can switch on warnings about directives, which neither the compiler's trial nor `-E` would print.
+    let has_new_directives = candidate.has_other_directives
+        || candidate.macros.values().any(|change| change.is_in_file && (change.has_moved || change.is_complex));
+    if has_new_directives && texts.iter().any(|text| warnings_enabled(text).next().is_some()) {
+        return Some(Verdict::MayShow);
+    }
     let flag_text = compile.plan.identity.toolchain.flag_text();
     let may_show = changed.iter().filter(|(name, definitions)| may_show_unused(name, definitions, &flag_text, compile));
     let mut doubtful: Vec<BString> = may_show.map(|(name, _)| (*name).into()).collect();
+
+    let defined_elsewhere = files.layouts.values().flat_map(Layout::other_defined_names);
+    doubtful.extend(defined_elsewhere.filter(|name| candidate.macros.contains_key(name)));
 
     let predefined_layout = Layout::of(predefined.as_ref().unwrap_or(&flags), dialect);
     for round in 0.. {
@@ -92,6 +102,7 @@ fn is_for_linux(predefined: &[u8], files: &Relevant, candidate: &Candidate, comp
     predefined.filter(|name| names_system(name)).eq([b"__linux__"])
         && !compile.plan.invocation.all_args().any(|arg| arg.words.iter().any(|word| word.contains_str("__linux__")))
         && !definitions.any(|definition| !definition.is_dead && names_system(definition.name()))
+        && !files.layouts.values().flat_map(Layout::other_defined_names).any(|name| names_system(&name))
         && !candidate.macros.keys().any(|name| names_system(name))
 }
 

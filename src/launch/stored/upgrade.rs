@@ -28,6 +28,10 @@ pub fn complete(manifest: &mut Manifest, compile: Compile) -> Result<(), Cause> 
         return Err(Cause::Retired);
     }
     if manifest.techniques.renew(Technique::Scan, 1) {
+        // Its messages may quote a comment that had changed.
+        if manifest.techniques.has(Technique::Comments) && manifest.presentation.is_some() {
+            return Err(Cause::Retired);
+        }
         let mut inputs = scan_again(manifest, compile).ok_or(Cause::Retired)?;
         if is_unnamed && has_target_pragma(compile.plan, &inputs) || lacks_facts(manifest, compile.plan, &inputs) {
             return Err(Cause::Retired);
@@ -56,7 +60,13 @@ fn may_show_numbers(manifest: &Manifest, Compile { plan, cache, .. }: Compile) -
         return false;
     }
     let Ok(mut bundle) = cache.store.open_bundle(manifest.bundle) else { return true };
-    manifest.outputs.iter().any(|_| bundle.read_part().map_or(true, |bytes| gcc_numbers::shows_in_debug_info(&bytes)))
+    if plan.invocation.tracks_variables() {
+        return true;
+    }
+    manifest
+        .outputs
+        .iter()
+        .any(|_| bundle.read_part().map_or(true, |bytes| gcc_numbers::shows_in_debug_info(&bytes, || true)))
 }
 
 /// Names the techniques that may have made a result from before they were stored.

@@ -29,7 +29,8 @@ fn gcc_gets_none_where_it_follows_variables_through_optimised_code() {
 
 #[test]
 fn an_edit_whose_debug_information_shows_gccs_numbers_goes_without() {
-    let optimised = "__attribute__((optimize(\"O2\"))) int g(int n) { int m = f(n); return f(m + 1) * n; }";
+    let optimised = "struct Pair { long a, b; };\n\
+                     __attribute__((optimize(\"O2\"))) long g(Pair pair) { return f(pair.a) * pair.b; }";
     let coroutine = "struct Task { struct promise_type { Task get_return_object(); std::suspend_never initial_suspend(); \
                      std::suspend_never final_suspend() noexcept; void return_void(); void unhandled_exception(); }; };\n\
                      struct Text { Text(); ~Text(); }; std::suspend_always wait(const Text &);\n\

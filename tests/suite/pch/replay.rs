@@ -147,7 +147,8 @@ fn an_object_with_debug_information_is_bare_s_unless_clang_makes_it_unoptimised(
             match (cc.contains("clang"), level) {
                 (true, "-O0") => assert!(t.compile_with(&line, strip_debug_info).used_pch(), "{:?}", t.last_step()),
                 (true, _) => assert_eq!(why_not(&t.compile(&line)), NoPch::OptimisedDebugInfo),
-                (false, _) => assert!(t.compile(&line).used_pch(), "{:?}", t.last_step()),
+                (false, "-O0") => assert!(t.compile(&line).used_pch(), "{:?}", t.last_step()),
+                (false, _) => assert_eq!(why_not(&t.compile(&line)), NoPch::TracksVariables),
             }
         }
     });
