@@ -15,21 +15,17 @@ const PIECES: [u8; 2] = [0x93, 0x9d];
 /// of the pieces in the order of their numbers. It splits complex numbers at any level, and others if `splits_variables`.
 pub fn shows_in_debug_info(bytes: &[u8], splits_variables: impl FnOnce() -> bool) -> bool {
     let Ok(object) = object::File::parse(bytes) else { return false };
-    // The contents of a compressed section are `None`.
-    let sections = |name: &'static str| {
-        let is_plain = |section: &object::Section| {
-            section.compressed_file_range().is_ok_and(|range| range.format == object::CompressionFormat::None)
-        };
-        let named = object.sections().filter(move |section| section.name().is_ok_and(|it| it.contains(name)));
-        named.map(move |section| section.data().ok().filter(|_| is_plain(&section)))
+    let any_section = |name: &str, test: &dyn Fn(&[u8]) -> bool| {
+        let mut named = object.sections().filter(|section| section.name().is_ok_and(|it| it.contains(name)));
+        named.any(|section| section.uncompressed_data().map_or(true, |contents| test(&contents)))
     };
-    let names_field = |strings: Option<&[u8]>| match strings {
-        Some(strings) => strings.split_str("\0").any(starts_with_number),
-        None => bytes.contains_str("rame.actor"),
-    };
-    let has_pieces = sections("debug_loc").any(|lists| lists.is_none_or(|lists| lists.find_byteset(PIECES).is_some()));
-    let has_complex = || sections("debug_str").any(|strings| strings.is_none_or(|it| it.contains_str("complex ")));
-    sections("debug_str").any(names_field) || has_pieces && (has_complex() || splits_variables())
+    // The strings are often compressed, so the symbols are asked first. Split debug information has none.
+    let may_have_coroutine = bytes.contains_str("rame.actor") || object.section_by_name(".debug_str.dwo").is_some();
+    if may_have_coroutine && any_section("debug_str", &|strings| strings.split_str("\0").any(starts_with_number)) {
+        return true;
+    }
+    any_section("debug_loc", &|lists| lists.find_byteset(PIECES).is_some())
+        && (splits_variables() || any_section("debug_str", &|strings| strings.contains_str("complex ")))
 }
 
 /// Whether a pragma or attribute in the text may have gcc split variables. `-Og`, which fmt asks for, splits none.

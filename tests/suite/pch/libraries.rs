@@ -21,7 +21,9 @@ fn assert_precompiled(start: &str, includes: &str, edit: &str) {
 fn fmt_keeps_its_pch() {
     let folder = need!("libraries/include/fmt/format.h").replace("/fmt/format.h", "");
     for cc in ["g++".into(), need!("gcc/bin/g++"), need!("clang/bin/clang++")] {
-        let edit = "std::string show(double x) { return fmt::format(\"{:.2} of {}\", x / 3, \"all\"); }";
+        // gcc optimises a part of fmt in any build, and passes a view of a string there in two pieces.
+        let edit = "std::string show(double x) { return fmt::format(\"{:.2} of {}\", x / 3, \"all\"); }\n\
+                    int order(fmt::string_view a, fmt::string_view b) { return a < b; }";
         assert_precompiled(&format!("{cc} -I{folder}"), "#include <fmt/format.h>", edit);
     }
 }
