@@ -15,9 +15,14 @@ fn main() {
         println!("cargo::rustc-cfg=has_tracer");
     }
     let library = PathBuf::from(std::env::var_os("OUT_DIR").expect("cargo sets OUT_DIR")).join("allocator.so");
-    if ["x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"].contains(&target.as_str()) {
+    let has_glibc = ["x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"].contains(&target.as_str());
+    if has_glibc {
         // Every hit pays for the start of the process, so the unwinder is linked in, and libgcc_s is not loaded.
         println!("cargo::rustc-link-lib=static:-bundle=gcc_eh");
+    }
+    // A type check for another platform has no linker for it.
+    println!("cargo::rerun-if-env-changed=SDFG_BUILD_WITHOUT_ALLOCATOR");
+    if has_glibc && variable("SDFG_BUILD_WITHOUT_ALLOCATOR").is_empty() {
         build_allocator(&target, &library);
     } else {
         std::fs::write(library, "").expect("OUT_DIR can be written");

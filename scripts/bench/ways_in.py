@@ -13,7 +13,7 @@ from pathlib import Path
 import debian
 from common import CCACHE, LAUNCHER, Workspace, print_table, workspace
 
-PROJECTS = {"cjson": ["-DENABLE_CUSTOM_COMPILER_FLAGS=OFF"], "re2": ["-DRE2_BUILD_TESTING=OFF"]}
+PROJECTS = {"cjson": ["-DENABLE_CUSTOM_COMPILER_FLAGS=OFF"], "muparser": ["-DENABLE_OPENMP=OFF"]}
 
 
 @dataclass(frozen=True)
