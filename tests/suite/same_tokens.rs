@@ -403,3 +403,13 @@ fn edits_that_only_look_harmless_miss() {
         }
     }
 }
+
+#[test]
+fn too_many_changed_macros_are_compiled_and_not_judged() {
+    let t = Sandbox::new();
+    t.write("a.c", "int a;\n");
+    let line = |count: usize| format!("gcc -c a.c {}", String::from_iter((0..count).map(|n| format!("-DUNUSED_{n} "))));
+    t.compile(&line(0)).miss();
+    t.compile(&line(256)).hit();
+    t.compile(&line(1000)).miss();
+}

@@ -11,6 +11,9 @@ use bstr::BString;
 use foldhash::{HashMap, HashSet};
 use std::collections::BTreeMap;
 
+/// Each changed macro is compared with all the flags, so with more than this a compile is cheaper.
+const MAX_CHANGED_MACROS: usize = 256;
+
 /// A stored result for the same code.
 pub struct Candidate {
     /// Its facts have the digests of today's files.
@@ -63,6 +66,9 @@ impl Candidate {
         }
         let old_flags = candidate.summary.flags.clone();
         candidate.compare_macros(&old_flags, &macros_of_flags(key.macro_flags()), false);
+        if candidate.macros.len() > MAX_CHANGED_MACROS {
+            return None;
+        }
         let is_tolerated = match candidate.summary.tolerance {
             _ if !candidate.has_other_macros() && !has_other_flags => true,
             _ if !plan.invocation.sees_only_tokens() => false,
