@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 pub struct CcacheSetting {
     pub name: &'static str,
-    /// Its variable's name after `CCACHE_`.
+    /// The name of the setting's variable, less its `CCACHE_`.
     variable: &'static str,
     pub equivalent: Equivalent,
 }
@@ -94,7 +94,7 @@ pub static SETTINGS: &[CcacheSetting] = &[
 /// A value that somebody gave to one of ccache's settings.
 pub struct Found {
     pub origin: Origin,
-    /// `None` if ccache 4 has no such setting.
+    /// This is `None` if ccache 4 has no such setting.
     pub setting: Option<&'static CcacheSetting>,
     pub value: String,
 }
@@ -122,7 +122,7 @@ impl CcacheSetting {
         Some((ours, value))
     }
 
-    /// For a setting with no equivalent, where it was given and its value. Projects check for some, such as `sloppiness`.
+    /// Returns the origin and value of a setting that has no equivalent. Projects check for some, such as `sloppiness`.
     pub fn given(&self) -> Option<(String, String)> {
         let last_of =
             |all: Vec<Found>| all.into_iter().rfind(|found| found.setting.is_some_and(|it| it.name == self.name));

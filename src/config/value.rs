@@ -73,7 +73,7 @@ impl Value<'_> {
         jobs.map(Some).with_context(|| format!("`{text}` is not a number from 0 to {MAX_JOBS}"))
     }
 
-    /// They are sorted, as the Remote Execution API wants them.
+    /// Reads `NAME=VALUE` pairs, and sorts them as the Remote Execution API requires.
     pub fn properties(&self) -> Result<Vec<(String, String)>> {
         let mut properties = Vec::new();
         for word in self.words()? {

@@ -92,7 +92,7 @@ impl Build {
         self.events.iter().map(Event::end_ms).max().unwrap_or(0)
     }
 
-    /// "3 hits, 1 miss, 2.5 s saved".
+    /// Returns a line such as "3 hits, 1 miss, 2.5 s saved".
     pub fn summary(&self) -> String {
         let totals = &self.totals;
         let mut parts = vec![count(totals.hits, "hit"), count(totals.misses, "miss")];
@@ -163,7 +163,7 @@ mod tests {
     use crate::journal::Cause;
     use crate::reason::Reason;
 
-    /// Each call is its number, its start and how long it took, oldest first. Its hundreds are its driver.
+    /// Each call is a number, a start and a duration, oldest first. The hundreds of the number name its build tool.
     fn last_of(calls: &[(u64, u64, u64)]) -> Vec<u64> {
         let miss = Event::since(std::time::UNIX_EPOCH, String::new(), Outcome::Miss(Cause::FirstSeen));
         let events = calls.iter().rev().map(|&(call, start_ms, wall_ms)| {

@@ -10,7 +10,7 @@ use std::cmp::Reverse;
 
 pub struct Group<'a> {
     pub text: String,
-    /// The slowest first.
+    /// The calls with this cause, the slowest first.
     pub events: Vec<&'a Event>,
     pub lost_ms: u64,
 }
@@ -23,7 +23,7 @@ impl<'a> Group<'a> {
         sources.filter(|source| !source.is_empty() && seen.insert(*source)).collect()
     }
 
-    /// "212 misses, 34 s". A call that became the compiler was not timed.
+    /// Returns a text such as "212 misses, 34 s". A call that became the compiler was not timed.
     pub fn cost(&self) -> String {
         let calls = match self.events[0].outcome {
             Outcome::Miss(_) => count(self.events.len(), "miss"),

@@ -27,7 +27,7 @@ impl Paint {
     }
 }
 
-/// A file's name must not move the cursor.
+/// Escapes control characters, so that a file's name cannot move the cursor.
 pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for letter in text.chars() {
@@ -65,7 +65,7 @@ pub fn ago(moment_ms: u64) -> String {
     }
 }
 
-/// "1 miss", "2 misses".
+/// Returns a number with its noun, such as "1 miss" or "2 misses".
 pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
     match number.try_into().unwrap_or_default() {
         1 => format!("1 {noun}"),

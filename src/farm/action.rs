@@ -10,12 +10,12 @@ use crate::inputs::{FileId, Stamp};
 use bstr::{BString, ByteSlice};
 use std::collections::BTreeMap;
 
-/// The entry point goes by this name.
+/// The launcher's file has this name on a worker.
 const LAUNCHER: &str = "sdfg-launch";
 
 pub struct Action {
     pub digest: Digest,
-    /// Everything that the server needs for it.
+    /// Everything that the server needs to run the action.
     pub blobs: Vec<Blob>,
 }
 

@@ -18,12 +18,12 @@ const USUAL_QUEUE_TIME: Duration = Duration::from_secs(1);
 /// Ctrl-C waits no longer than this for the server to hear of it.
 const TIME_TO_CANCEL: Duration = Duration::from_millis(300);
 
-/// It outlasts a connection, so that the next one can go on waiting for the same operation.
+/// One run of an action. It outlasts a connection, so that the next one can go on waiting for the same operation.
 pub struct Execution<'a> {
     pub request: api::ExecuteRequest,
-    /// It is asked while the action is queued, and says whether the work is done here after all.
+    /// This is called while the action is queued. It returns true to do the work on this machine after all.
     pub takes_back: &'a dyn Fn() -> bool,
-    /// The server's name for it, while it runs there.
+    /// The server's name for this execution, while it runs there.
     pub operation: Option<String>,
 }
 

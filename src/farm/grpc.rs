@@ -37,7 +37,7 @@ pub struct Channel<'a> {
 }
 
 struct Waiter {
-    /// It is taken only at the end.
+    /// This is `None` only during `drop`.
     runtime: Option<Runtime>,
     /// The server may be silent for this long.
     timeout: Duration,
@@ -163,7 +163,7 @@ impl Call<'_> {
         }
     }
 
-    /// The only response.
+    /// Waits for the response of a call that has only one.
     pub fn answer<T: Message + Default>(mut self) -> Result<T> {
         let answer = self.receive()?.context("the server sends no response")?;
         ensure!(self.receive::<()>()?.is_none(), "the server sends several responses");

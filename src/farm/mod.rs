@@ -48,13 +48,13 @@ pub struct Farm<'a> {
 }
 
 pub struct Job<'a> {
-    /// It runs in our working directory, with exactly its own environment.
+    /// The command runs in our working directory, and gets no variables but its own.
     pub command: &'a Command,
     pub tree: &'a Tree,
     pub outputs: &'a [BString],
     /// Whether `TZ` is to name a file of the worker's, so that the report can say whether it was loaded.
     pub watches_time_zone: bool,
-    /// It is asked while the job waits for a worker, and says whether the work is done here after all.
+    /// This is called while the job waits for a worker. It returns true to do the work on this machine after all.
     pub takes_back: &'a dyn Fn() -> bool,
 }
 
@@ -78,7 +78,7 @@ struct Session<'a> {
 }
 
 impl<'a> Farm<'a> {
-    /// Connects to nothing yet.
+    /// Reads the farm's settings, but does not connect yet.
     pub fn open(config: &'a Config, cache: &'a Cache) -> Result<Self> {
         ensure!(cfg!(has_tracer), "a farm takes compiles only from Linux on x86-64 or AArch64");
         let (url, token) = (config.farm.as_deref().unwrap_or_default(), config.farm_token.as_deref());
@@ -86,7 +86,7 @@ impl<'a> Farm<'a> {
         Ok(Self { config, cache, endpoint, pauses: Pauses::new(&cache.store.folder, &Self::name(config), token) })
     }
 
-    /// It is equal for settings that lead to the same workers, and may hold a secret.
+    /// Returns a name that is equal for all settings that lead to the same workers. It may hold a secret.
     pub fn name(config: &Config) -> String {
         format!("{:?} {:?} {:?}", config.farm, config.farm_instance, config.farm_platform)
     }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 /// The first argument of the launcher on a worker. The command's own arguments follow.
 pub const WORKER_FLAG: &str = "--farm-worker";
-/// It lies in the input root, and holds the launcher, its libraries and the order.
+/// This folder in the input root holds the launcher, its libraries and the order.
 pub const OWN_FOLDER: &str = ".sdfg-launch";
 pub const ORDER: &str = "order";
 /// Some servers hide the input root's `/tmp` below their own. So its files travel in our folder, under this name.
@@ -19,7 +19,7 @@ pub const REPORT: &str = "sdfg-launch-report";
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Order {
-    /// With none, the worker only shows that it could run one.
+    /// Without a program, the worker only shows that it could run one.
     pub program: Option<BString>,
     pub folder: BString,
     pub environment: Environment,
@@ -35,7 +35,7 @@ pub struct Order {
 /// A file that needs an inode and a time of its own. A server may give equal files one inode, and any time.
 #[derive(Serialize, Deserialize)]
 pub struct OwnFile {
-    /// They are all one file here.
+    /// On the user's machine, all of these paths lead to one file.
     pub paths: Vec<BString>,
     pub modified_seconds: i64,
 }
@@ -50,7 +50,7 @@ pub struct Report {
     pub stderr: BString,
     pub cpu: Duration,
     pub loaded_time_zone: bool,
-    /// The worker could not give it the terminal that it would have had here.
+    /// The worker could not give the command the terminal that it would have had here.
     pub lacked_terminal: bool,
     /// The server only changed into the input root, so the worker had to make that `/`.
     pub needed_namespace: bool,

@@ -22,7 +22,7 @@ const WAITING: &str = "locks/farm-waiting";
 /// A process takes one slot at most, and keeps it to its end.
 static HAS_SLOT: AtomicBool = AtomicBool::new(false);
 
-/// Waits until this process may work here. Without a farm it may at once.
+/// Waits until this process may work here. Without a farm, it returns at once.
 pub fn wait_for_slot(config: &Config, folder: &Folder) {
     if !config.uses_farm() || HAS_SLOT.load(Ordering::Relaxed) {
         return;

@@ -193,7 +193,7 @@ fn read_piece(reader: &mut impl Read, length: usize) -> Result<Bytes, Unsent> {
     Ok(piece.into())
 }
 
-/// It keeps two uploads of one blob apart, and has the form of version 4.
+/// Makes a UUID in the form of version 4, which keeps two uploads of one blob apart.
 fn new_uuid() -> String {
     let unique = format!("{} {:?}", std::process::id(), SystemTime::now());
     let hex = Hasher::new("upload").add(crate::host::boot()).add(unique).finish().to_string();

@@ -23,7 +23,7 @@ pub struct Tree {
 }
 
 pub(super) struct Node {
-    /// It has no link in it.
+    /// This path has no symbolic link in it.
     pub path: BString,
     parent: usize,
     pub kind: Kind,
@@ -41,7 +41,7 @@ impl Tree {
         Self { nodes: vec![root], here: ROOT, timed: HashSet::default(), folders: HashSet::default() }
     }
 
-    /// It starts with the working directory.
+    /// Makes a tree that holds only the working directory.
     pub fn new() -> Result<Self, Unsent> {
         let mut tree = Self::empty();
         let here = tree.walk(ROOT, as_bytes(&std::env::current_dir()?), true, &mut 0)?;

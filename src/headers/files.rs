@@ -17,9 +17,9 @@ const MAX_FILE_BYTES: u64 = 32 << 20;
 pub type FileId = usize;
 
 pub struct File {
-    /// `None` if it is not on disk, like a stand-in.
+    /// This is `None` for a file that is not on disk, such as a stand-in.
     pub path: Option<BString>,
-    /// The program supplies it, so the bundle holds only the `#include`.
+    /// The user's program supplies this header, so the bundle holds only the `#include`.
     pub at_run_time: bool,
     /// What the bundle will call it, unless that is taken.
     pub name: BString,

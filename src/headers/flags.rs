@@ -59,9 +59,9 @@ const FLAGS: &[(&str, Meaning)] = &[
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Architecture {
-    /// 90 for `sm_90a`.
+    /// The architecture's number, such as 90 for `sm_90a`.
     pub number: u32,
-    /// It is `a` or `f`.
+    /// The `a` or `f` that may follow the number.
     pub suffix: Option<char>,
 }
 

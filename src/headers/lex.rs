@@ -8,9 +8,9 @@ use std::rc::Rc;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Token {
     pub text: Rc<[u8]>,
-    /// White space came before it.
+    /// Whether white space came before this token.
     pub spaced: bool,
-    /// It names a macro and came out of that macro's expansion, so it never expands.
+    /// The token names a macro and came out of that macro's expansion, so it never expands.
     pub painted: bool,
 }
 
@@ -44,7 +44,7 @@ pub fn spell(tokens: &[Token]) -> Vec<u8> {
 pub struct Directive {
     pub name: Rc<[u8]>,
     pub operands: Vec<Token>,
-    /// It reaches from the `#` to just before the line break, in the file's own bytes.
+    /// The span reaches from the `#` to just before the line break, in the file's own bytes.
     pub span: Range<usize>,
     /// Its line, counted from 0.
     pub line: usize,

@@ -12,9 +12,9 @@ use foldhash::HashSet;
 /// One reading of a file.
 pub struct Visit {
     pub file: FileId,
-    /// Each comes with the index of its directive, in order.
+    /// Each resolution comes with the index of its directive, in the file's order.
     pub steps: Vec<(usize, Resolution)>,
-    /// It is false if an include guard hid the whole file.
+    /// This is false if an include guard hid the whole file.
     had_effect: bool,
 }
 

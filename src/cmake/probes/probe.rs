@@ -37,7 +37,7 @@ pub enum Purpose {
     Tidy,
     /// A tool's version or options, which CMake asks for again in each `try_compile`.
     Query,
-    /// A question to Python. It runs in a folder of the user's, like any other to it.
+    /// A question to Python. It runs in a folder of the user's, which is treated like any other folder.
     Python,
 }
 
@@ -47,7 +47,7 @@ pub type Files = BTreeMap<BString, Vec<u8>>;
 pub struct Probe {
     pub launch: Launch,
     pub purpose: Purpose,
-    /// What its folder holds before it runs.
+    /// What the probe's folder holds before it runs.
     pub files: Files,
     key: Digest,
     /// The probe's folder with links resolved, and as CMake spells it.
@@ -74,7 +74,7 @@ fn build_files_folder(path: &[u8]) -> &[u8] {
     path.rfind(NAME).map_or(path, |start| &path[..start + NAME.len()])
 }
 
-/// `None` for all that the project itself may have asked for, the program of a `try_run` above all.
+/// Returns `None` for anything that the project itself may have asked for, such as the program of a `try_run`.
 fn purpose_of(launch: &Launch) -> Option<Purpose> {
     if purpose_of_folder(&launch.folder)? == Purpose::Identify {
         return Some(Purpose::Identify);
@@ -138,7 +138,7 @@ impl Probe {
         Some(probe)
     }
 
-    /// Its variables as a recording has them.
+    /// Returns the probe's variables in the form in which a recording keeps them.
     pub fn environment(&self) -> Environment {
         without_isolated_folder(&self.launch.environment).unwrap_or_else(|| self.launch.environment.clone())
     }

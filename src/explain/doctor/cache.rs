@@ -13,7 +13,7 @@ use bytesize::ByteSize;
 use std::io::Write;
 
 pub const ELSEWHERE: &str = "mend its permissions, or choose another with `sdfg-launch config set dir PATH`";
-/// One precompiled header can take a good part of this.
+/// A disk with less free space counts as full, since one precompiled header can take a good part of this.
 const LEAST_FREE_BYTES: u64 = 256 << 20;
 
 pub fn examine(config: &Config, store: &Store) -> Vec<Finding> {

@@ -17,7 +17,7 @@ pub fn last_build_in(tree: &Path, journal: &Journal) -> Build {
     Build::last_among(|| journal.search(&tree.to_string_lossy()).filter(is_in_tree))
 }
 
-/// One finding for each reason that kept compiles from the cache. They are problems if most compiles were.
+/// Gives one finding for each reason that kept compiles from the cache. It is a problem if most were uncached.
 pub fn examine(tree: &Path, build: &Build) -> Vec<Finding> {
     let compiles = build.compiles().count();
     let groups = by_cause(build.compiles(), &Base::here());
