@@ -26,8 +26,8 @@ macro_rules! techniques {
 }
 
 techniques! {
-    Scan, "scan", 2, "The inputs of a plain compile were found from its depfile and its directives.";
-    Trace, "trace", 1, "Inputs or outputs were found by tracing the command.";
+    Scan, "scan", 3, "The inputs of a plain compile were found from its depfile and its directives.";
+    Trace, "trace", 2, "Inputs or outputs were found by tracing the command.";
     Comments, "comments", 1, "It was made for files that differ only in their comments.";
     UnusedDefines, "unused_defines", 1, "It was made with other `-D` flags, which the source never uses.";
     SameTokens, "same_tokens", 2, "It was made for other macros or conditions that give the same tokens.";

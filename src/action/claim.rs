@@ -6,6 +6,7 @@
 use super::{Hit, Results};
 use crate::digest::{Digest, Hasher};
 use crate::process::is_stopped;
+use rustix::process::{Flock, FlockType, fcntl_getlk};
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant, SystemTime};
@@ -24,7 +25,6 @@ pub enum Turn {
     Taken(Box<Hit>),
 }
 
-#[derive(Default)]
 pub struct Claim(Option<File>);
 
 impl Results<'_> {
@@ -44,7 +44,7 @@ impl Results<'_> {
             let _ = self.cache.store.folder.remember(vain_wait(), &SystemTime::now());
         }
         if !self.config.read_only {
-            claim.control(libc::F_SETLK, first_byte(key) + niceness(), 1);
+            claim.lock(first_byte(key) + niceness());
         }
         Turn::Ours(claim)
     }
@@ -58,19 +58,20 @@ impl Results<'_> {
 impl Claim {
     /// A process that has claimed the key, is at work, and has no lower priority than ours.
     fn holder(&self, key: Digest) -> Option<u32> {
-        let lock = self.control(libc::F_GETLK, first_byte(key), niceness() + 1)?;
-        let is_held = i64::from(lock.l_type) != i64::from(libc::F_UNLCK);
+        let (start, length) = (first_byte(key) as u64, niceness() as u64 + 1);
+        let lock = fcntl_getlk(self.0.as_ref()?, &Flock { start, length, ..FlockType::WriteLock.into() }).ok()??;
         // A process in another container has no id here, so nothing shows whether it is stopped.
-        u32::try_from(lock.l_pid).ok().filter(|&process| is_held && is_stopped(process) == Some(false))
+        Some(lock.pid?.as_raw_nonzero().get() as u32).filter(|&process| is_stopped(process) == Some(false))
     }
 
-    fn control(&self, command: libc::c_int, start: libc::off_t, length: libc::off_t) -> Option<libc::flock> {
+    /// rustix locks only whole files.
+    fn lock(&self, byte: libc::off_t) {
+        let Some(file) = &self.0 else { return };
         // SAFETY: the struct is plain data, for which zeroes are valid.
         let mut lock: libc::flock = unsafe { std::mem::zeroed() };
-        (lock.l_type, lock.l_start, lock.l_len) = (libc::F_WRLCK as libc::c_short, start, length);
-        // SAFETY: both commands take a pointer to this struct, which is a live local.
-        let result = unsafe { libc::fcntl(self.0.as_ref()?.as_raw_fd(), command, &raw mut lock) };
-        if result == 0 { Some(lock) } else { None }
+        (lock.l_type, lock.l_start, lock.l_len) = (libc::F_WRLCK as libc::c_short, byte, 1);
+        // SAFETY: the command takes a pointer to this struct, which is a live local.
+        unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETLK, &raw const lock) };
     }
 }
 

@@ -5,8 +5,9 @@ use crate::bytes::{as_path, split_path};
 use crate::digest::Digest;
 use crate::journal::Cause;
 use crate::process::{Finished, defer_signals};
-use crate::store::{Entry, Kind};
-use std::io::{self, ErrorKind};
+use crate::store::{Bundle, Entry, Kind};
+use std::fs::File;
+use std::io::{self, ErrorKind, Seek};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
@@ -39,6 +40,10 @@ impl Results<'_> {
         for output in &manifest.outputs {
             let unknown = || io::Error::other(format!("it has an output named {}", output.name));
             let path = action.path_of(&output.name).ok_or_else(unknown)?;
+            if action.writes_into(&path) {
+                self.write_into(as_path(&path), &mut bundle)?;
+                continue;
+            }
             let folder = as_path(split_path(&path).0);
             if action.makes_folder_for(&output.name) {
                 std::fs::create_dir_all(folder)?;
@@ -67,9 +72,18 @@ impl Results<'_> {
         }
         Ok(finished)
     }
+
+    /// The file is cut afterwards, because ext4 flushes one that was truncated to nothing.
+    fn write_into(&self, path: &Path, bundle: &mut Bundle) -> io::Result<()> {
+        let mut file = File::options().read(true).write(true).open(path)?;
+        let copied = bundle.copy_part(&mut file);
+        let length = file.stream_position()?;
+        file.set_len(length)?;
+        copied.and_then(|()| self.action.renew_output(&file))
+    }
 }
 
 fn have_same_contents(one: &Path, other: &Path) -> bool {
-    let digest = |path| std::fs::File::open(path).and_then(Digest::of_reader).ok();
+    let digest = |path| File::open(path).and_then(Digest::of_reader).ok();
     digest(other).is_some_and(|old| Some(old) == digest(one))
 }

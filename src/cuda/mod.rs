@@ -91,6 +91,8 @@ pub struct Report {
     /// The PCH that the host compile used, and the CPU time that it saved in milliseconds.
     pub host_pch: Option<(Digest, u64)>,
     pub due: Due,
+    /// The preprocessed text has a string that looks like a date or a time.
+    pub may_show_clock: bool,
 }
 
 /// Whether the launcher tries to run the steps of this call itself.

@@ -58,7 +58,7 @@ struct Details {
 impl Action for Pass<'_> {
     fn key(&self) -> Digest {
         let name = if self.source.start_is_shareable() { b"" } else { self.name() };
-        let mut hasher = self.call.hasher("cuda start 2");
+        let mut hasher = self.call.hasher("cuda start 3");
         hasher.add_all(&self.flags.args).add(self.source.files[0].start()).add(name);
         for header in &self.source.files[1..] {
             hasher.add(&header.name).add(header.start());
@@ -249,6 +249,7 @@ impl<'a> Pass<'a> {
         ensure!(innermost.has_no_code_from(details.next_line), "there is code between its last header and its tail");
         ensure!(!starts().skip(1).any(|start| start.contains_str("system_header")), "it is cut in a system header");
         let NvccCall { invocation, toolchain, cache, .. } = self.call;
+        ensure!(!toolchain.clock.may_show_in(&text), "it may hold the time of a file");
         let mut list = None;
         if common_macros != self.macros {
             let common = HashSet::from_iter(common_macros);

@@ -11,6 +11,7 @@ use super::shortcuts::Obstacle;
 use super::source::Source;
 use super::{NvccCall, Report, listing, lock, ptxas, start, waiting};
 use crate::bytes::as_path;
+use crate::compiler::Clock;
 use crate::process::Finished;
 use crate::technique::Technique;
 use bstr::BString;
@@ -81,6 +82,9 @@ impl<'a> PipelineRun<'a> {
     /// Ends the run, once its tasks have.
     pub fn finish(&self, mut edits: Edits) -> Report {
         let mut report = Report { host_pch: self.host.as_ref().and_then(HostCompile::used_pch), ..Report::default() };
+        report.may_show_clock = self.pipeline.with_tool(Tool::Preprocessor).any(|(_, step)| {
+            std::fs::read(as_path(&step.writes[0])).map_or(true, |text| Clock::Text.may_show_in(&text))
+        });
         // A pass that only lists the headers follows a compile that has learnt all there is.
         if !self.call.config.read_only && self.front_ends().next().is_some() {
             self.await_next_edit(&mut edits);

@@ -14,6 +14,7 @@ mod marker;
 mod mentions;
 mod moment;
 mod mounts;
+pub mod pasting;
 mod platform;
 pub mod pragmas;
 pub mod programs;

@@ -2,6 +2,7 @@
 
 use crate::sandbox::{LAUNCHER, Sandbox, Step, wait_until};
 use rustix::process::{Pid, Signal, kill_process};
+use sdfg_launch::journal::{Outcome, Via};
 use std::process::Child;
 
 /// Its assembler waits until the file `go` exists, if `hold` existed when it started. Each run adds a line to `runs`.
@@ -56,6 +57,33 @@ fn the_second_of_two_equal_misses_takes_the_result_of_the_first() {
     assert_eq!((t.read("../runs"), t.read("second.o")), ("x".into(), "an object".into()));
     let last = t.events().into_iter().max_by_key(|event| event.start_ms);
     Step(last.unwrap()).hit();
+}
+
+#[test]
+fn a_miss_with_other_headers_than_the_one_that_it_waited_for_compiles_by_itself() {
+    let mut t = with_slow_compile();
+    for (checkout, name) in [("one", "a"), ("two", "b")] {
+        t.write(format!("../{checkout}/.git/HEAD"), "");
+        t.write(format!("../{checkout}/a.c"), "#include \"v.h\"\n");
+        t.write(format!("../{checkout}/v.h"), format!("int {name};\n"));
+    }
+    t.cwd = t.home().join("one");
+    let first = start_held(&t, "sdfg-launch gcc -c a.c");
+    t.cwd = t.home().join("two");
+    let mut second = t.command("sdfg-launch gcc -c a.c").spawn().unwrap();
+    let open_files = format!("/proc/{}/fd", second.id());
+    wait_until("the second compile's wait", || t.run(&format!("ls -l {open_files}")).contains("locks/claims"));
+    release(&t, first);
+    assert!(second.wait().unwrap().success());
+    assert_eq!(t.read("../runs"), "xx");
+    let last = t.events().into_iter().max_by_key(|event| event.start_ms);
+    Step(last.unwrap()).miss();
+    // Both results stay under the one key.
+    for checkout in ["one", "two"] {
+        t.cwd = t.home().join(checkout);
+        t.run("sdfg-launch gcc -c a.c");
+        assert_eq!(t.last_step().0.outcome, Outcome::Hit(Via::Direct));
+    }
 }
 
 #[test]

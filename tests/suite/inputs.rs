@@ -78,6 +78,11 @@ fn has_include_is_followed_through_whatever_macros_do_to_it() {
         ("#define DIR lib\n#define ANSWER __has_include(<DIR/x.h>)", "ANSWER"),
         ("#define EITHER(a, b) (HAS(a) || HAS(b))\n#define NAME <lib/x.h>", "EITHER(<none.h>, NAME)"),
         ("#define ASK(end, x) H##end(x)", "ASK(AS, <lib/x.h>)"),
+        ("#define ASK(end, x) H##end(x)\n#define NAME <lib/x.h>", "ASK(AS, NAME)"),
+        (
+            "#define JOIN(a, b) a##b\n#define TEXT(x) #x\n#define CAT(a, b) a##b\n#define VIA_1 CAT(__has_, include)",
+            "JOIN(VIA_, 1)(TEXT(lib/x.h))",
+        ),
         ("#define APPLY(f, x) f(x)\n#define NAME <lib/x.h>", "APPLY(HAS, NAME)"),
         ("/* #1 */ #define NAME <lib/x.h>", "__has_include(NAME)"),
         ("#define NAME <FROM_FLAG/x.h>", "__has_include(NAME)"),
@@ -95,6 +100,53 @@ fn has_include_is_followed_through_whatever_macros_do_to_it() {
         ["lib/x.h", "1/x.h"].iter().for_each(|name| _ = t.write(name, ""));
         (0..ways.len()).for_each(|n| _ = t.compile(&line(n)).miss());
     });
+}
+
+#[test]
+fn the_pieces_of_has_include_do_no_harm_where_no_condition_leads_to_them() {
+    let t = Sandbox::new();
+    t.write("a.c", "#include <stdio.h>\n#define JOIN(a, b) a##b\n#define NAME JOIN(__has_, include)\nint NAME_;\n");
+    t.warm("gcc -c a.c");
+    assert!(t.last_step().used(sdfg_launch::technique::Technique::Scan));
+}
+
+#[test]
+fn an_old_output_can_shadow_a_header() {
+    for_each_compiler(|t, cc| {
+        t.write("late/v.h", "#pragma once\nint late;\n");
+        t.write("a.cpp", "#include <v.h>\n");
+        t.write("also_by_path.cpp", "#include \"late/v.h\"\n#include <v.h>\n");
+        t.write("asks.cpp", "#if __has_include(<v.h>)\n#error found\n#endif\n");
+        let traced = "-fsave-optimization-record -o v.h";
+        let plain = ["-o v.h", "-MD -MF v.h"];
+        let lines = ["a.cpp", "also_by_path.cpp"].into_iter().flat_map(|source| {
+            plain.into_iter().chain([traced]).map(move |flags| format!("{cc} -I. -Ilate -c {source} {flags}"))
+        });
+        for line in lines.chain([format!("{cc} -I. -c asks.cpp {traced}")]) {
+            for _ in 0..2 {
+                t.run("rm -f v.h");
+                t.run(&format!("sdfg-launch {line}"));
+            }
+            t.write("v.h", "#error found\n");
+            assert!(t.fails(&format!("sdfg-launch {line}")).contains("found"), "{line}");
+        }
+    });
+}
+
+#[test]
+fn a_pasted_date_is_noticed_behind_a_prefix_and_in_a_module() {
+    let (gcc, mut t) = (need!("gcc/bin/g++"), Sandbox::new());
+    t.write("join.h", "#define JOIN_(a, b) a##b\n#define JOIN(a, b) JOIN_(a, b)\n#define START __DA\n");
+    let source = |end| format!("#include \"join.h\"\nconst char *__DAY, *TE__, *day = JOIN(START, {end});\n");
+    t.write("m.cpp", format!("module;\n{}export module m;\n", source("TE__")));
+    t.run(&format!("sdfg-launch {gcc} -std=c++20 -fmodules -w -c m.cpp"));
+    t.last_step().uncached(Reason::Clock);
+
+    t.set("SDFG_LAUNCH_PREFIX", "env");
+    t.write("a.cpp", source("TE__"));
+    t.compile("g++ -c a.cpp").uncached(Reason::Clock);
+    t.write("a.cpp", source("Y"));
+    t.warm("g++ -c a.cpp");
 }
 
 #[test]

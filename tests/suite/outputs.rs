@@ -124,6 +124,61 @@ fn an_output_that_the_compiler_writes_through_is_not_replaced() {
     assert_eq!(t.read("other"), t.read("a.s"));
 }
 
+/// Puts an old file with an odd mode at each of `outputs`, runs `line`, and gives what is there afterwards.
+pub fn over_old_files(t: &Sandbox, line: &str, outputs: &[&str], old: &str, mode: u32) -> Vec<(u32, Vec<u8>)> {
+    use std::os::unix::fs::PermissionsExt;
+    for name in outputs {
+        let _ = std::fs::remove_file(t.root.join(name));
+        std::fs::set_permissions(t.write(name, old), PermissionsExt::from_mode(mode)).unwrap();
+    }
+    t.run(line);
+    let state =
+        |path: std::path::PathBuf| (path.metadata().unwrap().permissions().mode(), std::fs::read(path).unwrap());
+    outputs.iter().map(|name| state(t.root.join(name))).collect()
+}
+
+#[test]
+fn an_old_output_keeps_its_mode_where_the_compiler_writes_into_it() {
+    let long = "old ".repeat(9000);
+    for_all_compilers(|t, cc| {
+        t.write("a.cpp", CODE);
+        t.write("b.S", ".byte 1\n");
+        let side_files = "-g -gsplit-dwarf -fstack-usage --coverage -frandom-seed=1 -MD -c a.cpp";
+        for (flags, outputs, must_hit) in [
+            (side_files, &["a.o", "a.dwo", "a.su", "a.gcno", "a.d"][..], true),
+            ("-S a.cpp", &["a.s"], true),
+            ("-c b.S", &["b.o"], !cc.contains("clang")),
+            ("-save-temps -c a.cpp", &["a.o", "a.s"], false),
+        ] {
+            let line = format!("{cc} {flags}");
+            t.warm(&line);
+            for (old, mode) in [(long.as_str(), 0o755), ("", 0o600)] {
+                let bare = over_old_files(&t, &line, outputs, old, mode);
+                let got = over_old_files(&t, &format!("sdfg-launch {line}"), outputs, old, mode);
+                assert!(got == bare, "{line}, over mode {mode:o}");
+                if must_hit {
+                    t.last_step().hit();
+                }
+            }
+            outputs.iter().for_each(|name| std::fs::remove_file(t.root.join(name)).unwrap());
+        }
+    });
+}
+
+#[test]
+fn an_old_map_file_keeps_its_attributes() {
+    let t = Sandbox::new();
+    t.write("a.c", "int main(void) { return 0; }\n");
+    t.run("gcc -c a.c");
+    t.warm("gcc a.o -o a -Wl,-Map=a.map");
+    let map = t.root.join("a.map");
+    if rustix::fs::setxattr(&map, "user.kept", b"1", rustix::fs::XattrFlags::empty()).is_err() {
+        return crate::sandbox::skip("this file system has no extended attributes");
+    }
+    t.run("sdfg-launch gcc a.o -o a -Wl,-Map=a.map");
+    assert_eq!(rustix::fs::getxattr(&map, "user.kept", &mut [0; 1]), Ok(1));
+}
+
 #[test]
 fn a_failed_compile_leaves_the_depfile_as_the_compiler_would() {
     for_each_compiler(|t, cc| {

@@ -3,8 +3,10 @@
 //! Each fixture has a cache, a journal and settings in one release's format. Its compiler is a script, so that its
 //! identity is the same on every machine.
 
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, files_below};
+use bstr::{BString, ByteSlice};
 use sdfg_launch::journal::{Cause, Outcome};
+use sdfg_launch::store::{Entry, Kind};
 use sdfg_launch::technique::Technique;
 
 fn with_fixture(name: &str) -> Sandbox {
@@ -58,4 +60,50 @@ fn results_that_a_fault_of_that_release_may_have_made_are_retired() {
     }
     let step = t.compile(&line("computed.S"));
     assert!(!matches!(step.0.outcome, Outcome::Hit(_)), "{step:?}");
+}
+
+/// Gives the technique this epoch in each stored manifest, and returns the epochs that it had.
+fn swap_epochs(t: &Sandbox, technique: Technique, epoch: u8) -> Vec<u8> {
+    let name = [&[technique.name().len() as u8], technique.name().as_bytes()].concat();
+    let (store, mut epochs) = (t.store(), Vec::new());
+    for path in files_below(&t.cache().join("v1/entries")).into_keys() {
+        let Some(key) = path.file_name().unwrap().to_str().unwrap().strip_suffix(".manifests") else { continue };
+        let entry = Entry { kind: Kind::Manifests, key: sdfg_launch::digest::Digest::from_hex(key).unwrap() };
+        let mut manifests: Vec<BString> = store.read(entry).unwrap();
+        for manifest in &mut manifests {
+            epochs.extend(manifest.rfind(&name).map(|at| std::mem::replace(&mut manifest[at + name.len()], epoch)));
+        }
+        store.write(entry, &manifests).unwrap();
+    }
+    epochs
+}
+
+#[test]
+fn a_result_of_an_older_epoch_is_checked_and_renewed_at_its_first_hit() {
+    for (technique, epoch, line) in [
+        (Technique::Scan, 2, "g++ -c a.cpp"),
+        (Technique::Pch, 2, "g++ -c a.cpp"),
+        (Technique::Trace, 1, "g++ -save-temps -c a.cpp"),
+    ] {
+        let mut t = Sandbox::new();
+        t.set("SDFG_LAUNCH_PCH", if technique == Technique::Pch { "eager" } else { "off" });
+        t.write("a.cpp", "#include <cstddef>\nint a;\n");
+        assert!(t.compile(line).used(technique));
+        let today = swap_epochs(&t, technique, epoch)[0];
+        t.compile(line).hit();
+        assert!(swap_epochs(&t, technique, 0).contains(&today), "{technique:?}");
+        t.set("SDFG_LAUNCH_PCH", "off");
+        assert_eq!(t.compile(line).miss(), Cause::Retired, "{technique:?}");
+    }
+}
+
+#[test]
+fn an_older_result_whose_output_may_have_hidden_a_header_is_retired() {
+    let t = Sandbox::new();
+    t.write("late/v.h", "int a;\n");
+    t.write("a.c", "#include \"late/v.h\"\n");
+    let line = "gcc -save-temps -c a.c -o v.h";
+    t.warm(line);
+    swap_epochs(&t, Technique::Trace, 1);
+    assert_eq!(t.compile(line).miss(), Cause::Retired);
 }

@@ -1,7 +1,8 @@
 //! Running a plan's steps, a few at a time.
 
 use super::plan::Step;
-use crate::process::{Command, Finished, Stderr};
+use crate::bytes::concat;
+use crate::process::{Command, Finished, Stderr, streams_are_joined};
 use std::sync::{Condvar, Mutex};
 
 pub enum Progress {
@@ -52,6 +53,8 @@ pub fn run(steps: &[Step], shell: &Command, jobs: usize, before_each: impl Fn(&S
 fn run_commands(step: &Step, shell: &Command) -> Progress {
     let mut done = Vec::new();
     for line in &step.commands {
+        // Only one pipe for both streams keeps their order, for a reader who can see it.
+        let line = if streams_are_joined() { concat(&[b"exec >&2; ", line]) } else { line.clone() };
         match shell.clone().args([b"-c", line.as_slice()]).capture(Stderr::NoTerminal) {
             Ok(finished) if finished.status.success() => done.push(finished),
             failed => return Progress::Failed(failed.ok()),

@@ -1,16 +1,20 @@
 //! Whether commands run only compilers and archivers. Any other program might notice that it runs early, twice,
 //! beside another or without Make.
 
-use crate::bytes::{as_path, split_path, split_shell_line};
+use crate::bytes::{AnyOf, as_path, split_path, split_shell_line};
 use crate::cache::Cache;
 use crate::compiler::nvcc_wrapper;
 use crate::launch::Call;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bstr::{BString, ByteSlice};
 use std::collections::HashSet;
 
 /// A shell starts a further program at these.
 const OPERATORS: [&str; 5] = ["&&", "|", ";", "`", "$("];
+/// With these, a compiler or linker runs or loads code of the user's choice.
+const PROGRAM_FLAGS: &str = "\
+    -wrapper -specs --specs --config --prefix --ld-path -fplugin -fpass-plugin -load -plugin --plugin -fmodule-mapper";
+const LINKER_MODES: [&str; 5] = ["-Bstatic", "-Bdynamic", "-Bsymbolic", "-Bno-symbolic", "-Bshareable"];
 
 pub fn check_lines(lines: &[BString], cache: &Cache) -> Result<()> {
     let mut seen = HashSet::new();
@@ -29,6 +33,9 @@ pub fn check(words: &[BString], cache: &Cache, seen: &mut HashSet<Vec<BString>>)
     };
     let has_operator = |word: &BString| word == "&" || OPERATORS.iter().any(|operator| word.contains_str(operator));
     ensure!(!words.iter().any(has_operator), "a command may run several programs");
+    if let Some(flag) = words.iter().find(|word| may_name_program(word)) {
+        bail!("{flag} may run a program that is no compiler");
+    }
     let has_launcher = words.first().is_some_and(|first| split_path(first).1.starts_with(b"sdfg-launch"));
     let words = &words[usize::from(has_launcher)..];
     let start = words.iter().take_while(|word| !word.starts_with(b"-")).take(2).cloned().collect();
@@ -40,6 +47,17 @@ pub fn check(words: &[BString], cache: &Cache, seen: &mut HashSet<Vec<BString>>)
         check(&[host, "probe.cpp".into()], cache, seen)?;
     }
     Ok(())
+}
+
+/// The flag may stand in a list for another tool, as in `-Wl,-plugin,FILE` or `-Xcompiler=-B,FOLDER`.
+fn may_name_program(word: &[u8]) -> bool {
+    let is_linker_path = word.find("-fuse-ld=").is_some_and(|at| word[at..].contains(&b'/'));
+    // CMake's own response files hold objects, libraries and include folders.
+    let is_response_file = word.starts_with(b"@") && !word.starts_with(b"@CMakeFiles/");
+    // `-Bstatic` and its kin are the linker's.
+    let is_folder_flag = |item: &[u8]| item.starts_with(b"-B") && !item.starts_with_any(&LINKER_MODES);
+    let mut items = word.split(|byte| b",= ".contains(byte));
+    is_linker_path || is_response_file || items.any(|item| item.is_word_of(PROGRAM_FLAGS) || is_folder_flag(item))
 }
 
 fn is_known(words: &[BString], cache: &Cache) -> bool {

@@ -8,7 +8,7 @@ mod leading;
 mod probes;
 
 pub use leading::leading_directives;
-pub use probes::{ASKERS, Probe, names_in_calls, probes};
+pub use probes::{ASKERS, Probe, probes};
 
 use super::text::{ends_line, identifier, is_word, occurrences, quoted_length, skip_blanks};
 use bstr::{BString, ByteSlice};
@@ -78,6 +78,12 @@ pub fn definitions(text: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
         let (name, body) = identifier(skip_blanks(rest));
         Some((name, &body[..operand_length(body, false)]))
     })
+}
+
+/// The rest of the line of each `#if` and `#elif`.
+pub fn conditions(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let is_condition = |(word, _): &(&[u8], &[u8])| matches!(*word, b"if" | b"elif");
+    directives_in(text).filter(is_condition).map(|(_, rest)| &rest[..operand_length(rest, false)])
 }
 
 pub fn operand(text: &[u8]) -> Option<Operand> {

@@ -2,7 +2,7 @@
 
 use super::{MAX_OPERAND_BYTES, Operand, definition_head, directives_in, operand, operand_length};
 use crate::bytes::concat;
-use crate::inputs::text::{ends_line, identifier, occurrences, skip_blanks, words};
+use crate::inputs::text::{ends_line, occurrences, skip_blanks, words};
 use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
 
@@ -99,32 +99,6 @@ fn arguments(list: &[u8]) -> Vec<Operand> {
     list[..length].split(ends_argument).filter_map(operand).collect()
 }
 
-/// The names of headers that stand as arguments in a condition or in a macro, whatever is called with them. That finds
-/// the uses of a wrapper whose own name is pasted together.
-pub fn names_in_calls(text: &[u8]) -> impl Iterator<Item = Probe> {
-    let starts = memchr::memchr2_iter(b'<', b'"', text).filter(|&at| {
-        let before = text[at.saturating_sub(8)..at].trim_ascii_end();
-        before.ends_with(b"(") || before.ends_with(b",")
-    });
-    starts.filter_map(|at| {
-        let earliest = at.saturating_sub(MAX_OPERAND_BYTES);
-        let line = &text[text[earliest..at].rfind_byte(b'\n').map_or(earliest, |end| earliest + end + 1)..at];
-        let (word, _) = directives_in(line).next_back()?;
-        let callee = line.trim_ascii_end().strip_suffix(b"(").unwrap_or_default().trim_ascii_end();
-        let operand = match (word, operand(&text[at..text.len().min(at + MAX_OPERAND_BYTES)])?) {
-            _ if ASKERS.iter().any(|asker| callee.ends_with_str(asker)) => return None,
-            (b"if" | b"elif" | b"define", Operand::Angled(name)) if !name.contains(&b' ') => with_brackets(&name),
-            // The names of warnings are asked about in the same way, and any macro may pass a string on.
-            (b"if" | b"elif", Operand::Quoted(name)) if !identifier(&name).0.is_empty() || name.starts_with(b".") => {
-                Operand::Quoted(name)
-            }
-            _ => return None,
-        };
-        let definition = definition_head(line);
-        probe_of(operand, line, definition, false).filter(|probe| *probe != UNKNOWN)
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -149,13 +123,5 @@ mod tests {
             UNKNOWN,
         ];
         assert_eq!(Vec::from_iter(probes(text, b"__has_include")), expected);
-    }
-
-    #[test]
-    fn finds_names_that_are_passed_to_any_macro_of_a_condition() {
-        let text = b"#if HAS(INCLUDE, <a.h>) || HAS(\"b.h\") || __has_warning(\"-Wall\") || __has_include(<c.h>)\n\
-                     #define SAY puts(\"d.h\")\n#define IS_LESS(a) OP(a, <) || OP(a, >)\nf(<e.h>);\n";
-        let expected = [of(with_brackets(b"a.h"), false), of(Operand::Quoted("b.h".into()), false)];
-        assert_eq!(Vec::from_iter(names_in_calls(text)), expected);
     }
 }

@@ -6,6 +6,7 @@ use crate::bytes::{as_bytes, as_path, concat, join, split_path};
 use crate::depfile::without_leading_dots;
 use crate::inputs::Fact;
 use crate::inputs::directives::{self, ASKERS, Operand, Probe};
+use crate::inputs::pasting::{can_paste, conditions_can_paste, pieces_in_directives};
 use crate::inputs::search::Start;
 use crate::inputs::text::occurrences;
 use crate::reason::{Declined, Reason};
@@ -127,6 +128,9 @@ impl Scanner<'_> {
         let mut asked = 0;
         while let Some(asker) = askers.get(asked).cloned() {
             asked += 1;
+            if self.may_be_pasted(&asker) {
+                return Err(Reason::UnexplainedInput.with(format_args!("a condition may paste the name {asker}")));
+            }
             for (file, probe) in self.uses_of(&asker)? {
                 match probe {
                     Probe::Wrapper(name) if askers.contains(&name) => {}
@@ -140,6 +144,25 @@ impl Scanner<'_> {
             }
         }
         Ok(())
+    }
+
+    /// The uses of such a name cannot be found. What each file remembers rules that out for nearly every source.
+    fn may_be_pasted(&self, asker: &[u8]) -> bool {
+        let (files, question) = (&self.inputs.files, concat(&[b"pieces of ", asker]));
+        let mut pieces = pieces_in_directives(&self.reading.macros, asker);
+        for file in files {
+            if ASKERS.iter().any(|operator| operator.as_bytes() == asker) {
+                pieces.extend(file.findings.pieces_of_askers.iter().cloned());
+            } else {
+                pieces.extend(file.pieces(&question, self.stamps, |text| pieces_in_directives(text, asker)));
+            }
+        }
+        if !can_paste(asker, &pieces) {
+            return false;
+        }
+        log::debug!("{} can be spelled from {pieces:?}", BString::from(asker));
+        let texts = files.iter().map(|file| file.text()).chain([self.reading.macros.as_slice()]);
+        conditions_can_paste(asker, &Vec::from_iter(texts))
     }
 
     /// Each comes with the number of its file. The command line has the number after the last file's.

@@ -148,6 +148,8 @@ impl<'a> Scanner<'a> {
                 active = true;
                 self.reach(found)?;
             } else {
+                // It may have come too late to be read, as the compile's own output does.
+                self.check_unchanged(&found.path, &found.stamp)?;
                 self.inputs.unread.push(found.path);
             }
         }

@@ -5,6 +5,7 @@ use crate::bytes::as_path;
 use crate::digest::Digest;
 use crate::inputs::assembler::has_unfollowed_directive;
 use crate::inputs::directives::{self, ASKERS, Directives, Include, Probe};
+use crate::inputs::pasting::{Pieces, pieces_in_directives};
 use crate::inputs::records::own_question;
 use crate::inputs::text::{has_trigraph_splice, line_directives, normalize};
 use crate::inputs::{Stamp, Stamps};
@@ -34,6 +35,8 @@ pub(super) struct Findings {
     pub pragma_once: bool,
     /// The uses of `__has_include` and `__has_include_next`.
     pub probes: Vec<Probe>,
+    /// The words from which a condition could paste one of those two names.
+    pub pieces_of_askers: Pieces,
     has_line_directive: bool,
     /// A Bloom filter of the names that it defines as macros.
     macros: [[u8; 32]; 4],
@@ -59,11 +62,11 @@ impl SourceFile {
         let (text, Directives { includes, pragma_once, .. }) = read_directives(bytes, path)?;
         let mut findings = Findings {
             pragma_once,
-            probes: directives::names_in_calls(&text).collect(),
+            probes: ASKERS.iter().flat_map(|asker| directives::probes(&text, asker.as_bytes())).collect(),
+            pieces_of_askers: pieces_in_directives(&text, ASKERS[1].as_bytes()),
             has_line_directive: line_directives(&text).next().is_some(),
             macros: Default::default(),
         };
-        findings.probes.extend(ASKERS.iter().flat_map(|asker| directives::probes(&text, asker.as_bytes())));
         for bit in directives::definitions(&text).flat_map(|(name, _)| MacroName::new(name).0) {
             findings.macros.as_flattened_mut()[bit / 8] |= 1 << (bit % 8);
         }
@@ -94,6 +97,18 @@ impl SourceFile {
             stamps.remember(&self.stamp, &question, Digest([holds.into(); 32]));
         }
         holds
+    }
+
+    /// What `find` gives for its text. `question` must tell the search from every other.
+    pub fn pieces(&self, question: &[u8], stamps: &Stamps, find: impl FnOnce(&[u8]) -> Pieces) -> Pieces {
+        if let Some(pieces) = stamps.recall_record(&self.stamp, question) {
+            return pieces;
+        }
+        let pieces = find(self.text());
+        if !self.has_lost_text() {
+            stamps.remember_record(&self.stamp, question, &pieces);
+        }
+        pieces
     }
 
     /// It may say yes for a macro that it does not define.

@@ -66,3 +66,21 @@ pub fn scan(compile: Compile, listing: Listing, forced: &[BString]) -> Result<In
     inputs.check_texts()?;
     Ok(inputs)
 }
+
+/// Declines a compile that pastes a name of the clock which its watch does not notice. The preprocessor is asked only
+/// if the files have the pieces of one.
+pub fn check_pasted_clock(Compile { plan, cache, .. }: Compile, inputs: &Inputs) -> Result<(), Declined> {
+    let clock = plan.clock();
+    if clock == Clock::Zone {
+        return Ok(());
+    }
+    let question = format!("pieces of {clock:?}");
+    let mut pieces = clock.pieces(&plan.invocation.reading(&plan.identity.toolchain).macros);
+    for file in &inputs.files {
+        pieces.extend(file.pieces(question.as_bytes(), &cache.stamps, |text| clock.pieces(text)));
+    }
+    if clock.can_be_pasted(&pieces) && plan.invocation.reaches_clock(clock)? {
+        return Err(Reason::Clock.with(&plan.invocation.source));
+    }
+    inputs.check_texts()
+}

@@ -7,6 +7,7 @@ use crate::config::{Config, PchMode};
 use crate::cuda::{Due, Elsewhere, NvccCall, Shortcuts, Tools, runs_steps};
 use crate::digest::{Digest, Hasher};
 use crate::journal::PchUse;
+use crate::launch::observe::check_pasted_clock;
 use crate::launch::plan::prefix::with_prefix;
 use crate::launch::plan::{Compile, Plan};
 use crate::launch::remote;
@@ -46,6 +47,12 @@ impl Runner for CudaRunner {
             Ok(finished)
         })?;
         for report in reports.into_inner() {
+            if report.may_show_clock
+                && let Ok((_, inputs)) = &compiled.read
+                && let Err(declined) = check_pasted_clock(attempt.compile, inputs)
+            {
+                compiled.read = Err(declined);
+            }
             if let Some((file, saved_ms)) = report.host_pch {
                 self.host_pch = Some(file);
                 self.shortcuts.save_ms(saved_ms);

@@ -27,12 +27,21 @@ pub fn complete(manifest: &mut Manifest, compile: Compile) -> Result<(), Cause> 
     if had_pch.contains(&true) && may_show_numbers(manifest, compile) {
         return Err(Cause::Retired);
     }
-    if manifest.techniques.renew(Technique::Scan, 1) {
+    // The trace's first epoch erred only in traced commands.
+    manifest.techniques.renew(Technique::Trace, 1);
+    if manifest.techniques.renew(Technique::Scan, 2) {
+        let inputs = scan_again(manifest, compile).ok_or(Cause::Retired)?;
+        let is_new = |fact: &Fact| matches!(fact, Fact::NoFiles { .. }) && !manifest.facts.contains(fact);
+        manifest.facts.extend(Vec::from_iter(inputs.facts.into_iter().filter(is_new)));
+    } else if manifest.techniques.renew(Technique::Scan, 1) {
         // Its messages may quote a comment that had changed.
         if manifest.techniques.has(Technique::Comments) && manifest.presentation.is_some() {
             return Err(Cause::Retired);
         }
         let mut inputs = scan_again(manifest, compile).ok_or(Cause::Retired)?;
+        if !covers(manifest, compile.plan, &inputs) {
+            return Err(Cause::Retired);
+        }
         if is_unnamed && has_target_pragma(compile.plan, &inputs) || lacks_facts(manifest, compile.plan, &inputs) {
             return Err(Cause::Retired);
         }
@@ -123,12 +132,26 @@ fn defines_macro_as_text(flags: &[u8]) -> bool {
     definitions.filter_map(|rest| rest.strip_prefix(b"=")).any(|value| !value.first().is_some_and(u8::is_ascii_digit))
 }
 
-/// Today's scan follows more than earlier ones did. It must lead to no file or time that the facts lack.
+/// `None` if today's scan would not vouch for the result.
 fn scan_again(manifest: &Manifest, compile: Compile) -> Option<Inputs> {
-    let Plan { invocation, config, place, .. } = compile.plan;
+    let Plan { invocation, config, .. } = compile.plan;
+    // Its messages may be those of a pass that only our own depfile asked for.
+    if invocation.depfile_adds_pass() && manifest.presentation.is_some() {
+        return None;
+    }
     let complete =
         invocation.steps(config, b"listing").complete && !(manifest.is_v1 && invocation.has(Role::RecordsCommand));
     let inputs = observe::scan(compile, Listing { files: &manifest.prerequisites, complete }, &[]).ok()?;
+    observe::check_pasted_clock(compile, &inputs).ok()?;
+    // An old output may lie in the way of a header by now.
+    let outputs = invocation.outputs().into_iter().chain(invocation.depfile.as_ref().map(|it| it.path.clone()));
+    let outputs = Vec::from_iter(outputs.filter_map(|path| Stamp::identity_of(&path)));
+    let is_output = |path: &BString| Stamp::identity_of(path).is_some_and(|file| outputs.contains(&file));
+    if inputs.unread.iter().any(is_output) { None } else { Some(inputs) }
+}
+
+/// Today's scan follows more than its first epoch did. It must lead to no file or time that the facts lack.
+fn covers(manifest: &Manifest, plan: &Plan, inputs: &Inputs) -> bool {
     let known: foldhash::HashSet<_> = manifest.facts.iter().filter_map(Fact::file_read).collect();
     // The headers that nvcc's own code includes change only with the toolkit.
     let of_toolkit = &inputs.files[inputs.files.len() - inputs.read_by_generated_code..];
@@ -141,9 +164,9 @@ fn scan_again(manifest: &Manifest, compile: Compile) -> Option<Inputs> {
         Fact::Modified { .. } => manifest.facts.contains(fact),
         _ => true,
     };
-    let reaches_here = manifest.anchors == place.anchors
-        || reach(compile.plan, &inputs, &[], manifest.presentation.is_some()) != Reach::ThisCheckout;
-    if inputs.facts.iter().all(is_covered) && reaches_here { Some(inputs) } else { None }
+    let reaches_here = manifest.anchors == plan.place.anchors
+        || reach(plan, inputs, &[], manifest.presentation.is_some()) != Reach::ThisCheckout;
+    inputs.facts.iter().all(is_covered) && reaches_here
 }
 
 /// gcc's preprocessor alone may not define the macros of such a pragma, so a used macro could pass for unused.

@@ -83,6 +83,20 @@ fn errors_look_and_exit_as_they_do_bare() {
 }
 
 #[test]
+fn messages_keep_their_order_where_the_two_streams_are_one() {
+    need!("cmake");
+    let mut sandbox = Sandbox::with_lists("project(p C)\nadd_executable(main main.c)");
+    sandbox.set("SDFG_TEST_COMPILER", "talk");
+    let launcher = sandbox.script("talk", "echo one >&2; echo two; echo three >&2\nexec \"$@\"");
+    let [bare, got] = ["", crate::sandbox::LAUNCHER].map(|shim| {
+        sandbox.run(&format!("cmake --fresh -S src -B build{} -DCMAKE_C_COMPILER_LAUNCHER={launcher}", shim.len()));
+        sandbox.run(&format!("sh -c '{shim} cmake --build build{} 2>&1'", shim.len()))
+    });
+    assert!(bare.contains("one\ntwo\nthree\n") && got == bare, "{got}");
+    sandbox.expect_sentence("built directly");
+}
+
+#[test]
 fn a_source_with_an_error_is_compiled_once() {
     need!("cmake");
     let mut sandbox = Sandbox::with_lists("project(p C)\nadd_executable(main main.c)");
@@ -123,6 +137,8 @@ fn anything_but_compiles_and_links_is_left_to_the_real_tool() {
         ("add_custom_command(OUTPUT x.c COMMAND touch x.c)\ntarget_sources(main PRIVATE x.c)", "", "custom commands"),
         ("file(GLOB all CONFIGURE_DEPENDS *.c)", "", "globs"),
         ("set(CMAKE_VERBOSE_MAKEFILE ON)", "", "verbose"),
+        ("target_compile_options(main PRIVATE -wrapper env)", "", "-wrapper may run a program"),
+        ("target_link_options(main PRIVATE -B/usr/bin)", "", "-B/usr/bin may run a program"),
         ("", "--target main", "a target"),
         ("", "-- -k", "given --"),
     ] {

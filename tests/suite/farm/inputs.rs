@@ -8,6 +8,17 @@ use bstr::ByteSlice;
 use sdfg_launch::journal::Cause;
 
 #[test]
+fn old_outputs_keep_their_modes_as_they_do_here() {
+    let project = farm_project!();
+    let (line, outputs) = (format!("{COMPILE} -fstack-usage"), ["main.o", "main.d", "main.su"]);
+    project.second_miss(&line, "main.c", "").travelled();
+    project.edit();
+    let over_old = |line: &str| crate::outputs::over_old_files(&project, line, &outputs, "old", 0o600);
+    assert!(over_old(&line) == over_old(&format!("sdfg-launch {line}")));
+    project.last_step().travelled();
+}
+
+#[test]
 fn a_changed_a_shadowing_and_an_optional_header_all_reach_the_worker() {
     let project = farm_project!();
     project.warm_up();

@@ -96,3 +96,17 @@ fn without_a_named_output_the_target_is_an_object() {
     sandbox.compile_with(&line, blur).miss();
     sandbox.compile_with(&line, blur).hit();
 }
+
+#[test]
+fn the_host_s_pass_shows_in_device_code_only_if_the_user_asks_for_a_depfile() {
+    let (nvcc, sandbox) = (need!("cuda13/bin/nvcc"), Sandbox::new());
+    sandbox.write("a.cu", "#ifndef __CUDA_ARCH__\n#warning for the host\n#endif\n");
+    for flags in ["-MD", ""] {
+        let line = format!("{nvcc} -ptx {flags} a.cu");
+        sandbox.compile_with(&line, super::blur).miss();
+        sandbox.compile_with(&line, super::blur).hit();
+    }
+    sandbox.write("a.cu", "#ifndef __CUDA_ARCH__\n#error only for the device\n#endif\n");
+    sandbox.compile(&format!("{nvcc} -ptx a.cu"));
+    assert!(sandbox.root.join("a.ptx").exists());
+}

@@ -119,6 +119,51 @@ fn edits_reuse_the_start_while_it_holds() {
 }
 
 #[test]
+fn a_macro_that_the_tail_redefines_warns_as_it_does_bare() {
+    let (line, sandbox) = (format!("{} -ptx a.cu", need!("cuda13/bin/nvcc")), eager());
+    sandbox.write("v.h", "#define V 1\n#define JOIN(a, b) a##b\n");
+    let source = |tail: &str| format!("#include \"v.h\"\n__device__ int first = V;\n{tail}\n__device__ int v = V;\n");
+    for edit in 0..2 {
+        sandbox.write("a.cu", source(&format!("int edit{edit};")));
+        launch(&sandbox, &line).miss();
+    }
+    assert!(compare(&sandbox, &line, &source("#undef V\n#define V 2")).used(NvccStart));
+    for tail in ["#define V 3", "#define JOIN(a, b) a ## b"] {
+        assert!(!compare(&sandbox, &line, &source(tail)).used(NvccStart), "{tail}");
+    }
+}
+
+#[test]
+fn a_pasted_time_of_a_header_is_neither_stored_nor_reused() {
+    let (line, mut sandbox) = (format!("{} -ptx a.cu", need!("cuda13/bin/nvcc")), eager());
+    sandbox.write("v.h", "#define JOIN(a, b) a##b\n__device__ char when[] = JOIN(__TIME, STAMP__);\n");
+    let source = |edit| format!("#include \"v.h\"\n__device__ int v = {edit};\n");
+    for edit in 0..2 {
+        sandbox.write("a.cu", source(edit));
+        launch(&sandbox, &line).uncached(sdfg_launch::reason::Reason::Clock);
+    }
+    sandbox.run("touch -d 2001-02-03 v.h");
+    compare(&sandbox, &line, &source(1));
+    sandbox.set("SDFG_LAUNCH_WITHOUT", NvccSteps.name());
+    launch(&sandbox, &line).uncached(sdfg_launch::reason::Reason::Clock);
+}
+
+#[test]
+fn the_messages_of_the_steps_keep_their_order_where_the_two_streams_are_one() {
+    let (nvcc, mut sandbox) = (need!("cuda13/bin/nvcc"), Sandbox::new());
+    sandbox.write("a.cu", "#warning first\n");
+    // The assembler prints its statistics to stderr, and its listing to stdout.
+    let line = format!("{nvcc} -Xcompiler -Xassembler,--statistics,-Xassembler,-as -c a.cu");
+    sandbox.set("LINE", line);
+    let kinds = |launcher: &str| {
+        let printed = sandbox.run(&format!("sh -c '{launcher} $LINE 2>&1'"));
+        let places = ["warning first", "DEFINED SYMBOLS", "total time"].map(|part| printed.find(part).unwrap());
+        [places[0] < places[1], places[1] < places[2]]
+    };
+    assert_eq!(kinds(crate::sandbox::LAUNCHER), kinds(""));
+}
+
+#[test]
 fn a_shortcut_that_is_switched_off_is_neither_taken_nor_served() {
     let mut sandbox = eager();
     let line = format!("{} --threads 2 -c a.cu", need!("cuda13/bin/nvcc"));

@@ -4,8 +4,9 @@ use super::stay::Stay;
 use super::{first_error, variables};
 use crate::bytes::{as_bytes, as_path, join, paths_in, split_path};
 use crate::compiler::Clock;
+use crate::depfile::write_in_place;
 use crate::farm::{Farm, Job, Tree, take_idle_slot};
-use crate::inputs::Fact;
+use crate::inputs::{Fact, Stamp};
 use crate::launch::plan::Compile;
 use crate::launch::run::Attempt;
 use crate::process::{Command, Finished};
@@ -79,7 +80,12 @@ impl Trip<'_> {
             return Err(Stay::Messages);
         }
         for (path, contents) in outputs.iter().zip(&report.outputs) {
-            contents.iter().try_for_each(|contents| replace(path, contents))?;
+            let Some(contents) = contents else { continue };
+            if plan.writes_into(path, Stamp::of(as_path(path))) {
+                write_in_place(as_path(path), contents)?;
+            } else {
+                replace(path, contents)?;
+            }
         }
         Ok(finished)
     }
