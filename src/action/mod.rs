@@ -10,12 +10,14 @@ mod find;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod manifest;
+mod old_output;
 mod place;
 mod restore;
 mod v1;
 
 pub use claim::Turn;
 pub use manifest::{Manifest, Manifests, Output, Reach};
+pub use old_output::{is_like_new_file, umask};
 pub use place::{Place, absolute, isolated_build_folder, working_directory};
 
 use crate::bytes::as_path;
@@ -68,6 +70,11 @@ pub trait Action {
 
     /// Whether the program leaves this output untouched if it would not change.
     fn keeps_unchanged(&self, _output: &[u8]) -> bool {
+        false
+    }
+
+    /// Whether a file is at this path that the program would write into, and not replace.
+    fn writes_into(&self, _path: &[u8]) -> bool {
         false
     }
 

@@ -72,12 +72,15 @@ impl ClockWatch {
 impl Clock {
     /// Whether `text` has a name that the watch would not notice.
     pub fn slips_past(self, text: &[u8]) -> bool {
-        let names: &[&str] = match self {
+        self.unwatched_names().iter().any(|name| occurrences(text, name.as_bytes()).next().is_some())
+    }
+
+    pub(super) fn unwatched_names(self) -> &'static [&'static str] {
+        match self {
             Self::Zone => &[],
             Self::Epoch => &["__TIMESTAMP__"],
             Self::Text => &["__TIMESTAMP__", "__TIME__", "__DATE__"],
-        };
-        names.iter().any(|name| occurrences(text, name.as_bytes()).next().is_some())
+        }
     }
 }
 

@@ -22,6 +22,7 @@ mod language;
 pub mod objects;
 pub mod open_mpi;
 
+mod pasted_clock;
 mod pch_flags;
 mod pch_quirks;
 mod precompile;

@@ -1,6 +1,6 @@
 //! Stores a compile that has run, with all that it rests on.
 
-use super::observe::Audit;
+use super::observe::{Audit, check_pasted_clock};
 use super::plan::{Compile, prefix};
 use super::run::Compiled;
 use super::stored::{Stored, portable_files, reach};
@@ -17,6 +17,10 @@ pub fn store<'a>(stored: &Stored, audit: &Audit, compiled: &'a Compiled) -> Resu
         return Err(Reason::Output.with("the compiler wrote no output"));
     }
     let residue = audit.residue(inputs)?;
+    // nvcc's steps have seen the preprocessed text, which settles that for less.
+    if !compiled.techniques.has(Technique::NvccSteps) {
+        check_pasted_clock(compile, inputs)?;
+    }
     let finished = prefix::without_own_messages(&plan.config.prefix, &compiled.finished);
     let printed = !finished.is_silent();
     // Whatever read those files may have found them by their absolute paths.
@@ -45,8 +49,10 @@ pub fn store<'a>(stored: &Stored, audit: &Audit, compiled: &'a Compiled) -> Resu
         // gcc's diagnostics quote the file that a `#line` names.
         manifest.facts.extend(inputs.facts_of_renamed_files(&compile.cache.stamps)?);
     }
-    if !residue.is_constant {
+    if !residue.is_constant || plan.invocation.depfile_adds_pass() {
         manifest.condition = Some(stored.output_condition());
+    }
+    if !residue.is_constant {
         manifest.techniques.add(Technique::Trace);
     }
     inputs.check_texts()?;

@@ -12,7 +12,7 @@ mod remote;
 pub mod signed;
 mod upkeep;
 
-pub use bundle::Part;
+pub use bundle::{Bundle, Part};
 pub use folder::{Folder, Lock};
 pub use index::Usage;
 pub use remote::{Direction, Endpoint, Pause, Pauses, Remote, Upload, Wait, trim_shared_folder};

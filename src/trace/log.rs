@@ -179,6 +179,11 @@ impl Trace {
         self.compiled.contains(path)
     }
 
+    /// Whether a compiler proper read this path or tried to, before anything wrote to it.
+    pub fn was_opened_by_compiler(&self, path: &BString) -> bool {
+        self.compiled.contains(path) && self.looks.contains_key(&(path.clone(), Access::Read))
+    }
+
     /// Every other path where a program found something, with those that `inputs` leaves out.
     pub fn paths_found(&self) -> impl Iterator<Item = &BString> {
         self.looks.iter().filter(|(_, state)| state.stamp().is_some()).map(|((path, _), _)| path)

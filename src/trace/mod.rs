@@ -40,7 +40,7 @@ mod follow {
 
 pub use clock::{records_input_times, records_time};
 pub use facts::Look;
-pub use log::Trace;
+pub use log::{PathState, Trace};
 pub use start::is_permitted;
 
 use crate::process::{Collector, Command, Finished, Stderr};

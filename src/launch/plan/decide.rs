@@ -6,7 +6,7 @@ use super::portable::portable_digest;
 use super::refusal::{Refusal, Runs};
 use super::{prefix, probes};
 use crate::action::{Place, absolute, working_directory};
-use crate::bytes::{as_bytes, as_path, split_path};
+use crate::bytes::{as_bytes, split_path};
 use crate::cache::Cache;
 use crate::compiler::{Clock, Exposure, Invocation, is_binutil, may_compile};
 use crate::config::{Config, Relocate};
@@ -17,7 +17,6 @@ use crate::reason::{Declined, Reason};
 use crate::technique::Technique;
 use anyhow::Context;
 use bstr::BString;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 pub struct Plan {
@@ -149,28 +148,6 @@ impl Plan {
             source,
             started,
         })
-    }
-
-    /// A hit replaces its outputs, which is wrong where the compiler would write into a device, a link or a
-    /// protected file.
-    pub fn check_outputs(&self) -> Result<(), Declined> {
-        let invocation = &self.invocation;
-        let depfile = invocation.depfile.as_ref().map(|request| request.path.clone());
-        for path in invocation.outputs().into_iter().chain(depfile) {
-            // The compiler refuses to overwrite its source.
-            if self.is_written_through(&path) || absolute(&self.place.cwd, &path) == self.source {
-                return Err(Reason::Output.with(path));
-            }
-        }
-        Ok(())
-    }
-
-    fn is_written_through(&self, path: &BString) -> bool {
-        let Ok(status) = as_path(path).symlink_metadata() else { return false };
-        let is_unlinked_first =
-            *path == self.invocation.output && self.invocation.replaces_output() && status.len() > 0;
-        let is_protected = status.permissions().readonly() || status.uid() != rustix::process::geteuid().as_raw();
-        !status.is_file() || (status.nlink() > 1 || is_protected) && !is_unlinked_first
     }
 
     pub fn dialect(&self) -> Dialect {

@@ -5,6 +5,7 @@ mod call;
 mod decide;
 pub mod identity;
 mod key;
+mod outputs;
 pub mod portable;
 pub mod prefix;
 pub mod probes;

@@ -133,8 +133,13 @@ impl<'a> Attempt<'a> {
 
     /// After an interruption the outputs may be partial, and after a compile that does not count they may be wrong.
     pub fn remove_outputs(&self) {
-        for ((path, _), _) in self.outputs.iter().zip(self.written()).filter(|(_, written)| *written) {
-            let _ = std::fs::remove_file(as_path(path));
+        for ((path, old), _) in self.outputs.iter().zip(self.written()).filter(|(_, written)| *written) {
+            if self.compile.plan.writes_into(path, *old) && !crate::process::interrupted() {
+                // The next compile has to find the old file, and keep its mode.
+                let _ = std::fs::File::create(as_path(path)).and_then(|file| file.set_modified(std::time::UNIX_EPOCH));
+            } else {
+                let _ = std::fs::remove_file(as_path(path));
+            }
         }
     }
 
@@ -145,6 +150,7 @@ impl<'a> Attempt<'a> {
         let (mut finished, mut listed) = self.steps.run_with(&plan.invocation, &command, run_step)?;
         let reads_clock = watch.tripped(&finished);
         if reads_clock && watch.spoils_result() {
+            self.remove_outputs();
             (finished, listed) = self.steps.run_with(&plan.invocation, unwatched, run_step)?;
         }
         let shows_epoch = reads_clock && listed.is_ok() && plan.invocation.clock_is_fixed(plan.clock());

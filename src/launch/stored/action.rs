@@ -111,10 +111,12 @@ impl<'a> Stored<'a> {
         }
     }
 
-    /// The condition of a result that may depend on the output's name and the working directory, which the key lacks.
+    /// The condition of a result that may depend on the output's name and the working directory, or on whether
+    /// there is a depfile. The key lacks these.
     pub fn output_condition(&self) -> Digest {
         let Plan { place, invocation, .. } = self.plan();
-        Hasher::new("output").add(place.portable(&invocation.output)).add(place.portable(&place.cwd)).finish()
+        let kind = if invocation.depfile_adds_pass() && invocation.depfile.is_none() { "no depfile" } else { "output" };
+        Hasher::new(kind).add(place.portable(&invocation.output)).add(place.portable(&place.cwd)).finish()
     }
 }
 
@@ -157,6 +159,10 @@ impl Action for Stored<'_> {
 
     fn accepts_from_elsewhere(&self, manifest: &Manifest) -> bool {
         checkouts::may_share(manifest, self.compile, &self.code_hides_path)
+    }
+
+    fn writes_into(&self, path: &[u8]) -> bool {
+        self.plan().writes_into(path, crate::inputs::Stamp::of(as_path(path)))
     }
 
     fn renew_output(&self, file: &std::fs::File) -> std::io::Result<()> {

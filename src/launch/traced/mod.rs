@@ -3,12 +3,15 @@
 
 mod links;
 mod record;
+mod upgrade;
 
 use super::plan::{Refusal, Runs, identity, parent_is_cache, probes};
 use super::served::Served;
 
 use super::remote;
-use crate::action::{Action, Hit, Manifest, Place, Results, Turn, absolute, isolated_build_folder, working_directory};
+use crate::action::{
+    Action, Hit, Manifest, Place, Results, Turn, absolute, is_like_new_file, isolated_build_folder, working_directory,
+};
 use crate::bytes::{as_bytes, as_path, concat, join, split_path, variable};
 use crate::cache::Cache;
 use crate::compiler::{Family, Purpose, Role, TracedLine, check_variables, is_binutil, is_nm, presentation};
@@ -23,7 +26,7 @@ use crate::trace::{self, Tracer};
 use bstr::{BString, ByteSlice};
 use std::collections::BTreeSet;
 use std::io::IsTerminal;
-use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::FileTypeExt;
 
 /// Stands for the output's path in the key, and in the names of outputs.
 const OUTPUT: &[u8] = b"\0output";
@@ -301,22 +304,6 @@ fn touch(path: &[u8]) -> std::io::Result<()> {
     crate::store::touch(&std::fs::File::options().write(true).open(as_path(path))?)
 }
 
-/// A folder's default ACL takes the place of the umask.
-fn has_mode_of_new_file(path: &[u8], mode: u32) -> bool {
-    let folder = join(split_path(path).0, b".");
-    if rustix::fs::getxattr(as_path(&folder), "system.posix_acl_default", &mut [0u8; 0]).is_err() {
-        return mode & 0o666 == 0o666 & !umask();
-    }
-    let new = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(as_path(&folder));
-    new.and_then(|file| file.as_file().metadata()).is_ok_and(|new| new.mode() & 0o666 == mode & 0o666)
-}
-
-fn umask() -> u32 {
-    let mask = rustix::process::umask(rustix::fs::Mode::empty());
-    rustix::process::umask(mask);
-    mask.bits() as _
-}
-
 impl Action for Traced<'_> {
     fn key(&self) -> Digest {
         self.key
@@ -327,11 +314,8 @@ impl Action for Traced<'_> {
         self.place.localize(&mut path);
         // A tool may write through a link, or into a file and keep its mode and owner, where a hit would replace it.
         let is_replaceable = as_path(&path).symlink_metadata().map_or(true, |status| {
-            let is_ours = status.uid() == rustix::process::geteuid().as_raw();
-            status.is_file()
-                && is_ours
-                && status.nlink() == 1
-                && (self.line.is_in_lto_cache(&path) || has_mode_of_new_file(&path, status.mode()))
+            let may_be_program = path == self.line.output && self.line.purpose != Purpose::Compile;
+            is_like_new_file(&path, &status, may_be_program) || status.is_file() && self.line.is_in_lto_cache(&path)
         });
         if is_replaceable && !self.line.reads_output && self.line.may_write(&path) { Some(path) } else { None }
     }
@@ -340,9 +324,8 @@ impl Action for Traced<'_> {
         &self.place
     }
 
-    /// The traces of earlier releases passed over some inputs and outputs.
-    fn upgrade(&self, _manifest: &mut Manifest) -> Result<(), Cause> {
-        Err(Cause::Retired)
+    fn upgrade(&self, manifest: &mut Manifest) -> Result<(), Cause> {
+        self.renew(manifest)
     }
 
     fn accepts(&self, manifest: &Manifest) -> Result<(), Cause> {

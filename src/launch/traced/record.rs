@@ -1,9 +1,9 @@
 //! Makes a manifest of a traced command, or says why its result would not come again.
 
-use super::{REWRITES_OUTPUT, Tool, Traced, jobserver_kind, umask};
-use crate::action::{Manifest, Output, Reach};
+use super::{REWRITES_OUTPUT, Tool, Traced, jobserver_kind};
+use crate::action::{Manifest, Output, Reach, umask};
 use crate::bytes::{as_bytes, as_path, join, split_path, variable};
-use crate::compiler::{Arg, Clock, Family, Purpose, RANDOM_FLAGS, objects, presentation};
+use crate::compiler::{Arg, Clock, Family, Purpose, RANDOM_FLAGS, Role, objects, presentation};
 use crate::digest::Digest;
 use crate::inputs::{Access, Fact, Scope, Stamp, State, Variables, without_isolated_folder};
 use crate::launch::{plan::Runs, remote};
@@ -153,7 +153,9 @@ impl Traced<'_> {
         let is_output = |look: &Look| {
             let is_written = Stamp::identity_of(look.path).is_some_and(|file| written.contains(&file));
             let is_used = look.reads_file() || look.is_absent() && line.is_fortran_module(look.path);
-            is_written && (!is_used || *look.path == line.output || is_compared(look.path))
+            // An output may lie where the compiler looks for a header.
+            let may_be_header = trace.was_opened_by_compiler(look.path) && !line.is_fortran_module(look.path);
+            is_written && !may_be_header && (!is_used || *look.path == line.output || is_compared(look.path))
                 || self.is_disposable(look.path)
         };
         // A linker asks whether its folders exist, and lists its cache to prune it.
@@ -208,8 +210,7 @@ impl Traced<'_> {
     /// A compiler of C or C++ loads the time zone only to expand `__DATE__` and its kin. Those of Fortran, of CUDA
     /// and of modules always load it, and with `TZ` set none has to, so there the sources are searched.
     fn check_clock(&self, trace: &Trace, looks: &[Look], outputs: &[BString]) -> Result<(), Declined> {
-        let always_loads_zone =
-            self.line.is_fortran || self.line.uses_modules || self.tool == Tool::Compiler(Family::Nvcc);
+        let always_loads_zone = self.always_loads_zone();
         // hipcc is written in Perl, and asks a Python program for the GPUs.
         let script = trace.other_clock_reader(looks).filter(|_| self.tool != Tool::Compiler(Family::Hipcc));
         let has_time = |path: &&BString| {
@@ -237,7 +238,23 @@ impl Traced<'_> {
             .map(Arg::text)
             .find(|flag| flag.contains_str("__TIME") || flag.contains_str("__DATE"));
         let mention = flag.or_else(|| looks.iter().find(names_clock).map(|look| look.path.clone()));
+        if mention.is_none() && always_loads_zone && self.may_paste_clock(looks) {
+            return Err(Reason::Clock.with("it has the pieces of such a name"));
+        }
         mention.map_or(Ok(()), |place| Err(Reason::Clock.with(place)))
+    }
+
+    pub(super) fn always_loads_zone(&self) -> bool {
+        self.line.is_fortran || self.line.uses_modules || self.tool == Tool::Compiler(Family::Nvcc)
+    }
+
+    pub(super) fn may_paste_clock(&self, looks: &[Look]) -> bool {
+        let pieces_in = |bytes: &[u8]| Clock::Text.pieces_in_file(bytes);
+        let has_any =
+            |look: &&Look| look.has_text("has pieces of the clock", &self.cache.stamps, |it| !pieces_in(it).is_empty());
+        let files = looks.iter().filter(has_any).filter_map(Look::text);
+        let macros = self.line.args.iter().filter(|arg| arg.role == Role::Define).map(|arg| arg.value.to_vec());
+        Clock::Text.can_be_pasted(&files.chain(macros).flat_map(|text| pieces_in(&text)).collect())
     }
 }
 
