@@ -31,8 +31,7 @@ fn main() {
 
 /// Cargo cannot yet make one target's output an input of another, so this calls rustc itself.
 fn build_allocator(target: &str, library: &Path) {
-    println!("cargo::rerun-if-changed=src/allocator/library.rs");
-    println!("cargo::rerun-if-changed=src/allocator/log.rs");
+    println!("cargo::rerun-if-changed=src/allocator");
     // Under `cargo clippy` the wrapper is clippy, which then lints this file too.
     let wrapper = std::env::var_os("RUSTC_WORKSPACE_WRAPPER").filter(|wrapper| !wrapper.is_empty());
     let mut words = wrapper.into_iter().chain(std::env::var_os("RUSTC"));

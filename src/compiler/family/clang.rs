@@ -53,6 +53,7 @@ pub const QUIRKS: Quirks = Quirks {
     depfile_layout: Layout::Clang,
     our_pch: Some(crate::compiler::pch_quirks::CLANG),
     pch_loading: PchLoading::ByFlag,
+    gains_from_allocator: true,
     ..Quirks::USUAL
 };
 

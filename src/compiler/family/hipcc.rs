@@ -30,7 +30,8 @@ const VARIABLES: &[&str] = &[
     "ROCM_PATH", "HSA_PATH", "DEVICE_LIB_PATH", "CUDA_PATH",
 ];
 
-const QUIRKS: Quirks = Quirks { variables: VARIABLES, adds_flags: true, our_pch: None, ..clang::QUIRKS };
+const QUIRKS: Quirks =
+    Quirks { variables: VARIABLES, adds_flags: true, our_pch: None, gains_from_allocator: false, ..clang::QUIRKS };
 
 pub struct Hipcc;
 

@@ -26,7 +26,13 @@ const FLAGS: &[Flag] = table! {
 };
 
 // It refuses to print its intermediate code, by which a PCH of ours is checked.
-const QUIRKS: Quirks = Quirks { vector_report: &["-qopt-report"], adds_flags: true, our_pch: None, ..clang::QUIRKS };
+const QUIRKS: Quirks = Quirks {
+    vector_report: &["-qopt-report"],
+    adds_flags: true,
+    our_pch: None,
+    gains_from_allocator: false,
+    ..clang::QUIRKS
+};
 
 pub struct Intel;
 

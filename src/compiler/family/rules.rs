@@ -45,7 +45,7 @@ pub struct Quirks {
     /// `None` if it gets no PCH of ours.
     pub our_pch: Option<PchQuirks>,
     pub pch_loading: PchLoading,
-    /// The preloaded allocator makes it at least 8% faster. clang gains 6 to 7%.
+    /// The preloaded allocator makes it at least 8% faster.
     pub gains_from_allocator: bool,
 }
 
