@@ -48,12 +48,17 @@ impl Results<'_> {
             if action.makes_folder_for(&output.name) {
                 std::fs::create_dir_all(folder)?;
             }
+            let keeps_unchanged = action.keeps_unchanged(&output.name);
+            // ext4 flushes a file that is renamed over another. And the new one can have the old one's memory and space.
+            if !keeps_unchanged {
+                let _ = std::fs::remove_file(as_path(&path));
+            }
             // It is created like any file, so the umask and the folder's ACL apply.
             let mode = PermissionsExt::from_mode(if output.is_executable { 0o777 } else { 0o666 });
             let mut file = tempfile::Builder::new().prefix(".sdfg-launch-").permissions(mode).tempfile_in(folder)?;
             bundle.copy_part(file.as_file_mut())?;
             action.renew_output(file.as_file())?;
-            if !action.keeps_unchanged(&output.name) || !have_same_contents(file.path(), as_path(&path)) {
+            if !keeps_unchanged || !have_same_contents(file.path(), as_path(&path)) {
                 // A program that is still open for writing cannot be run.
                 staged.push((file.into_temp_path(), path));
             }
@@ -66,8 +71,6 @@ impl Results<'_> {
             return Err(io::Error::new(ErrorKind::Unsupported, "the order of its messages is not known"));
         }
         for (file, path) in staged {
-            // ext4 flushes a file that is renamed over another.
-            let _ = std::fs::remove_file(as_path(&path));
             file.persist(as_path(&path))?;
         }
         Ok(finished)

@@ -42,7 +42,7 @@ use crate::inputs::Moment;
 use crate::process::{Command, Cores, Finished, Stderr};
 use crate::technique::Technique;
 use anyhow::Context;
-use bstr::ByteSlice;
+use bstr::{BString, ByteSlice};
 use pipeline::{MODULE_ID, Pipeline, Tool};
 use shortcuts::Obstacle;
 use source::{Inclusion, Source};
@@ -93,6 +93,8 @@ pub struct Report {
     pub due: Due,
     /// The preprocessed text has a string that looks like a date or a time.
     pub may_show_clock: bool,
+    /// What `nvcc -M` would list, if the user has asked for no depfile and the compile has succeeded.
+    pub files: Option<Vec<BString>>,
 }
 
 /// Whether the launcher tries to run the steps of this call itself.

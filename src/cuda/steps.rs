@@ -81,16 +81,36 @@ impl<'a> PipelineRun<'a> {
 
     /// Ends the run, once its tasks have.
     pub fn finish(&self, mut edits: Edits) -> Report {
-        let mut report = Report { host_pch: self.host.as_ref().and_then(HostCompile::used_pch), ..Report::default() };
-        report.may_show_clock = self.pipeline.with_tool(Tool::Preprocessor).any(|(_, step)| {
-            std::fs::read(as_path(&step.writes[0])).map_or(true, |text| Clock::Text.may_show_in(&text))
-        });
+        let mut report = Report {
+            host_pch: self.host.as_ref().and_then(HostCompile::used_pch),
+            may_show_clock: true,
+            ..Report::default()
+        };
+        if let Some(texts) = self.preprocessed_texts() {
+            let invocation = self.call.invocation;
+            report.may_show_clock = texts.iter().any(|text| Clock::Text.may_show_in(text));
+            if invocation.depfile.is_none() {
+                report.files = listing::files(&invocation.source, &texts, true).ok();
+            }
+        }
         // A pass that only lists the headers follows a compile that has learnt all there is.
         if !self.call.config.read_only && self.front_ends().next().is_some() {
             self.await_next_edit(&mut edits);
             report.due = self.learn(&edits);
         }
         report
+    }
+
+    /// The host's comes last, as in nvcc's depfile. `None` after a failure.
+    fn preprocessed_texts(&self) -> Option<Vec<Vec<u8>>> {
+        if !self.states.last()?.has_succeeded.load(Ordering::SeqCst) {
+            return None;
+        }
+        let is_hosts =
+            |index: &usize| self.pipeline.with_tool(Tool::Cudafe).any(|(_, step)| step.needs.contains(index));
+        let mut passes = Vec::from_iter(self.pipeline.with_tool(Tool::Preprocessor));
+        passes.sort_by_key(|(index, _)| is_hosts(index));
+        passes.iter().map(|(_, step)| std::fs::read(as_path(&step.writes[0])).ok()).collect()
     }
 
     fn front_ends(&self) -> impl Iterator<Item = &FrontEnd<'a>> {

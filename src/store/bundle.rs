@@ -4,7 +4,7 @@
 use super::{Entry, Kind, Store};
 use crate::digest::Digest;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, ErrorKind, Read, Seek, Write};
 use std::path::Path;
 
 /// The largest window that is read: 512 KiB. Writers keep to 32 KiB, which loses little on object
@@ -12,6 +12,8 @@ use std::path::Path;
 const MAX_WINDOW_LOG: u32 = 19;
 const WINDOW_LOG: u32 = 15;
 const BUFFER_BYTES: usize = 16 << 10;
+const LARGE_PART_BYTES: u64 = 4 << 20;
+const LARGE_BUFFER_BYTES: usize = 256 << 10;
 
 pub enum Part<'a> {
     Bytes(&'a [u8]),
@@ -76,26 +78,36 @@ impl Bundle {
     }
 
     pub fn copy_part(&mut self, file: &mut File) -> io::Result<()> {
-        self.next_part(file, Self::MAX_FILE_BYTES)
+        let size = self.next_size(Self::MAX_FILE_BYTES)?;
+        // Large writes take half the time, and a large buffer pays only for a large file.
+        let capacity = if size > LARGE_PART_BYTES { LARGE_BUFFER_BYTES } else { 0 };
+        let mut file = BufWriter::with_capacity(capacity, file);
+        self.copy(size, &mut file)?;
+        file.flush()
     }
 
     pub fn skip_part(&mut self) -> io::Result<()> {
-        self.next_part(&mut io::sink(), Self::MAX_FILE_BYTES)
+        let size = self.next_size(Self::MAX_FILE_BYTES)?;
+        self.copy(size, &mut io::sink())
     }
 
     pub fn read_part(&mut self) -> io::Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        self.next_part(&mut bytes, Self::MAX_MEMORY_BYTES)?;
+        let (size, mut bytes) = (self.next_size(Self::MAX_MEMORY_BYTES)?, Vec::new());
+        self.copy(size, &mut bytes)?;
         Ok(bytes)
     }
 
-    fn next_part(&mut self, sink: &mut impl Write, limit: u64) -> io::Result<()> {
+    fn next_size(&mut self, limit: u64) -> io::Result<u64> {
         let mut size = [0; 8];
         self.0.read_exact(&mut size)?;
-        let mut part = (&mut self.0).take(u64::from_le_bytes(size));
-        if part.limit() > limit {
-            return Err(io::Error::new(ErrorKind::InvalidData, "a stored file is too large"));
+        match u64::from_le_bytes(size) {
+            size if size > limit => Err(io::Error::new(ErrorKind::InvalidData, "a stored file is too large")),
+            size => Ok(size),
         }
+    }
+
+    fn copy(&mut self, size: u64, sink: &mut impl Write) -> io::Result<()> {
+        let mut part = (&mut self.0).take(size);
         while part.limit() > 0 {
             let chunk = part.fill_buf()?;
             if chunk.is_empty() {

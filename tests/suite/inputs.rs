@@ -134,6 +134,15 @@ fn an_old_output_can_shadow_a_header() {
 }
 
 #[test]
+fn gcc_s_assembly_can_shadow_a_header_of_its_own_compile() {
+    let t = Sandbox::new();
+    t.write("late/v.h", "int late;\n");
+    t.write("a.c", "#include <v.h>\n");
+    t.warm("gcc -I. -Ilate -S a.c");
+    t.compile("gcc -I. -Ilate -S a.c -o v.h");
+}
+
+#[test]
 fn a_pasted_date_is_noticed_behind_a_prefix_and_in_a_module() {
     let (gcc, mut t) = (need!("gcc/bin/g++"), Sandbox::new());
     t.write("join.h", "#define JOIN_(a, b) a##b\n#define JOIN(a, b) JOIN_(a, b)\n#define START __DA\n");

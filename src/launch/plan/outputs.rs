@@ -2,9 +2,9 @@
 
 use super::Plan;
 use crate::action::{absolute, is_like_new_file};
-use crate::bytes::as_path;
-use crate::compiler::{Family, Language};
-use crate::inputs::Stamp;
+use crate::bytes::{as_path, join, split_path};
+use crate::compiler::{Family, Language, Role};
+use crate::inputs::{Fact, Stamp, split_names};
 use crate::reason::{Declined, Reason};
 use std::os::unix::fs::MetadataExt;
 
@@ -35,6 +35,21 @@ impl Plan {
     /// Whether the compiler writes into `old`, the file that it finds at the path of an output.
     pub fn writes_into(&self, path: &[u8], old: Option<Stamp>) -> bool {
         old.is_some_and(|old| self.overwriting(path, old.size()) == Overwriting::WritesInto)
+    }
+
+    /// gcc makes the file for its assembly first, and then finds that where it looks for a header of that name.
+    pub fn empties_header(&self, facts: &[Fact]) -> bool {
+        let (folder, name) = split_path(&self.invocation.output);
+        let identity = |folder: &[u8]| Stamp::identity_of(&join(folder, b"."));
+        let is_about_output = |fact: &Fact| match fact {
+            Fact::NoFiles { folder: searched, names } => {
+                split_names(names).any(|missing| missing == name) && identity(searched) == identity(folder)
+            }
+            _ => false,
+        };
+        self.invocation.family == Family::Gcc
+            && self.invocation.has(Role::Action("s"))
+            && facts.iter().any(is_about_output)
     }
 
     fn can_overwrite(&self, path: &[u8]) -> bool {

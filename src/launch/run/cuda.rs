@@ -2,9 +2,10 @@
 
 use super::attempt::{Attempt, Compiled, Runner};
 use crate::action::{Hit, Manifest, Results};
+use crate::bytes::as_bytes;
 use crate::cache::Cache;
 use crate::config::{Config, PchMode};
-use crate::cuda::{Due, Elsewhere, NvccCall, Shortcuts, Tools, runs_steps};
+use crate::cuda::{Due, Elsewhere, NvccCall, Report, Shortcuts, Tools, render_depfile, runs_steps};
 use crate::digest::{Digest, Hasher};
 use crate::journal::PchUse;
 use crate::launch::observe::check_pasted_clock;
@@ -40,8 +41,18 @@ impl Runner for CudaRunner {
         let config = without_prefix(plan);
         let call = nvcc_call(plan, &config, cache, attempt.scratch(), tools, &self.shortcuts);
         // A compile may be followed by a second call of nvcc, which lists the headers.
-        let reports = RefCell::new(Vec::new());
+        let reports = RefCell::new(Vec::<Report>::new());
+        let listing = attempt.scratch().join("listing");
+        let lists_headers = plan.invocation.list_command(as_bytes(&listing));
         let mut compiled = attempt.run(attempt.command(), &|command| {
+            if *command == lists_headers && plan.invocation.depfile.is_none() {
+                let reports = reports.borrow();
+                let Some(files) = reports.last().and_then(|report| report.files.as_ref()) else {
+                    return attempt.run_step(command);
+                };
+                return std::fs::write(&listing, render_depfile(b"listing", files, false))
+                    .map(|()| Finished::default());
+            }
             let Some((finished, report)) = call.run(command)? else { return self.run_nvcc(attempt, command) };
             reports.borrow_mut().push(report);
             Ok(finished)

@@ -4,7 +4,7 @@ use super::checkouts::reach;
 use crate::action::{Manifest, Reach};
 use crate::compiler::{Exposure, Family, Invocation, Role, objects};
 use crate::digest::{Digest, Hasher};
-use crate::inputs::text::identifier;
+use crate::inputs::text::{directive_lines, identifier};
 use crate::inputs::{Fact, Inputs, Listing, SourceFile, Stamp};
 use crate::journal::Cause;
 use crate::launch::history::History;
@@ -39,7 +39,7 @@ pub fn complete(manifest: &mut Manifest, compile: Compile) -> Result<(), Cause> 
             return Err(Cause::Retired);
         }
         let mut inputs = scan_again(manifest, compile).ok_or(Cause::Retired)?;
-        if !covers(manifest, compile.plan, &inputs) {
+        if !covers(manifest, compile.plan, &inputs) || manifest.is_v1 && has_clang_pragma(compile.plan, &inputs) {
             return Err(Cause::Retired);
         }
         if is_unnamed && has_target_pragma(compile.plan, &inputs) || lacks_facts(manifest, compile.plan, &inputs) {
@@ -135,8 +135,8 @@ fn defines_macro_as_text(flags: &[u8]) -> bool {
 /// `None` if today's scan would not vouch for the result.
 fn scan_again(manifest: &Manifest, compile: Compile) -> Option<Inputs> {
     let Plan { invocation, config, .. } = compile.plan;
-    // Its messages may be those of a pass that only our own depfile asked for.
-    if invocation.depfile_adds_pass() && manifest.presentation.is_some() {
+    // Earlier releases always asked nvcc for a depfile, which changes what its preprocessors print.
+    if invocation.family == Family::Nvcc && manifest.presentation.is_some() && !is_from_later_steps(manifest, compile) {
         return None;
     }
     let complete =
@@ -148,6 +148,16 @@ fn scan_again(manifest: &Manifest, compile: Compile) -> Option<Inputs> {
     let outputs = Vec::from_iter(outputs.filter_map(|path| Stamp::identity_of(&path)));
     let is_output = |path: &BString| Stamp::identity_of(path).is_some_and(|file| outputs.contains(&file));
     if inputs.unread.iter().any(is_output) { None } else { Some(inputs) }
+}
+
+/// Whether the first message is from cudafe++, cicc or ptxas. The preprocessors ran before those.
+fn is_from_later_steps(manifest: &Manifest, compile: Compile) -> bool {
+    let stderr = compile.cache.store.open_bundle(manifest.bundle).and_then(|mut bundle| {
+        (0..=manifest.outputs.len()).try_for_each(|_| bundle.skip_part())?;
+        bundle.read_part()
+    });
+    let is_later = |line: &[u8]| line.starts_with(b"ptxas ") || line.contains_str("): warning #");
+    stderr.is_ok_and(|text| text.lines().find(|line| !line.starts_with(b"nvcc warning")).is_none_or(is_later))
 }
 
 /// Today's scan follows more than its first epoch did. It must lead to no file or time that the facts lack.
@@ -167,6 +177,18 @@ fn covers(manifest: &Manifest, plan: &Plan, inputs: &Inputs) -> bool {
     let reaches_here = manifest.anchors == plan.place.anchors
         || reach(plan, inputs, &[], manifest.presentation.is_some()) != Reach::ThisCheckout;
     inputs.facts.iter().all(is_covered) && reaches_here
+}
+
+/// clang's preprocessor alone expands no macros in a pragma, so the first release could take a used macro for unused.
+fn has_clang_pragma(plan: &Plan, inputs: &Inputs) -> bool {
+    let toolchain = &plan.identity.toolchain;
+    let is_built_in = |file: &SourceFile| toolchain.folders.iter().any(|folder| file.path.starts_with(folder));
+    let has_pragma = |file: &SourceFile| {
+        file.text().contains_str("_Pragma")
+            || directive_lines(file.text()).any(|(name, rest)| name == b"pragma" && !rest.starts_with(b"once"))
+    };
+    toolchain.host.unwrap_or(plan.invocation.family) != Family::Gcc
+        && inputs.files.iter().any(|file| !is_built_in(file) && has_pragma(file))
 }
 
 /// gcc's preprocessor alone may not define the macros of such a pragma, so a used macro could pass for unused.

@@ -98,14 +98,18 @@ fn without_a_named_output_the_target_is_an_object() {
 }
 
 #[test]
-fn the_host_s_pass_shows_in_device_code_only_if_the_user_asks_for_a_depfile() {
-    let (nvcc, sandbox) = (need!("cuda13/bin/nvcc"), Sandbox::new());
-    sandbox.write("a.cu", "#ifndef __CUDA_ARCH__\n#warning for the host\n#endif\n");
-    for flags in ["-MD", ""] {
-        let line = format!("{nvcc} -ptx {flags} a.cu");
+fn the_passes_for_a_depfile_show_only_if_the_user_asks_for_one() {
+    let (nvcc, mut sandbox) = (need!("cuda13/bin/nvcc"), Sandbox::new());
+    let text = "#ifdef __CUDA_ARCH__\n#warning for the device\n#else\n#warning for the host\n#endif\n";
+    for name in ["a.cu", "b.cpp"] {
+        sandbox.write(name, text);
+    }
+    for flags in ["-ptx -MD a.cu", "-ptx a.cu", "-c a.cu", "-c -MD b.cpp", "-c b.cpp"] {
+        let line = format!("{nvcc} {flags}");
         sandbox.compile_with(&line, super::blur).miss();
         sandbox.compile_with(&line, super::blur).hit();
     }
+    sandbox.set("SDFG_LAUNCH_WITHOUT", "nvcc_steps");
     sandbox.write("a.cu", "#ifndef __CUDA_ARCH__\n#error only for the device\n#endif\n");
     sandbox.compile(&format!("{nvcc} -ptx a.cu"));
     assert!(sandbox.root.join("a.ptx").exists());

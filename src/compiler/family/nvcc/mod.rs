@@ -114,6 +114,11 @@ impl Rules for Nvcc {
 
     fn steps(&self, invocation: &Invocation, config: &Config, spare_depfile: &[u8]) -> Steps {
         let mut steps = crate::compiler::steps::with_depfile_flags(invocation, spare_depfile);
+        // Asking for a depfile changes what nvcc runs and prints, so a pass of its own lists the headers.
+        if invocation.depfile.is_none() && steps.depfile.is_some() {
+            steps.compile = invocation.command.clone();
+            steps.list = Some(self.list_command(invocation, spare_depfile));
+        }
         // An output folder moves the depfile and changes its target.
         let moved = invocation.args.iter().any(|arg| matches!(arg.name, "-odir" | "--output-directory"));
         let request = invocation.depfile.as_ref().filter(|_| !moved);
