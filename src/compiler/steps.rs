@@ -53,9 +53,6 @@ impl Steps {
             std::fs::write(as_path(ours), UNTOUCHED)?;
         }
         let mut finished = run_command(&compile)?;
-        if invocation.depfile.is_none() && invocation.depfile_adds_pass() && may_be_from_preprocessor(&finished) {
-            finished = run_command(&without_added_depfile(compile))?;
-        }
         if finished.has_lost_order() {
             return Err(io::Error::other("it printed to both stdout and stderr, in an order that only a trace shows"));
         }
@@ -66,6 +63,9 @@ impl Steps {
             finished.cpu += listing.cpu;
             // Otherwise it only repeats the compile's warnings.
             if !listing.status.success() {
+                if invocation.depfile.is_none() {
+                    return Ok((finished, Err(Reason::UnexplainedInput.with("its headers cannot be listed"))));
+                }
                 finished.stderr.extend(listing.stderr);
                 finished.status = listing.status;
             }
@@ -131,9 +131,10 @@ impl Invocation {
         }
     }
 
-    /// For a depfile nvcc preprocesses the host's code, even where it compiles only the device's. That pass may warn or fail.
-    pub fn depfile_adds_pass(&self) -> bool {
-        self.family == Family::Nvcc && !self.has(Role::Action("o"))
+    /// For a depfile nvcc runs every preprocessor first, and adds passes that it would not run otherwise. That changes
+    /// the messages, and which files a compile of device code alone reads.
+    pub fn depends_on_depfile(&self, has_printed: bool) -> bool {
+        self.family == Family::Nvcc && (has_printed || !self.has(Role::Action("o")))
     }
 
     pub fn gains_from_allocator(&self) -> bool {
@@ -203,19 +204,6 @@ pub(super) fn with_depfile_flags(invocation: &Invocation, spare_depfile: &[u8]) 
             }
         }
     }
-}
-
-fn without_added_depfile(mut compile: Command) -> Command {
-    if let Some(at) = compile.args.windows(3).rposition(|words| words[..2] == ["-MD", "-MF"]) {
-        compile.args.drain(at..at + 3);
-    }
-    compile
-}
-
-/// Only the report of `ptxas -v` is known not to be.
-fn may_be_from_preprocessor(finished: &Finished) -> bool {
-    let is_from_ptxas = |line: &[u8]| line.starts_with(b"ptxas ") || line.contains_str(" bytes stack frame");
-    !finished.status.success() || !finished.stderr.lines().all(is_from_ptxas)
 }
 
 pub(super) fn listing(invocation: &Invocation, depfile: &[u8]) -> Command {

@@ -49,7 +49,7 @@ pub fn store<'a>(stored: &Stored, audit: &Audit, compiled: &'a Compiled) -> Resu
         // gcc's diagnostics quote the file that a `#line` names.
         manifest.facts.extend(inputs.facts_of_renamed_files(&compile.cache.stamps)?);
     }
-    if !residue.is_constant || plan.invocation.depfile_adds_pass() {
+    if !residue.is_constant || plan.invocation.depends_on_depfile(printed) {
         manifest.condition = Some(stored.output_condition());
     }
     if !residue.is_constant {

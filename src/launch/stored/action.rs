@@ -115,7 +115,8 @@ impl<'a> Stored<'a> {
     /// there is a depfile. The key lacks these.
     pub fn output_condition(&self) -> Digest {
         let Plan { place, invocation, .. } = self.plan();
-        let kind = if invocation.depfile_adds_pass() && invocation.depfile.is_none() { "no depfile" } else { "output" };
+        let kind =
+            if invocation.depends_on_depfile(true) && invocation.depfile.is_none() { "no depfile" } else { "output" };
         Hasher::new(kind).add(place.portable(&invocation.output)).add(place.portable(&place.cwd)).finish()
     }
 }
@@ -149,6 +150,8 @@ impl Action for Stored<'_> {
         } else if manifest.presentation.is_some_and(|stored| stored != presentation()) {
             Err(Cause::Presentation)
         } else if manifest.condition.is_some_and(|stored| stored != self.output_condition()) {
+            Err(Cause::OutputPath)
+        } else if self.plan().empties_header(&manifest.facts) {
             Err(Cause::OutputPath)
         } else if manifest.code != 0 || !manifest.prerequisites.iter().all(|name| depfile::is_only_a_name(name)) {
             Err(Cause::Damaged)
