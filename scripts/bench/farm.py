@@ -6,23 +6,22 @@ from __future__ import annotations
 import argparse
 import json
 import os
-import queue
 import re
 import shlex
 import socket
 import statistics
 import subprocess
-import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import debian
 import nvcc
 from common import LAUNCHER, NVCC, TOOLS, Command, Workspace, print_table, workspace
+from relay import Relay
 
 BUILDBOX = TOOLS / "buildbox/buildstream/subprojects/buildbox"
 LATENCY = 0.020
@@ -100,47 +99,6 @@ def farms(space: Workspace, jobs: int) -> Iterator[tuple[int, int]]:
         yield casd_port, distcc_port
 
 
-class DelayLine:
-    """Stands before a server and holds each byte back for half of `latency`. A connection takes one round trip more."""
-
-    def __init__(self, target: int) -> None:
-        self.target, self.latency = target, 0.0
-        self.listener = socket.create_server(("127.0.0.1", 0))
-        self.port: int = self.listener.getsockname()[1]
-        threading.Thread(target=self.accept, daemon=True).start()
-
-    def accept(self) -> None:
-        while True:
-            threading.Thread(target=self.serve, args=(self.listener.accept()[0],), daemon=True).start()
-
-    def serve(self, client: socket.socket) -> None:
-        time.sleep(self.latency)
-        with client, socket.create_connection(("127.0.0.1", self.target)) as upstream:
-            answers = threading.Thread(target=self.carry, args=(upstream, client, self.latency / 2))
-            answers.start()
-            self.carry(client, upstream, 0)
-            answers.join()
-
-    def carry(self, source: socket.socket, sink: socket.socket, first_wait: float) -> None:
-        """The server learns of a connection half a round trip after the client, which `first_wait` stands for."""
-        sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        pieces: queue.Queue[tuple[float, bytes]] = queue.Queue()
-
-        def receive() -> None:
-            time.sleep(first_wait)
-            with suppress(OSError):
-                while data := source.recv(1 << 20):
-                    pieces.put((time.perf_counter() + self.latency / 2, data))
-            pieces.put((0, b""))
-
-        threading.Thread(target=receive, daemon=True).start()
-        with suppress(OSError):
-            while (piece := pieces.get())[1]:
-                time.sleep(max(0, piece[0] - time.perf_counter()))
-                sink.sendall(piece[1])
-            sink.shutdown(socket.SHUT_WR)
-
-
 def library_compiles(space: Workspace, project: str, options: argparse.Namespace) -> list[Compile]:
     folder = space.path / project
     settings = {"CXX_COMPILER": options.compiler, "CXX_FLAGS": f"-O2 -g {debian.needed_flags(project)}"}
@@ -204,7 +162,7 @@ def compare(
 
 def round_trips(space: Workspace, compile_: Compile, port: int) -> None:
     """Each miss has a macro of its own, so that the server has something to receive."""
-    line = DelayLine(port)
+    line = Relay(port)
     env = on_farm(space, line.port)
     warm_up(space, [compile_], env)
     medians = {}

@@ -8,64 +8,18 @@ import shutil
 import socket
 import statistics
 import subprocess
-import threading
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import debian
 from common import LAUNCHER, Workspace, print_table, workspace
 from ninja_tree import CACHES, Tree, add_options
+from relay import Relay, Traffic
 
 UNDER_RUN = "sdfg-launch run, remote_all"
 SETUPS = [*CACHES, UNDER_RUN]
-
-
-@dataclass
-class Traffic:
-    round_trips: int = 0
-    sent: int = 0
-    received: int = 0
-
-
-class Relay:
-    """Stands before Redis, counts what passes, and adds `latency` to each round trip, TCP's own included."""
-
-    def __init__(self, target: int, latency: float) -> None:
-        self.target, self.latency, self.traffic = target, latency, Traffic()
-        self.listener = socket.create_server(("127.0.0.1", 0))
-        self.port: int = self.listener.getsockname()[1]
-        threading.Thread(target=self.accept, daemon=True).start()
-
-    def accept(self) -> None:
-        while True:
-            threading.Thread(target=self.serve, args=(self.listener.accept()[0],), daemon=True).start()
-
-    def serve(self, client: socket.socket) -> None:
-        time.sleep(self.latency)
-        asked = threading.Event()
-
-        def ask() -> None:
-            with suppress(OSError):
-                while data := client.recv(1 << 20):
-                    self.traffic.sent += len(data)
-                    asked.set()
-                    server.sendall(data)
-                server.shutdown(socket.SHUT_WR)
-
-        with client, socket.create_connection(("127.0.0.1", self.target)) as server, suppress(OSError):
-            for side in (client, server):
-                side.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            threading.Thread(target=ask, daemon=True).start()
-            while data := server.recv(1 << 20):
-                if asked.is_set():
-                    asked.clear()
-                    self.traffic.round_trips += 1
-                    time.sleep(self.latency)
-                self.traffic.received += len(data)
-                client.sendall(data)
 
 
 @contextmanager
@@ -128,7 +82,7 @@ def main() -> None:
     parser.add_argument("--latency", type=int, default=20, help="milliseconds per round trip to the far server")
     options = parser.parse_args()
     with workspace() as space, redis(space.path) as port:
-        counter, far = Relay(port, 0), Relay(port, options.latency / 1000)
+        counter, far = Relay(port), Relay(port, options.latency / 1000)
         traffic = []
         for cache in SETUPS:
             for _ in ("fills the remote", "hits"):

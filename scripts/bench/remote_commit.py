@@ -14,7 +14,8 @@ import statistics
 import debian
 from common import LAUNCHER, Workspace, print_table, workspace
 from ninja_tree import CACHES, Tree, add_options
-from remote import Relay, redis
+from relay import Relay
+from remote import redis
 
 COMMITS = itertools.count(0xC0FFEE0)
 
