@@ -4,10 +4,15 @@
 //! statements are indented, and comments that stand for `[[fallthrough]]`. All of that stays. Only a comment that is
 //! known to be harmless is left out, and a file that this small lexer might misread counts as code throughout.
 
+mod live;
+
+pub use live::{Lines, Printed};
+
 use super::platform::Branches;
 use super::text::{identifier, is_word, keyword, normalize, occurrences, skip_blanks, words};
 use crate::bytes::AnyOf;
 use bstr::{BString, ByteSlice};
+use live::Sections;
 use serde::Serialize;
 use std::ops::Range;
 
@@ -86,6 +91,12 @@ impl Definition {
         start.iter().copied().chain(rest).chain(*b"\n\n").collect()
     }
 
+    /// What warnings can see of it beside its tokens. Blanks count only if it has several lines, for their indentation.
+    pub fn shape(&self) -> Vec<u8> {
+        let has_one_line = !self.text.contains(&b'\n');
+        self.text.iter().copied().filter(|byte| !has_one_line || !matches!(*byte, b' ' | b'\t' | MARK)).collect()
+    }
+
     /// Whether it expands to one number or one string.
     pub fn is_literal(&self) -> bool {
         match self.body().trim_ascii() {
@@ -116,7 +127,11 @@ impl Layout {
     }
 
     pub fn of(text: &[u8], dialect: Dialect) -> Self {
-        let mut lexer = Lexer { text, dialect, layout: Self::default(), state: State::default() };
+        Self::read(text, dialect, None)
+    }
+
+    fn read(text: &[u8], dialect: Dialect, sections: Option<Sections>) -> Self {
+        let mut lexer = Lexer { text, dialect, layout: Self::default(), state: State::default(), sections };
         match lexer.read() {
             Some(()) => lexer.layout,
             None => Self { code: [b"\0", text].concat(), ..Self::default() },
@@ -129,6 +144,8 @@ struct Lexer<'a> {
     dialect: Dialect,
     layout: Layout,
     state: State,
+    /// It is there if dead sections are left out.
+    sections: Option<Sections<'a>>,
 }
 
 #[derive(Default)]
@@ -167,6 +184,9 @@ impl Lexer<'_> {
         let mut at = 0;
         while let Some(offset) = text[at..].iter().position(|byte| matches!(byte, b'\n' | b'/' | b'"' | b'\'' | b'\\'))
         {
+            if let Some(sections) = &mut self.sections {
+                sections.count_parentheses(&text[at..at + offset]);
+            }
             at += offset;
             at = match text[at..] {
                 [b'\n', ..] => self.end_line(at),
@@ -241,11 +261,12 @@ impl Lexer<'_> {
         let (before, rest) = (&self.text[self.state.start..at], &self.text[at..]);
         let length = before.iter().rev().take(256).take_while(|&&byte| is_word(byte) || b".'".contains(&byte)).count();
         let word = &before[before.len() - length..];
-        if rest[0] == b'"' && word.ends_with(b"R") {
+        let name = word.rsplit(|&byte| !is_word(byte)).next().unwrap_or_default();
+        if rest[0] == b'"' && name.is_one_of(&["R", "LR", "uR", "UR", "u8R"]) {
             let delimiter = &rest[1..rest.iter().take(18).position(|&byte| byte == b'(')?];
             let raw = &rest[..rest.find([b")", delimiter, b"\""].concat())? + delimiter.len() + 2];
             // Without raw strings, a comment could start in it.
-            let is_plain = word.is_one_of(&["R", "LR", "uR", "UR", "u8R"]) && !raw.contains_str("/*");
+            let is_plain = word == name && !raw.contains_str("/*");
             return is_plain.then_some(at + raw.len());
         }
         let is_number = matches!(word, [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..]);
@@ -298,6 +319,9 @@ impl Lexer<'_> {
         if self.dialect.records_directives {
             return self.add_code(&line, end);
         }
+        if let Some(sections) = &mut self.sections {
+            sections.end_line(line[first] != b'#');
+        }
         if line[first] != b'#' {
             // A directive may follow a comment that has stayed, or some rare white space.
             if line.contains(&b'#') && (line[first] == b'/' || !line[first].is_ascii_graphic()) {
@@ -312,6 +336,7 @@ impl Lexer<'_> {
         let (name, rest) = keyword(&joined);
         let (operand, is_dead) = (identifier(rest).0, self.is_dead());
         self.state.branches.follow(name, rest);
+        self.follow_sections(name);
         self.layout.has_dead_branch |= self.is_dead();
         let place = [self.layout.code.len(), self.layout.steering.len()];
         match name {
@@ -363,16 +388,21 @@ impl Lexer<'_> {
             && !line.contains_any(&["/*", "//", "??", "\\u", "\\U", "\\N", "R\""])
     }
 
+    fn lines_before(&mut self) -> usize {
+        let (counted, number) = &mut self.state.counted;
+        *number += memchr::memchr_iter(b'\n', &self.text[*counted..self.state.start]).count();
+        *counted = self.state.start;
+        *number
+    }
+
     fn add_steering(&mut self, line: &[u8], expands_macros: bool) {
-        let Layout { code, steering, conditions, .. } = &mut self.layout;
         // A macro may ask for `__LINE__`.
         if expands_macros {
-            let (counted, number) = &mut self.state.counted;
-            *number += memchr::memchr_iter(b'\n', &self.text[*counted..self.state.start]).count();
-            *counted = self.state.start;
-            steering.extend(format!("{number}:").bytes());
-            conditions.extend(line.iter().chain(b"\n"));
+            let number = self.lines_before();
+            self.layout.steering.extend(format!("{number}:").bytes());
+            self.layout.conditions.extend(line.iter().chain(b"\n"));
         }
+        let Layout { code, steering, .. } = &mut self.layout;
         steering.extend(format!("{} ", code.len()).bytes());
         steering.extend(line.iter().chain(b"\n"));
     }
@@ -449,6 +479,7 @@ mod tests {
             ("int x; // a\n", "int x; // a\n\n// At the end.\n"),
             ("f(/* a b */ 1);\n", "f(/* abc */ 1);\n"),
             ("n = 5'000; // a\n", "n = 5'000;\n"),
+            ("s = DIR\"/a\"; // a\n", "s = DIR\"/a\";\n"),
             ("s = R\"x(\n// \")x\"; // a\n", "s = R\"x(\n// \")x\"; // b\n"),
             ("#if 0\nit's prose\n#endif // a\n", "#if 0\nit's prose\n#endif\n"),
             ("f(); /* a\n*/\ng();\n", "f();\n\ng();\n"),

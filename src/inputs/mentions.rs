@@ -23,6 +23,10 @@ impl Texts {
         Self(layouts)
     }
 
+    pub fn layouts(&self) -> &[Layout] {
+        &self.0
+    }
+
     pub fn definitions(&self) -> impl Iterator<Item = &Definition> {
         self.0.iter().flat_map(|layout| &layout.definitions)
     }

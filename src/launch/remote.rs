@@ -9,6 +9,7 @@ use crate::process::Job;
 use crate::store::{self, Direction, Entry, Kind, Remote, Store, Wait};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 /// Serves the compile from the first remote that has a result for it, and keeps that for a local hit next time.
@@ -16,35 +17,90 @@ pub fn look_up(results: Results) -> Option<Hit> {
     Remotes::open(results).look_up(results)
 }
 
-/// The remotes in the order in which to ask them, each with its connection once it has one.
+/// This file exists while the latest compile that was looked for on the remotes was not there, or was far away.
+const ASK_AHEAD: &str = "remote-missed";
+
+/// The remotes in the order in which to ask them.
 #[derive(Default)]
-pub struct Remotes(Vec<Remote>);
+pub struct Remotes(Vec<Line>);
+
+/// One remote, with its connection once it has one.
+struct Line {
+    remote: Remote,
+    /// The answer for a second entry, which comes on a connection of its own.
+    ahead: Option<JoinHandle<(Remote, Option<Manifests>)>>,
+}
 
 impl Remotes {
     pub fn open(Results { config, cache, .. }: Results) -> Self {
-        Self(Remote::open_all(config, &cache.store.folder))
+        let remotes = Remote::open_all(config, &cache.store.folder);
+        Self(remotes.into_iter().map(|remote| Line { remote, ahead: None }).collect())
     }
 
-    pub fn look_up(&mut self, results: Results) -> Option<Hit> {
-        self.0.iter_mut().find_map(|remote| {
-            let manifests = remote.fetch_record(results.entry())?;
-            serve(remote, results, |fetch| results.find_in(&manifests, fetch))
+    /// As `look_up`, for a compile whose results are also filed in the entry that `other` gives. Misses come in runs,
+    /// and that entry may enclose the bundle. So it is asked for at once where that is likely to save a round trip.
+    pub fn look_up_beside(&mut self, results: Results, other: impl FnOnce() -> Option<Entry>) -> Option<Hit> {
+        let folder = &results.cache.store.folder;
+        let mark = folder.local().join(ASK_AHEAD);
+        let was_marked = mark.exists();
+        if was_marked && let Some(entry) = other() {
+            for (line, mut remote) in self.0.iter_mut().zip(Remote::open_all(results.config, folder)) {
+                let ask = move || {
+                    let found = remote.fetch_record(entry);
+                    (remote, found)
+                };
+                line.ahead = std::thread::Builder::new().spawn(ask).ok();
+            }
+        }
+        let hit = self.look_up(results);
+        let is_worth_it =
+            |Line { remote, .. }: &Line| remote.pause(Direction::Fetch).is_none() && (hit.is_none() || remote.is_far());
+        match (was_marked, self.0.iter().any(is_worth_it)) {
+            (false, true) => drop(folder.open_local(ASK_AHEAD, std::fs::File::options().write(true))),
+            (true, false) => drop(std::fs::remove_file(mark)),
+            _ => {}
+        }
+        hit
+    }
+
+    fn look_up(&mut self, results: Results) -> Option<Hit> {
+        self.0.iter_mut().find_map(|line| {
+            let manifests = line.remote.fetch_record(results.entry())?;
+            let fetch = |bundle| line.fetch_bundle(bundle, &results.cache.store);
+            serve(fetch, results, |fetch| results.find_in(&manifests, fetch))
         })
     }
 
-    pub fn are_answering(&self) -> bool {
-        self.0.iter().any(|remote| remote.pause(Direction::Fetch).is_none())
+    /// Waits for what was asked ahead, so that no thread is left when a compiler starts. Each remote that was asked
+    /// so has its answer in its place.
+    pub fn take_answers(&mut self) -> Vec<Option<Manifests>> {
+        self.0.iter_mut().map(Line::take_answer).collect()
     }
 
-    /// Each remote that has manifests in this entry, with those.
-    pub fn fetch(self, entry: Entry) -> Vec<(Remote, Manifests)> {
-        self.0.into_iter().filter_map(|mut remote| remote.fetch_record(entry).map(|found| (remote, found))).collect()
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Remote> {
+        self.0.iter_mut().map(|line| &mut line.remote)
+    }
+}
+
+impl Line {
+    /// The connection that has brought the answer takes the first one's place, with the bundle that it may hold.
+    fn take_answer(&mut self) -> Option<Manifests> {
+        let (remote, found) = self.ahead.take()?.join().ok()?;
+        self.remote = remote;
+        Some(found.unwrap_or_default())
+    }
+
+    fn fetch_bundle(&mut self, bundle: Digest, store: &Store) -> bool {
+        if !self.remote.has_enclosed(bundle) {
+            self.take_answer();
+        }
+        self.remote.fetch_bundle(bundle, store)
     }
 }
 
 /// Lets `restore` fetch the bundles that it needs, and keeps its result.
 pub fn serve(
-    remote: &mut Remote,
+    mut fetch_bundle: impl FnMut(Digest) -> bool,
     results: Results,
     restore: impl FnOnce(&mut dyn FnMut(&Manifest)) -> Result<Hit, Option<Cause>>,
 ) -> Option<Hit> {
@@ -53,7 +109,7 @@ pub fn serve(
     let served = restore(&mut |manifest| {
         let bundle = Entry { kind: Kind::Bundle, key: manifest.bundle };
         let is_needed = manifest.may_reach(action.place()) && !cache.store.path(bundle).exists();
-        if is_needed && remote.fetch_bundle(bundle.key, &cache.store) {
+        if is_needed && fetch_bundle(bundle.key) {
             fetched.push(bundle);
         }
     });
@@ -67,33 +123,18 @@ pub fn serve(
     Some(Hit { via: Via::Remote, ..hit })
 }
 
-/// This file exists while the latest compile that was looked for on the remotes was not there.
-const MISSED: &str = "remote-missed";
-
-pub fn has_just_missed(cache: &Cache) -> bool {
-    cache.store.folder.local().join(MISSED).exists()
-}
-
-pub fn note_outcome(has_missed: bool, cache: &Cache) {
-    if !has_missed {
-        let _ = std::fs::remove_file(cache.store.folder.local().join(MISSED));
-    } else {
-        let _ = cache.store.folder.open_local(MISSED, std::fs::File::options().write(true));
-    }
-}
-
 /// Queues the upload of a result that has just been stored, and sees that a job works on the queue.
 pub fn share(manifest: &Manifest, results: Results) {
-    share_with_other_record(manifest, results, None);
+    let upload =
+        store::Upload { record: results.entry(), bundle: manifest.bundle, other_record: None, is_update: false };
+    queue(upload, manifest, results);
 }
 
-/// As `share`, for a result that is filed under a second key too.
-pub fn share_with_other_record(manifest: &Manifest, results: Results, other_record: Option<Entry>) {
-    let Results { cache, config, .. } = results;
+/// As `share`, for any records of the result.
+pub fn queue(upload: store::Upload, manifest: &Manifest, Results { cache, config, .. }: Results) {
     if config.read_only || !manifest.may_be_uploaded() {
         return;
     }
-    let upload = store::Upload { record: results.entry(), bundle: manifest.bundle, other_record };
     let remotes = Remote::open_all(config, &cache.store.folder);
     if remotes.iter().filter(|remote| remote.queue_upload(upload)).count() > 0 {
         cache.detach(&Upload);

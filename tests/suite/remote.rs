@@ -40,6 +40,12 @@ fn project_with_folder() -> (Sandbox, std::path::PathBuf) {
     (sandbox, folder)
 }
 
+/// C code whose object is too large to travel with its manifests.
+fn large_table() -> String {
+    let numbers = (0..20_000_u64).map(|n| format!("{}u,", n.wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_pow(3)));
+    format!("unsigned long long table[] = {{{}}};\n", String::from_iter(numbers))
+}
+
 fn next_machine(sandbox: &mut Sandbox) {
     let cache = tempfile::TempDir::with_prefix_in("machine-", sandbox.home()).unwrap().keep();
     sandbox.set("SDFG_LAUNCH_DIR", cache);

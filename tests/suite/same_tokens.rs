@@ -2,7 +2,7 @@
 
 use crate::inputs::{for_all_compilers, for_each_compiler};
 use crate::need;
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, files_below, wait_until};
 use bstr::ByteSlice;
 use sdfg_launch::journal::{Outcome, Via};
 use sdfg_launch::technique::Technique;
@@ -12,6 +12,12 @@ fn with_result(t: &Sandbox, line: &str, code: &str) {
     t.write("a.cpp", format!("#include \"config.h\"\n{code}\n"));
     t.write("config.h", "#define VERSION 1\n#define USED 1\n");
     t.compile(line).miss();
+    store_tokens(t);
+}
+
+/// Does now what the background job would do. Its runs of the preprocessor stay out of the log.
+fn store_tokens(t: &Sandbox) {
+    assert!(t.command("sdfg-launch stats --wait").env_remove("SDFG_LAUNCH_LOG").output().unwrap().status.success());
 }
 
 fn logs_commands(t: &mut Sandbox) {
@@ -87,8 +93,12 @@ fn first_builds_and_ordinary_edits_run_no_preprocessor() {
     let mut t = Sandbox::new();
     logs_commands(&mut t);
     for n in 0..3 {
-        t.write("a.c", format!("#ifdef WIDE\nlong\n#endif\nint x = {n};\n"));
-        t.compile("gcc -c a.c").miss();
+        t.write("a.c", format!("#include \"v.h\"\n#ifdef WIDE\nlong\n#endif\nint x = {n} + V;\n"));
+        for (code, value) in [(0, 0), (1, 0), (1, 1)] {
+            t.write("v.h", format!("#ifndef NARROW\nint v = {code};\n#define V {value}\n#endif\n"));
+            t.compile("gcc -c a.c").miss();
+            store_tokens(&t);
+        }
     }
     t.compile("gcc -DWIDE -c a.c -o variant.o").miss();
     assert!(!has_preprocessed(&t));
@@ -110,11 +120,113 @@ fn the_preprocessor_settles_what_a_condition_makes_of_a_macro() {
         with_version(1, "").miss();
         with_version(1, "-DLOGGED").hit();
         assert!(has_preprocessed(&t));
-        // The old header is gone, so nothing shows its tokens until a compile has given the same object.
-        with_version(2, "").miss();
+        // The old header is gone, so only the stored tokens can show what came of it.
+        store_tokens(&t);
         with_version(3, "").hit();
         with_version(4, "").miss();
+        store_tokens(&t);
         with_version(5, "").hit();
+    });
+}
+
+#[test]
+fn edited_conditions_and_skipped_code_hit_on_a_fresh_runner() {
+    for_all_compilers(|mut t, cc| {
+        std::fs::create_dir(t.home().join("remote")).unwrap();
+        t.set("SDFG_LAUNCH_REMOTE", format!("file://{}/remote", t.home().display()));
+        let header = "#if defined OLD_CPU\n#define API slow\nint for_old(LEVEL);\n#else\n#define API extern\n#endif\n";
+        let source = "#include <stddef.h>\n#include \"v.h\"\n#ifdef TRACE\nint traced;\n#endif\nAPI int a;\nint a;\n";
+        let job = |t: &mut Sandbox, old: &str, new: &str| {
+            t.write("v.h", header.replace(old, new));
+            t.write("a.cpp", source.replace(old, new));
+            t.set("SDFG_LAUNCH_DIR", t.home().join(format!("runner {old}")));
+            t.compile(&format!("{cc} -O2 -Wall -MD {} -c a.cpp", "-DLEVEL=1".replace(old, new)))
+        };
+        job(&mut t, "first", "").miss();
+        store_tokens(&t);
+        for (old, new) in [
+            ("OLD_CPU", "OLD_CPU || __SIZEOF_INT__ < 2"),
+            ("slow", "slower"),
+            ("for_old", "for_older"),
+            ("=1", "=2"),
+            ("traced", "logged"),
+        ] {
+            let step = job(&mut t, old, new);
+            assert!(step.0.outcome == Outcome::Hit(Via::Remote) && step.used(Technique::SameTokens), "{new}: {step:?}");
+        }
+        job(&mut t, "ifdef", "ifndef").miss();
+    });
+}
+
+#[test]
+fn tokens_decide_where_the_code_defines_another_system_s_macro() {
+    let t = Sandbox::new();
+    for (name, indentation, is_hit) in [("old", "", false), ("new", "", true), ("new", "  ", true)] {
+        let start = "#ifdef PORTED\n#define WIN32\n#endif\n";
+        t.write("a.c", format!("{start}#ifdef WIN32\nint {name};\n#endif\n#{indentation}define A 1\nint a = A;\n"));
+        assert_eq!(t.compile("gcc -g -c a.c").used(Technique::SameTokens), is_hit, "{name}");
+        store_tokens(&t);
+    }
+}
+
+#[test]
+fn tokens_are_stored_in_the_background() {
+    let mut t = Sandbox::new();
+    t.env.remove("SDFG_TEST_TOKENS_ON_DEMAND");
+    t.set("SDFG_TEST_IDLE_CORES", "1");
+    t.write("a.c", "#if A\nint a;\n#endif\n");
+    t.compile("gcc -c a.c").miss();
+    let queue = t.store().folder.local().join("token-queue");
+    wait_until("the tokens", || files_below(&queue).is_empty());
+    t.write("a.c", "#if A || B\nint a;\n#endif\n");
+    assert!(t.compile("gcc -c a.c").used(Technique::SameTokens));
+}
+
+#[test]
+fn tokens_of_a_later_text_or_another_environment_are_not_stored() {
+    let mut t = Sandbox::new();
+    t.write("a.c", "#include <v.h>\n");
+    let header = |value: u8| format!("#if {value}\nint a;\n#endif\n");
+    t.write("two/v.h", header(1));
+    for is_edited in [true, false] {
+        let line = format!("gcc -O{} -c a.c", u8::from(is_edited));
+        t.set("CPATH", "one");
+        t.write("one/v.h", header(0));
+        t.compile(&line).miss();
+        if is_edited {
+            drop(t.write("one/v.h", header(1)))
+        } else {
+            t.set("CPATH", "two")
+        }
+        store_tokens(&t);
+        t.set("CPATH", "one");
+        t.write("one/v.h", header(1));
+        t.compile(&line).miss();
+    }
+}
+
+#[test]
+fn a_section_that_gives_no_tokens_on_its_own_lines_may_still_be_compiled() {
+    let falls =
+        "#define ID(x) x\nint f(int x) { ID(switch (x) {\n#if 1\ncase 1: x++; case 2: x++;\n#endif\n}) return x; }";
+    for_each_compiler(|t, cc| {
+        for (n, (code, old, new)) in [
+            (falls, "x++; case", "x--; case"),
+            ("#line 50\n#if 1\nint f() { return 1; }\n#endif", "{ return", "{  return"),
+            ("#if 0\nits\n#endif", "its", "it's /* /* */"),
+            ("#if 1\n#pragma GCC poison one\n#endif\n#define ONE two", "two", "one"),
+        ]
+        .into_iter()
+        .enumerate()
+        {
+            for code in [code, &code.replace(old, new)] {
+                t.write(format!("a{n}.cpp"), format!("{code}\n"));
+                // The object and the messages are compared with the bare compiler's.
+                let step = t.compile(&format!("{cc} -g -Wall -c a{n}.cpp"));
+                assert!(!matches!(step.0.outcome, Outcome::Hit(_)), "{code}");
+                store_tokens(&t);
+            }
+        }
     });
 }
 
@@ -143,6 +255,10 @@ fn a_macro_that_nothing_expands_can_still_be_seen() {
                 t.write("config.h", format!("{config}\n"));
                 let step = t.compile(&format!("{cc} {flags} -c a{n}.cpp"));
                 assert!(!matches!(step.0.outcome, Outcome::Hit(_)), "{after}");
+                // Tokens would show that an older gcc has no warning about include guards.
+                if flags != "-Wall" || cc.contains("clang") {
+                    store_tokens(&t);
+                }
             }
         }
     });
@@ -193,6 +309,7 @@ fn headers_that_become_twins_are_read_once() {
         t.write("two.h", format!("#pragma once\n+ 1 // {comment}\n"));
         t.run("touch -d 2020-01-01 one.h two.h");
         t.compile("gcc -c a.c").miss();
+        store_tokens(&t);
     }
 }
 
@@ -267,6 +384,7 @@ fn a_pragma_whose_macro_the_preprocessor_leaves_alone_still_counts() {
     t.write("a.c", "#pragma pack(push, N)\nstruct S { char c; long l; };\nint size = sizeof(struct S);\n");
     for flags in ["-DN=1", "-DN=8"] {
         t.compile(&format!("{clang} {flags} -c a.c")).miss();
+        store_tokens(&t);
     }
 }
 
@@ -308,10 +426,13 @@ fn the_macro_that_a_token_or_a_suggestion_comes_from_counts() {
         for definition in [before, after] {
             t.write("config.h", format!("#define {definition}\n"));
             t.compile(&line).miss();
+            store_tokens(&t);
         }
         let choice = format!("#ifdef AFTER\n#define {after}\n#else\n#define {before}\n#endif\n");
+        t.write("a.cpp", t.read("a.cpp") + "int other;\n");
         t.write("config.h", choice);
         t.compile(&line).miss();
+        store_tokens(&t);
         t.compile(&format!("{line} -DAFTER")).miss();
     }
 }
@@ -327,6 +448,7 @@ fn what_only_looks_like_a_harmless_comment_counts() {
             t.write("generated.cpp", "#line 1 \"grammar.y\"\nvoid f() { int unused; }\n");
             t.write("grammar.y", format!("void f() {{ int unused; }} // {word}\n"));
             t.compile(&format!("{cc} -Wall -c generated.cpp")).miss();
+            store_tokens(&t);
         }
     });
 }
@@ -354,6 +476,7 @@ fn a_macro_is_not_unused_where_only_the_compiler_proper_meets_it() {
     let t = Sandbox::new();
     t.write("a.c", "#pragma GCC target(\"avx2\")\n#if defined __AVX2__\n#ifdef WIDE\nint wide;\n#endif\n#endif\n");
     t.compile("gcc -c a.c").miss();
+    store_tokens(&t);
     t.compile("gcc -DWIDE -c a.c").miss();
 }
 
@@ -400,6 +523,7 @@ fn edits_that_only_look_harmless_miss() {
             ["v.h", "copy.h"].iter().for_each(|name| _ = t.write(name, header.replace(from, to)));
             let step = t.compile(&line);
             assert!(!matches!(step.0.outcome, sdfg_launch::journal::Outcome::Hit(_)), "{header}: {step:?}");
+            store_tokens(&t);
         }
     }
 }

@@ -1,10 +1,10 @@
 //! What sets today's files and flags apart from those of a stored result.
 
-use super::summary::{Listing, Macros, Outline, Summary, Tolerance, macros_of_flags, read_layout};
+use super::summary::{Listing, Macros, Outline, Summary, Tolerance, macros_of_flags, read_text};
 use crate::action::Manifest;
 use crate::bytes::as_path;
 use crate::digest::{Digest, Hasher};
-use crate::inputs::Fact;
+use crate::inputs::{Fact, Layout};
 use crate::launch::plan::Compile;
 use crate::technique::Technique;
 use bstr::BString;
@@ -22,7 +22,7 @@ pub struct Candidate {
     /// Today's digests of the files that differ.
     pub changed_files: HashSet<Digest>,
     pub macros: BTreeMap<BString, Change>,
-    /// A conditional or an include has changed, or a file whose macros are not listed.
+    /// A conditional or an include has changed, or code that was skipped, or a file whose macros are not listed.
     pub has_other_directives: bool,
     has_other_comments: bool,
     has_other_flags: bool,
@@ -92,13 +92,25 @@ impl Candidate {
         let (digest, outline) = Outline::of(path, compile.plan.dialect(), compile)?;
         let is_in_debug_info = outline.has_code() || *path == invocation.source || invocation.has_macro_debug_info();
         let has_checksum = is_in_debug_info && invocation.records_file_contents();
-        if outline.code != file.outline.code || has_checksum {
+        let live = self.summary.preprocessed.as_ref().and_then(|preprocessed| preprocessed.files.get(&old));
+        let has_other_code = outline.code != file.outline.code;
+        if has_checksum || has_other_code && live.is_none() {
             return None;
         }
-        if outline.directives == file.outline.directives {
+        if !has_other_code && outline.directives == file.outline.directives {
             self.has_other_comments = true;
-        } else if let Some(old) = file.listing() {
-            let new = Listing::of(&read_layout(path, digest, compile.plan.dialect(), compile)?);
+            return Some(digest);
+        }
+        let (text, dialect) = (read_text(path, digest, compile)?, compile.plan.dialect());
+        if has_other_code && !live?.has_same_code(&text, dialect) {
+            return None;
+        }
+        let layout = Layout::of(&text, dialect);
+        if live.is_some_and(|live| !live.has_its_definitions_in(&layout)) {
+            return None;
+        }
+        if let Some(old) = file.listing().filter(|_| !has_other_code) {
+            let new = Listing::of(&layout);
             self.has_other_directives |= old.steering != new.steering;
             self.has_other_comments |= old.macros == new.macros;
             self.compare_macros(&old.macros, &new.macros, true);

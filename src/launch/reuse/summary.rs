@@ -4,7 +4,7 @@ use crate::bytes::{as_path, split_path};
 use crate::compiler::Family;
 use crate::digest::{Digest, Hasher};
 use crate::inputs::text::identifier;
-use crate::inputs::{Definition, Dialect, Inputs, Layout, Stamp};
+use crate::inputs::{Definition, Dialect, Inputs, Layout, Lines, Printed, Stamp};
 use crate::launch::plan::Compile;
 use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
@@ -27,11 +27,52 @@ pub struct Summary {
     /// Those `-D` and `-U` flags whose values are too plain to be secrets.
     pub plain_flags: Vec<BString>,
     pub tolerance: Tolerance,
-    /// A digest of the output's name, and one of its contents.
+    /// A digest of the output's name.
     pub output: Digest,
-    pub fingerprint: Option<Digest>,
-    /// A digest of the preprocessed source, if that was ever needed.
-    pub tokens: Option<Digest>,
+    /// Nothing reads these. The stored format has no field names, so they keep their place.
+    unused: [Option<Digest>; 2],
+    #[serde(deserialize_with = "crate::store::or_default")]
+    pub preprocessed: Option<Preprocessed>,
+}
+
+/// What the preprocessor has made of the files. Only `digest` can prove a hit. The rest shows most other changes, for
+/// which the preprocessor then need not run.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Preprocessed {
+    pub digest: Digest,
+    pub files: BTreeMap<Digest, LiveFile>,
+    /// The macros of the command line that the compiled code leads to.
+    pub used_flags: Vec<BString>,
+}
+
+/// The part of a file that has reached the compiler.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct LiveFile {
+    /// The lines that gave tokens, if that is known.
+    lines: Option<Lines>,
+    code: ShortDigest,
+    /// The start of a digest of each definition that the code leads to.
+    definitions: Vec<[u8; 3]>,
+}
+
+impl LiveFile {
+    pub fn new<'a>(lines: Option<Lines>, code: Digest, used: impl Iterator<Item = &'a Definition>) -> Self {
+        Self { lines, code: short(code), definitions: used.map(Self::mark_of).collect() }
+    }
+
+    fn mark_of(definition: &Definition) -> [u8; 3] {
+        Digest::of(&definition.shape()).0.first_chunk().copied().unwrap_or_default()
+    }
+
+    pub fn has_same_code(&self, text: &[u8], dialect: Dialect) -> bool {
+        let Some(code) = self.lines.clone() else { return false };
+        short(Digest::of(&Layout::of_live(text, dialect, &Printed { code, ..Printed::default() }).code)) == self.code
+    }
+
+    pub fn has_its_definitions_in(&self, layout: &Layout) -> bool {
+        let today = foldhash::HashSet::from_iter(layout.definitions.iter().map(Self::mark_of));
+        self.definitions.iter().all(|mark| today.contains(mark))
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -80,7 +121,7 @@ fn short(digest: Digest) -> ShortDigest {
 }
 
 impl Summary {
-    /// `None` if no change is known to be without effect. The fingerprint and the tokens are left to the caller.
+    /// `None` if no change is known to be without effect. The tokens are left to the caller.
     pub fn new(compile @ Compile { plan, key, .. }: Compile, inputs: &Inputs, printed: &[u8]) -> Option<Self> {
         // After `#line`, a diagnostic quotes a file under another name.
         let has_renamed_files = || inputs.files.iter().any(|file| file.line_directives().next().is_some());
@@ -124,9 +165,19 @@ impl Summary {
             plain_flags: key.macro_flags().filter(is_plain).map(BString::from).collect(),
             tolerance: Tolerance::of(printed, plan.invocation.family),
             output: output_name(compile),
-            fingerprint: None,
-            tokens: None,
+            unused: Default::default(),
+            preprocessed: None,
         })
+    }
+
+    pub fn add(&mut self, preprocessed: &Preprocessed) {
+        let mut preprocessed = preprocessed.clone();
+        preprocessed.files.retain(|digest, _| self.files.contains_key(digest));
+        self.preprocessed = Some(preprocessed);
+    }
+
+    pub fn tokens(&self) -> Option<Digest> {
+        self.preprocessed.as_ref().map(|preprocessed| preprocessed.digest)
     }
 }
 
@@ -171,19 +222,22 @@ impl Outline {
     }
 
     fn packed(layout: &Layout) -> Digest {
-        let code = if layout.code.is_empty() { Digest::default() } else { Digest::of(&layout.code) };
         let mut directives = layout.steering.clone();
         for definition in &layout.definitions {
             directives.extend(place_of(definition).iter().chain(&definition.text).chain(b"\n"));
         }
         let count = u32::try_from(layout.definitions.len()).unwrap_or(u32::MAX).to_le_bytes();
-        let packed = [&short(code)[..], &short(Digest::of(&directives)), &count].concat();
+        let packed = [&digest_of_code(layout)[..], &short(Digest::of(&directives)), &count].concat();
         Digest(packed.try_into().expect("the parts fill a digest"))
     }
 
     pub fn has_code(&self) -> bool {
         self.code != ShortDigest::default()
     }
+}
+
+pub fn digest_of_code(layout: &Layout) -> ShortDigest {
+    if layout.code.is_empty() { ShortDigest::default() } else { short(Digest::of(&layout.code)) }
 }
 
 impl File {
@@ -239,10 +293,14 @@ fn gather<'a>(definitions: impl Iterator<Item = (&'a [u8], Vec<u8>, &'a [u8], bo
     macros
 }
 
-/// `None` unless the file has this digest.
+/// This and the next return `None` unless the file has this digest.
 pub fn read_layout(path: &[u8], digest: Digest, dialect: Dialect, compile: Compile) -> Option<Layout> {
+    Some(Layout::of(&read_text(path, digest, compile)?, dialect))
+}
+
+pub fn read_text(path: &[u8], digest: Digest, compile: Compile) -> Option<Vec<u8>> {
     let (_, text) = read(path, &Stamp::of(as_path(path))?, compile).filter(|(now, _)| *now == digest)?;
-    Some(Layout::of(&text, dialect))
+    Some(text)
 }
 
 fn read(path: &[u8], stamp: &Stamp, compile: Compile) -> Option<(Digest, Vec<u8>)> {

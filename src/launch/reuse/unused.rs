@@ -42,10 +42,14 @@ fn judge_in(dialect: Dialect, candidate: &Candidate, compile: Compile) -> Option
     let new = changed.iter().filter(|(name, _)| candidate.macros[name.as_bstr()].is_in_file);
     let predefined = try_definitions(new.flat_map(|(_, definitions)| definitions).copied(), compile);
     if dialect.is_for_linux && !predefined.as_ref().is_some_and(|it| is_for_linux(it, &files, candidate, compile)) {
-        if candidate.changed_files.iter().any(|digest| files.layouts[digest].has_dead_branch) {
+        let may_hide_change = candidate.changed_files.iter().any(|digest| files.layouts[digest].has_dead_branch);
+        if may_hide_change && candidate.summary.preprocessed.is_none() {
             return Some(Verdict::MayShow);
         }
-        return judge_in(Dialect { is_for_linux: false, ..dialect }, candidate, compile);
+        return match judge_in(Dialect { is_for_linux: false, ..dialect }, candidate, compile)? {
+            Verdict::NoEffect if may_hide_change => Some(Verdict::Doubtful(Vec::new())),
+            verdict => Some(verdict),
+        };
     }
     let flags = compile.plan.invocation.reading(&compile.plan.identity.toolchain).macros;
     let texts = Vec::from_iter(files.layouts.values().flat_map(Layout::joined_texts));
@@ -82,7 +86,12 @@ fn judge_in(dialect: Dialect, candidate: &Candidate, compile: Compile) -> Option
     let pieces = Layout { conditions: bstr::join(" ", &files.pieces), ..Layout::default() };
     let texts = Texts::new(files.layouts.into_values().chain([predefined_layout, pieces]).collect());
     let mentions = texts.mentions();
-    if candidate.macros.keys().any(|name| mentions.is_in_code(name)) {
+    // Code that mentions a macro may be skipped, which shows only once the preprocessor has run.
+    let is_used = |name: &BString| match &candidate.summary.preprocessed {
+        Some(preprocessed) => preprocessed.used_flags.contains(name) && !candidate.macros[name].is_in_file,
+        None => mentions.is_in_code(name),
+    };
+    if candidate.macros.keys().any(is_used) {
         return Some(Verdict::MayShow);
     }
     let is_doubtful =

@@ -11,7 +11,7 @@ use crate::journal::{Cause, Via};
 use crate::launch::plan::portable::note_recipe;
 use crate::launch::plan::{Compile, Plan};
 use crate::launch::remote::{self, Remotes};
-use crate::store::{Entry, Remote};
+use crate::store::{Entry, Remote, Upload};
 use crate::technique::Technique;
 use bstr::{BString, ByteSlice};
 use std::cell::OnceCell;
@@ -98,16 +98,28 @@ impl<'a> Stored<'a> {
     pub fn refile(&self, mut manifest: Manifest, techniques: &[Technique], remote: Option<&mut Remote>) -> Option<Hit> {
         techniques.iter().for_each(|&technique| manifest.techniques.add(technique));
         if let Some(remote) = remote {
-            return remote::serve(remote, self.results(), |fetch| self.results().serve(manifest, fetch).map_err(Some));
+            let fetch = |bundle| remote.fetch_bundle(bundle, &self.compile.cache.store);
+            return remote::serve(fetch, self.results(), |fetch| self.results().serve(manifest, fetch).map_err(Some));
         }
         let hit = self.results().serve(manifest, |_| {}).ok()?;
         let _ = self.results().save(&hit.manifest);
         Some(Hit { via: Via::Preprocessed, ..hit })
     }
 
+    /// `other_record` is a second one in which the result is filed.
     pub fn share(&self, manifest: &Manifest, other_record: Option<Entry>) {
+        self.upload(manifest, other_record, false);
+    }
+
+    /// The same for a new manifest of a result that has been shared.
+    pub fn share_update(&self, manifest: &Manifest, other_record: Option<Entry>) {
+        self.upload(manifest, other_record, true);
+    }
+
+    fn upload(&self, manifest: &Manifest, other_record: Option<Entry>, is_update: bool) {
         if !self.key_may_hold_secret() {
-            remote::share_with_other_record(manifest, self.results(), other_record);
+            let upload = Upload { record: self.results().entry(), bundle: manifest.bundle, other_record, is_update };
+            remote::queue(upload, manifest, self.results());
         }
     }
 

@@ -31,8 +31,10 @@ use crate::config::{Config, split_remotes, without_credentials};
 use crate::digest::Digest;
 use address::Address;
 use anyhow::{Context, Result, anyhow, ensure};
+use bstr::BString;
 use queue::Queue;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use std::io::Write;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -40,6 +42,9 @@ use watch::{Meter, Watched};
 
 /// The limit is on the compressed entry, which is held in memory during a transfer.
 const MAX_ENTRY_BYTES: u64 = 256 << 20;
+
+/// A remote that takes longer than this to answer is worth a second connection that saves a round trip.
+const FAR: Duration = Duration::from_millis(5);
 
 /// An entry's name ends with the format's version, so that different releases can share a remote.
 const NAME_ENDING: &str = ".v1";
@@ -51,12 +56,24 @@ trait Backend: Send {
     fn put(&mut self, name: &str, bytes: &[u8]) -> Result<()>;
 }
 
+/// A record as a remote has it.
+#[derive(Serialize, Deserialize)]
+struct Shared<T> {
+    record: T,
+    /// A copy of its newest result's bundle, if that is small. It saves most readers a round trip.
+    #[serde(deserialize_with = "record::or_default")]
+    enclosed: BString,
+}
+
 pub struct Remote {
     backend: Watched,
     pauses: Pauses,
     queue: Queue,
     /// The queue's items that this process has uploaded, tried, or left to another.
     visited: foldhash::HashSet<PathBuf>,
+    /// The bundle that came with the latest record.
+    enclosed: BString,
+    is_far: bool,
     timeout: Duration,
     read_only: bool,
 }
@@ -92,6 +109,8 @@ impl Remote {
             pauses: Pauses::new(folder, text, address.token.as_deref()),
             queue: Queue::new(folder, address.place()),
             visited: Default::default(),
+            enclosed: BString::default(),
+            is_far: false,
             timeout: config.remote_timeout,
             read_only: address.read_only || config.remote_read_only || config.read_only,
             backend: Watched::new(address.into_backend()?),
@@ -120,13 +139,33 @@ impl Remote {
 
     /// `None` if there is no such record, or the remote fails or is paused.
     pub fn fetch_record<T: DeserializeOwned>(&mut self, entry: Entry) -> Option<T> {
-        self.fetch(entry, |bytes| record::decode(entry, &bytes[..]))
+        let started = Instant::now();
+        let found = self.fetch(entry, |bytes| record::decode(entry, &bytes[..]));
+        self.is_far = started.elapsed() > FAR;
+        let Shared { record, enclosed } = found?;
+        self.enclosed = enclosed;
+        Some(record)
+    }
+
+    /// Whether the latest record took long to come.
+    pub fn is_far(&self) -> bool {
+        self.is_far
+    }
+
+    /// Whether this bundle came with the latest record.
+    pub fn has_enclosed(&self, key: Digest) -> bool {
+        !self.enclosed.is_empty() && Digest::of(&self.enclosed) == key
     }
 
     /// Copies a bundle into `store`, and says whether it is there now.
     pub fn fetch_bundle(&mut self, key: Digest, store: &Store) -> bool {
         let entry = Entry { kind: Kind::Bundle, key };
-        let Some(bytes) = self.fetch(entry, |bytes| (Digest::of(&bytes) == key).then_some(bytes)) else { return false };
+        let found = if self.has_enclosed(key) {
+            Some(std::mem::take(&mut self.enclosed).into())
+        } else {
+            self.fetch(entry, |bytes| (Digest::of(&bytes) == key).then_some(bytes))
+        };
+        let Some(bytes) = found else { return false };
         let kept = store.folder.temporary_file().and_then(|mut file| {
             file.write_all(&bytes)?;
             store.adopt(entry, file)

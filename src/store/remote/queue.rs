@@ -9,6 +9,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 const FOLDER: &str = "upload-queue";
+/// It ends the name of an item that is an update.
+const UPDATE: &str = "-update";
 const MAX_AGE: Duration = Duration::from_secs(7 * 24 * 3600);
 /// Uploads that have failed go last. So one fails this often only if the server dislikes it in particular.
 const MAX_FAILURES: u64 = 10;
@@ -20,6 +22,8 @@ pub struct Upload {
     pub bundle: Digest,
     /// A second record that leads to the same bundle.
     pub other_record: Option<Entry>,
+    /// Only the records have changed. The bundle is on the remote already, if the last of them is.
+    pub is_update: bool,
 }
 
 /// What to do about an upload that another process is working on.
@@ -51,7 +55,8 @@ impl Queue {
 
     pub fn push(&self, upload: Upload) -> io::Result<()> {
         let other = upload.other_record.map(|record| format!("-{}", record.file_name())).unwrap_or_default();
-        let name = format!("{}/{}-{}-{}{other}", self.name, now_ns(), upload.record.file_name(), upload.bundle);
+        let ending = if upload.is_update { UPDATE } else { "" };
+        let name = format!("{}/{}-{}-{}{other}{ending}", self.name, now_ns(), upload.record.file_name(), upload.bundle);
         self.folder.open_local(&name, File::options().write(true)).map(drop)
     }
 
@@ -74,10 +79,11 @@ impl Queue {
 
 impl Item {
     fn at(path: PathBuf) -> Option<Self> {
-        let mut parts = path.file_name()?.to_str()?.split('-');
+        let name = path.file_name()?.to_str()?;
+        let (mut parts, is_update) = (name.split('-'), name.ends_with(UPDATE));
         let queued_ns = parts.next()?.parse().ok()?;
         let (record, bundle) = (Entry::from_file_name(parts.next()?)?, Digest::from_hex(parts.next()?)?);
-        let upload = Upload { record, bundle, other_record: parts.next().and_then(Entry::from_file_name) };
+        let upload = Upload { record, bundle, other_record: parts.next().and_then(Entry::from_file_name), is_update };
         Some(Self { path, upload, queued_ns })
     }
 

@@ -2,10 +2,11 @@
 
 use super::errors::{Rejected, TOO_LARGE};
 use super::queue::{Upload, Wait};
-use super::{Direction, MAX_ENTRY_BYTES, Remote};
+use super::{Direction, MAX_ENTRY_BYTES, Remote, Shared};
 use crate::digest::Digest;
 use crate::store::{Entry, Kind, Store, record};
 use anyhow::{Context, Result, ensure};
+use bstr::BString;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::io::Read;
@@ -13,6 +14,8 @@ use std::time::Duration;
 
 /// Nobody waits for an upload, and it competes with a whole build for the machine.
 const PATIENCE: Duration = Duration::from_secs(60);
+/// A reader that has no use for an enclosed bundle still has to receive it.
+const MAX_ENCLOSED_BYTES: usize = 128 << 10;
 const GONE: Rejected = Rejected("the result is damaged, or no longer stored");
 
 impl Remote {
@@ -26,8 +29,11 @@ impl Remote {
         !self.read_only && self.pause(Direction::Upload).is_none()
     }
 
+    /// How many results wait. One that waits for an update too counts once.
     pub fn queued_uploads(&self) -> usize {
-        self.queue.items().len()
+        let (updates, new): (Vec<_>, Vec<_>) = self.queue.items().into_iter().partition(|item| item.upload.is_update);
+        let bundles = foldhash::HashSet::from_iter(new.iter().map(|item| item.upload.bundle));
+        new.len() + updates.iter().filter(|item| !bundles.contains(&item.upload.bundle)).count()
     }
 
     pub fn resume_uploads(&self) {
@@ -77,20 +83,40 @@ impl Remote {
     /// two results is lost, which costs its readers a miss.
     fn upload<T: Serialize + DeserializeOwned>(
         &mut self,
-        Upload { record, bundle, other_record }: Upload,
+        Upload { record, bundle, other_record, is_update }: Upload,
         store: &Store,
         merge: impl Fn(T, Digest, Option<T>) -> T,
     ) -> Result<()> {
-        let local = store.read(record).context(GONE)?;
-        let bundle = Entry { kind: Kind::Bundle, key: bundle };
-        self.put(bundle, read_bundle(bundle, store)?, PATIENCE)?;
-        let other = other_record.and_then(|record| Some((record, store.read(record)?)));
-        for (record, local) in [(record, local)].into_iter().chain(other) {
-            let _lock = store.folder.lock(&format!("upload-{:.2}", record.key), PATIENCE);
-            let old = self.get(record, PATIENCE)?.and_then(|bytes| record::decode(record, &bytes[..]));
-            self.put(record, record::encode(record, &merge(local, bundle.key, old)).context(TOO_LARGE)?, PATIENCE)?;
+        store.open_entry(record).context(GONE)?;
+        // Only the last record encloses the bundle, since a reader that is far away asks for both at once.
+        let last = other_record.filter(|&other| store.path(other).exists()).unwrap_or(record);
+        let mut enclosed = None;
+        if !is_update || self.get(last, PATIENCE)?.is_none() {
+            let bundle = Entry { kind: Kind::Bundle, key: bundle };
+            let bytes = read_bundle(bundle, store)?;
+            enclosed = Some(if bytes.len() <= MAX_ENCLOSED_BYTES { bytes.clone().into() } else { BString::default() });
+            self.put(bundle, bytes, PATIENCE)?;
         }
-        Ok(())
+        if record != last {
+            self.update_record(record, None, store, |local, old| merge(local, bundle, old))?;
+        }
+        self.update_record(last, enclosed, store, |local, old| merge(local, bundle, old))
+    }
+
+    /// Without `enclosed`, the record keeps the bundle that it has.
+    fn update_record<T: Serialize + DeserializeOwned>(
+        &mut self,
+        entry: Entry,
+        enclosed: Option<BString>,
+        store: &Store,
+        merge: impl Fn(T, Option<T>) -> T,
+    ) -> Result<()> {
+        let _lock = store.folder.lock(&format!("upload-{:.2}", entry.key), PATIENCE);
+        let local = store.read(entry).context(GONE)?;
+        let old = self.get(entry, PATIENCE)?.and_then(|bytes| record::decode::<Shared<T>>(entry, &bytes[..]));
+        let (old, old_enclosed) = old.map(|old| (old.record, old.enclosed)).unzip();
+        let new = Shared { record: merge(local, old), enclosed: enclosed.or(old_enclosed).unwrap_or_default() };
+        self.put(entry, record::encode(entry, &new).context(TOO_LARGE)?, PATIENCE)
     }
 }
 

@@ -128,6 +128,29 @@ fn a_hit_takes_two_round_trips_on_one_connection() {
 }
 
 #[test]
+fn a_small_result_comes_from_a_far_remote_with_its_manifests() {
+    let server = super::web::Web::new(|_| {
+        std::thread::sleep(std::time::Duration::from_millis(10));
+        None
+    });
+    let mut sandbox = project(&server.url);
+    let (first, large) = ("gcc -c main.c", "gcc -c large.c");
+    sandbox.write("large.c", large_table());
+    [first, COMPILE, large].iter().for_each(|line| miss(&sandbox, line));
+    for flags in ["", "-DCOMMIT=2"] {
+        next_machine(&mut sandbox);
+        // This shows how far it is.
+        remote_hit(&sandbox, first);
+        let bundles = || server.requests("GET").iter().filter(|it| it.path.ends_with(".bundle.v1")).count();
+        let before = bundles();
+        remote_hit(&sandbox, &format!("{COMPILE} {flags}"));
+        assert_eq!(bundles(), before);
+        remote_hit(&sandbox, &format!("{large} {flags}"));
+        assert_eq!(bundles(), before + 1);
+    }
+}
+
+#[test]
 fn a_refused_upload_does_not_stop_hits() {
     let (redis, nginx) = (Server::redis(&need!("redis-server")), Server::nginx(&need!("nginx")));
     let (redis_at, nginx_at) = (format!("127.0.0.1:{}", redis.port), format!("127.0.0.1:{}", nginx.port));

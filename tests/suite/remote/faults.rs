@@ -114,6 +114,7 @@ fn damaged_entries_are_refused_and_mended() {
     let (mut sandbox, folder) = project_with_folder();
     // That leaves only the entries that a hit needs.
     sandbox.set("SDFG_LAUNCH_WITHOUT", "comments,unused_defines,same_tokens");
+    sandbox.write("main.c", sandbox.read("main.c") + &large_table());
     miss(&sandbox, "gcc -O3 -c main.c");
     let others = files_below(&folder);
     miss(&sandbox, COMPILE);

@@ -22,7 +22,7 @@ fn remotes_are_asked_in_order_and_each_writable_one_gets_the_result() {
     sandbox.write("../.config/sdfg-launch/config.toml", format!("remote = {list:?}\n"));
     remote_hit(&sandbox, "gcc -O3 -c main.c");
     miss(&sandbox, COMPILE);
-    assert_eq!([&near, &public, &far].map(|server| server.requests("PUT").len()), [3, 0, 6]);
+    assert_eq!([&near, &public, &far].map(Web::names_put), [3, 0, 6]);
     let states = &sandbox.stats()["remotes"];
     assert!(states[0]["fetches_skipped"].is_object() && states[1]["error"].is_string(), "{states}");
     assert_no_secrets(&sandbox);

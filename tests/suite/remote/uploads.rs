@@ -22,8 +22,16 @@ fn every_request_may_fail_once() {
     for failure in
         [reply("503 Slow Down", ""), reply("429 Too Many", ""), reply("400 Bad", "<Code>RequestTimeout</Code>"), closed]
     {
-        let count = AtomicUsize::new(0);
-        let server = Web::new(move |_| count.fetch_add(1, SeqCst).is_multiple_of(2).then(|| failure.clone()));
+        // Several uploads may be under way, so each entry has its own turns.
+        let has_failed = std::sync::Mutex::new(std::collections::BTreeSet::new());
+        let server = Web::new(move |request| {
+            let mut has_failed = has_failed.lock().unwrap();
+            if has_failed.remove(&request.path) {
+                return None;
+            }
+            has_failed.insert(request.path.clone());
+            Some(failure.clone())
+        });
         assert_shared(&mut project(&server.url));
     }
 }

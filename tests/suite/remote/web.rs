@@ -51,6 +51,11 @@ impl Web {
         Self { url: format!("http://127.0.0.1:{}", mock.port), requests }
     }
 
+    /// How many entries were written, once or more.
+    pub fn names_put(&self) -> usize {
+        std::collections::BTreeSet::from_iter(self.requests("PUT").into_iter().map(|request| request.path)).len()
+    }
+
     pub fn requests(&self, method: &str) -> Vec<Request> {
         self.requests.lock().unwrap().iter().filter(|request| request.method == method).cloned().collect()
     }
