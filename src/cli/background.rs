@@ -3,7 +3,7 @@
 use crate::cache::FinishUpkeep;
 use crate::cmake::CompileAhead;
 use crate::cuda::waiting::HoldFrontEnds;
-use crate::launch::{BuildPch, PrepareCuda, Upload};
+use crate::launch::{BuildPch, PrepareCuda, Preprocess, Upload};
 use crate::process::{Job, die_if_interrupted, run_job};
 use bstr::ByteSlice;
 
@@ -14,6 +14,7 @@ pub fn run(name: &[u8]) -> u8 {
         FinishUpkeep::NAME => run_job::<FinishUpkeep>(),
         HoldFrontEnds::NAME => run_job::<HoldFrontEnds>(),
         PrepareCuda::NAME => run_job::<PrepareCuda>(),
+        Preprocess::NAME => run_job::<Preprocess>(),
         Upload::NAME => run_job::<Upload>(),
         _ => Err(anyhow::anyhow!("there is no such job")),
     };

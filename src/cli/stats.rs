@@ -20,7 +20,7 @@ pub struct Args {
     /// Start counting again from zero
     #[arg(long)]
     zero: bool,
-    /// First finish the uploads to the remotes, as a CI job should before it ends
+    /// First finish the background work on new results and their uploads, as a CI job should before it ends
     #[arg(long)]
     wait: bool,
 }
@@ -65,6 +65,7 @@ impl Args {
     pub fn run(self, out: &mut dyn Write) -> Result<u8> {
         let (config, store) = super::open_here()?;
         if self.wait {
+            crate::launch::Preprocess::finish(&store.folder);
             crate::launch::Upload::finish(&config, &store);
         }
         let journal = Journal(&store.folder);

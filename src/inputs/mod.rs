@@ -33,7 +33,7 @@ pub use check::check_all;
 pub use constants::read_constants;
 pub use facts::{Change, Fact};
 pub use isolated::{isolated_folder, without_isolated_folder};
-pub use layout::{Definition, Dialect, Layout, LineComments};
+pub use layout::{Definition, Dialect, Layout, LineComments, Lines, Printed};
 pub use marker::LineMarker;
 pub use mentions::{Mentions, Texts, plain_words};
 pub use moment::Moment;

@@ -4,12 +4,10 @@ use super::history::History;
 use super::observe::Audit;
 use super::plan::Compile;
 use super::record;
-use super::remote::{self, Remotes};
 use super::reuse::Similar;
 use super::run::{Attempt, Compiled, Runner, runners};
 use super::served::Served;
 use super::stored::Stored;
-use crate::action::Hit;
 use crate::journal::{Cause, Outcome};
 use crate::process::survive;
 use crate::reason::{Declined, Reason};
@@ -18,8 +16,8 @@ use crate::reason::{Declined, Reason};
 /// printed, so that the compiler can still run.
 pub fn serve(stored: &Stored, near_miss: Option<Cause>) -> Result<Served, Declined> {
     let compile @ Compile { plan, .. } = stored.compile;
-    let mut similar = Similar::new(stored);
-    if let Some(hit) = find_elsewhere(stored, &mut similar) {
+    let similar = Similar::new(stored);
+    if let Some(hit) = similar.find_elsewhere() {
         return Ok(Served::print(hit));
     }
 
@@ -39,7 +37,7 @@ pub fn serve(stored: &Stored, near_miss: Option<Cause>) -> Result<Served, Declin
             let seen = history.new_entry(compile, result.is_ok());
             if let Ok((manifest, inputs)) = &result {
                 let printed = [compiled.finished.stdout.as_slice(), &compiled.finished.stderr].concat();
-                stored.share(manifest, similar.add(manifest, inputs, &printed, seen.fingerprint));
+                stored.share(manifest, similar.add(manifest, inputs, &printed));
             }
             let inputs = result.as_ref().ok().map(|(_, inputs)| *inputs);
             runners.iter_mut().for_each(|runner| runner.learn(&compiled.finished, inputs));
@@ -55,18 +53,6 @@ pub fn serve(stored: &Stored, near_miss: Option<Cause>) -> Result<Served, Declin
     // The process is about to end, and freeing every header's text would only delay that.
     std::mem::forget(compiled);
     Ok(served)
-}
-
-/// Looks on the remotes for this very compile, and then here and there for one that differs to no effect.
-fn find_elsewhere(stored: &Stored, similar: &mut Similar) -> Option<Hit> {
-    let Some(mut remotes) = stored.remotes() else { return similar.find(Remotes::default()) };
-    // Misses come in runs, and then both questions to a remote share one round trip.
-    if remote::has_just_missed(stored.compile.cache) {
-        similar.fetch_ahead();
-    }
-    let hit = remotes.look_up(stored.results());
-    remote::note_outcome(hit.is_none() && remotes.are_answering(), stored.compile.cache);
-    hit.or_else(|| similar.find(remotes))
 }
 
 /// The command runs as it was called if every runner passes the work on.

@@ -28,5 +28,6 @@ mod traced;
 
 pub use plan::Call;
 pub use remote::Upload;
+pub use reuse::Preprocess;
 pub use run::{BuildPch, PrepareCuda};
 pub use serve::{Launched, dry_run, launch, note_bare_wrapper};

@@ -15,6 +15,7 @@ mod upkeep;
 pub use bundle::{Bundle, Part};
 pub use folder::{Folder, Lock};
 pub use index::Usage;
+pub use record::or_default;
 pub use remote::{Direction, Endpoint, Pause, Pauses, Remote, Upload, Wait, trim_shared_folder};
 pub use upkeep::Upkeep;
 

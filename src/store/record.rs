@@ -2,8 +2,8 @@
 
 use super::{Entry, Folder, Kind, Store};
 use crate::digest::{Digest, Hasher};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize};
 use std::fs::File;
 use std::io::{self, Read, Write};
 
@@ -59,6 +59,11 @@ impl Folder {
 
 fn memo_slot(key: Digest) -> String {
     format!("memos/{key:.3}")
+}
+
+/// For `deserialize_with` on a last field that older values lack. An older reader ignores its bytes.
+pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(source: D) -> Result<T, D::Error> {
+    Ok(T::deserialize(source).unwrap_or_default())
 }
 
 pub fn encode<T: Serialize>(entry: Entry, value: &T) -> io::Result<Vec<u8>> {

@@ -13,25 +13,44 @@ type Secret = [u8; 32];
 
 pub fn read<T: DeserializeOwned>(store: &Store, entry: Entry) -> Option<T> {
     let (signature, bytes): (Digest, Vec<u8>) = store.read(entry)?;
-    if signature != sign(entry, &bytes)? {
-        return None;
-    }
-    postcard::from_bytes(&bytes).ok()
+    verified(entry.key, signature, &bytes)
 }
 
 /// Without a home folder that can be written, nothing is stored.
 pub fn write(store: &Store, entry: Entry, value: &impl Serialize) -> Option<()> {
-    let secret = secret_path()?;
-    if !secret.exists() {
-        create_secret(&secret).ok()?;
-    }
-    let bytes = postcard::to_stdvec(value).ok()?;
-    store.write(entry, &(sign(entry, &bytes)?, bytes)).ok()
+    store.write(entry, &signed(entry.key, value)?).ok()
 }
 
-fn sign(entry: Entry, bytes: &[u8]) -> Option<Digest> {
+/// This and `unseal` are for a file that is no entry. `key` says what it is for.
+pub fn seal(key: Digest, value: &impl Serialize) -> Option<Vec<u8>> {
+    postcard::to_stdvec(&signed(key, value)?).ok()
+}
+
+pub fn unseal<T: DeserializeOwned>(key: Digest, sealed: &[u8]) -> Option<T> {
+    let (signature, bytes) = postcard::from_bytes(sealed).ok()?;
+    verified(key, signature, bytes)
+}
+
+fn signed(key: Digest, value: &impl Serialize) -> Option<(Digest, Vec<u8>)> {
+    let secret = secret_path()?;
+    if !secret.exists() {
+        // Another process may make it at the same moment.
+        let _ = create_secret(&secret);
+    }
+    let bytes = postcard::to_stdvec(value).ok()?;
+    Some((sign(key, &bytes)?, bytes))
+}
+
+fn verified<T: DeserializeOwned>(key: Digest, signature: Digest, bytes: &[u8]) -> Option<T> {
+    if signature != sign(key, bytes)? {
+        return None;
+    }
+    postcard::from_bytes(bytes).ok()
+}
+
+fn sign(key: Digest, bytes: &[u8]) -> Option<Digest> {
     let secret = Secret::try_from(fs::read(secret_path()?).ok()?).ok()?;
-    Some(Hasher::new("signature").add(secret).add(entry.key).add(bytes).finish())
+    Some(Hasher::new("signature").add(secret).add(key).add(bytes).finish())
 }
 
 fn secret_path() -> Option<PathBuf> {

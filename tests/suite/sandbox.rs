@@ -72,6 +72,7 @@ impl Sandbox {
             ("LANG", "C".into()),
             ("HOME", home.path().into()),
             ("SDFG_LAUNCH_DIR", home.path().join("cache").into()),
+            ("SDFG_TEST_TOKENS_ON_DEMAND", "1".into()),
             ("SDFG_TEST_PANICS", home.path().join("panics").into()),
         ];
         let env = env.map(|(name, value)| (name.to_owned(), value)).into();

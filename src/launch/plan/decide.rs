@@ -1,12 +1,12 @@
 //! Decides what to run: the parsed command, with the settings that hold for its source applied.
 
-use super::call::parent_is_cache;
+use super::call::{Call, parent_is_cache};
 use super::identity::{self, Identity};
 use super::portable::portable_digest;
 use super::refusal::{Refusal, Runs};
 use super::{prefix, probes};
 use crate::action::{Place, absolute, working_directory};
-use crate::bytes::{as_bytes, split_path};
+use crate::bytes::{as_bytes, as_path, split_path};
 use crate::cache::Cache;
 use crate::compiler::{Clock, Exposure, Invocation, is_binutil, may_compile};
 use crate::config::{Config, Relocate};
@@ -60,6 +60,14 @@ impl Plan {
         let cache = Cache::open(&config).context("the cache is unusable")?;
         let plan = Self::new(called, &Ok(config), Some(&cache)).ok().context("the compile is no longer cacheable")?;
         Ok((plan, cache))
+    }
+
+    /// The same for a compile from a queue. This process moves to `folder`, and must have no other thread at work.
+    pub fn again_in(folder: &[u8], words: &[BString]) -> anyhow::Result<(Self, Cache)> {
+        std::env::set_current_dir(as_path(folder))?;
+        // SAFETY: a job's only other thread sleeps, and reads no variable.
+        unsafe { std::env::set_var("PWD", as_path(folder)) };
+        Self::again(&Call::new(words)?.marked())
     }
 
     /// Keeps `fallback` up to date with what is known, in case it declines.
