@@ -1,28 +1,29 @@
-//! The library that is preloaded into a compile. In a compiler's front end it replaces `malloc` with mimalloc and
+//! The library that is preloaded into a compile. In the programs that do the work it replaces `malloc` with mimalloc and
 //! serves anonymous mappings from huge pages. In any other program it passes each call on to glibc.
 //!
 //! `build.rs` compiles this file alone, so it can use no crate.
 
 #![no_std]
 
+mod ahead;
 mod log;
 
-use core::ffi::{CStr, c_char, c_int, c_long, c_ulong, c_void};
+use core::ffi::{c_char, c_int, c_long, c_ulong, c_void};
 use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 
-const FRONT_ENDS: [&[u8]; 4] = [b"cc1", b"cc1plus", b"cudafe++", b"cicc"];
+/// A target may stand before these names and a version after them, as in `x86_64-linux-gnu-as` and `clang++-19`.
+const WORKERS: [&[u8]; 7] = [b"cc1", b"cc1plus", b"as", b"cudafe++", b"cicc", b"clang", b"clang++"];
 
 const HUGE_PAGE_BYTES: usize = 2 << 20;
 /// Mappings are cut from regions of this size. Only the pages that are touched cost memory.
 const REGION_BYTES: usize = 64 << 20;
-/// gcc exits with this status after an internal error, and nvcc's front ends after a catastrophic one.
-const CRASHED: c_int = 4;
+/// nvcc's front ends exit with this status after errors in the code. Higher ones stand for a crash.
+const WORST_ORDINARY_STATUS: c_int = 2;
 
 // These numbers are Linux's on x86-64 and on AArch64.
 const AT_PAGESZ: c_ulong = 6;
-const AT_EXECFN: c_ulong = 31;
 const READ_WRITE: c_int = 0x3;
 const PRIVATE_ANONYMOUS: c_int = 0x22;
 const MADV_HUGEPAGE: c_int = 14;
@@ -42,6 +43,7 @@ unsafe extern "C" {
     fn getenv(name: *const c_char) -> *const c_char;
     fn open(path: *const c_char, flags: c_int, ...) -> c_int;
     fn write(file: c_int, bytes: *const u8, length: usize) -> isize;
+    fn readlink(path: *const c_char, target: *mut u8, length: usize) -> isize;
     fn close(file: c_int) -> c_int;
     fn syscall(number: c_long, ...) -> c_long;
     fn madvise(address: Pointer, length: usize, advice: c_int) -> c_int;
@@ -73,24 +75,25 @@ fn panic(_: &core::panic::PanicInfo) -> ! {
 static RAN_OUT_OF_MEMORY: AtomicBool = AtomicBool::new(false);
 
 /// The answer cannot wait for `start`, because the loader and other libraries allocate before that.
-fn is_front_end() -> bool {
+fn is_worker() -> bool {
     const UNKNOWN: u8 = 2;
     static ANSWER: AtomicU8 = AtomicU8::new(UNKNOWN);
     if ANSWER.load(Relaxed) == UNKNOWN {
-        ANSWER.store(u8::from(has_name_of_front_end()), Relaxed);
+        ANSWER.store(u8::from(has_name_of_worker()), Relaxed);
     }
     ANSWER.load(Relaxed) == 1
 }
 
 #[cold]
-fn has_name_of_front_end() -> bool {
-    let path = getauxval(AT_EXECFN) as *const c_char;
-    if path.is_null() {
-        return false;
-    }
-    // SAFETY: the kernel puts the program's path there, as a C string that lasts.
-    let path = unsafe { CStr::from_ptr(path) }.to_bytes();
-    path.rsplit(|&byte| byte == b'/').next().is_some_and(|name| FRONT_ENDS.contains(&name))
+fn has_name_of_worker() -> bool {
+    // The name that it was called by may be that of a wrapper script.
+    let mut path = [0; 4096];
+    // SAFETY: the length is the buffer's.
+    let length = unsafe { readlink(c"/proc/self/exe".as_ptr(), path.as_mut_ptr(), path.len()) };
+    let path = path.get(..length as usize).unwrap_or_default();
+    let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+    let is_version = |part: &&[u8]| part.first().is_some_and(u8::is_ascii_digit);
+    name.rsplit(|&byte| byte == b'-').find(|part| !is_version(part)).is_some_and(|name| WORKERS.contains(&name))
 }
 
 #[used]
@@ -98,18 +101,19 @@ fn has_name_of_front_end() -> bool {
 static START: extern "C" fn() = start;
 
 extern "C" fn start() {
-    if is_front_end() {
+    if is_worker() {
         append_to_log(log::STARTED);
         // SAFETY: glibc has started by now, and the handler lasts as long as the process.
         unsafe {
             _mi_auto_process_init();
             on_exit(end, null_mut());
         }
+        ahead::start();
     }
 }
 
 extern "C" fn end(status: c_int, _: Pointer) {
-    if status != CRASHED && !RAN_OUT_OF_MEMORY.load(Relaxed) {
+    if (0..=WORST_ORDINARY_STATUS).contains(&status) && !RAN_OUT_OF_MEMORY.load(Relaxed) {
         append_to_log(log::ENDED_WELL);
     }
 }
@@ -126,10 +130,11 @@ fn append_to_log(mark: u8) {
     }
 }
 
-fn noting_failure(block: Pointer) -> Pointer {
+fn noting(block: Pointer) -> Pointer {
     if block.is_null() {
         RAN_OUT_OF_MEMORY.store(true, Relaxed);
     }
+    ahead::HEAP.advance_to(block as usize);
     block
 }
 
@@ -138,17 +143,17 @@ fn noting_failure(block: Pointer) -> Pointer {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn malloc(size: usize) -> Pointer {
-    unsafe { if is_front_end() { noting_failure(mi_malloc(size)) } else { __libc_malloc(size) } }
+    unsafe { if is_worker() { noting(mi_malloc(size)) } else { __libc_malloc(size) } }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn calloc(count: usize, size: usize) -> Pointer {
-    unsafe { if is_front_end() { noting_failure(mi_calloc(count, size)) } else { __libc_calloc(count, size) } }
+    unsafe { if is_worker() { noting(mi_calloc(count, size)) } else { __libc_calloc(count, size) } }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn realloc(block: Pointer, size: usize) -> Pointer {
-    if !is_front_end() {
+    if !is_worker() {
         return unsafe { __libc_realloc(block, size) };
     }
     // glibc frees a block that shrinks to nothing, where mimalloc keeps one.
@@ -156,19 +161,17 @@ unsafe extern "C" fn realloc(block: Pointer, size: usize) -> Pointer {
         unsafe { mi_free(block) };
         return null_mut();
     }
-    noting_failure(unsafe { mi_realloc(block, size) })
+    noting(unsafe { mi_realloc(block, size) })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn free(block: Pointer) {
-    unsafe { if is_front_end() { mi_free(block) } else { __libc_free(block) } }
+    unsafe { if is_worker() { mi_free(block) } else { __libc_free(block) } }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn memalign(alignment: usize, size: usize) -> Pointer {
-    unsafe {
-        if is_front_end() { noting_failure(mi_memalign(alignment, size)) } else { __libc_memalign(alignment, size) }
-    }
+    unsafe { if is_worker() { noting(mi_memalign(alignment, size)) } else { __libc_memalign(alignment, size) } }
 }
 
 #[unsafe(no_mangle)]
@@ -201,7 +204,7 @@ unsafe extern "C" fn pvalloc(size: usize) -> Pointer {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn malloc_usable_size(block: Pointer) -> usize {
-    if is_front_end() {
+    if is_worker() {
         return unsafe { mi_usable_size(block) };
     }
     unsafe { dlsym(RTLD_NEXT, c"malloc_usable_size".as_ptr()).map_or(0, |glibc| glibc(block)) }
@@ -218,7 +221,7 @@ unsafe extern "C" fn mmap(
 ) -> Pointer {
     let is_plain_memory = at.is_null() && access == READ_WRITE && flags == PRIVATE_ANONYMOUS;
     if is_plain_memory
-        && is_front_end()
+        && is_worker()
         && let Some(piece) = cut_from_region(length)
     {
         return piece;
@@ -269,6 +272,7 @@ fn cut_from_region(length: usize) -> Option<Pointer> {
     }
     let fits = END.load(Relaxed) - NEXT.load(Relaxed) >= length;
     let piece = if fits { Some(NEXT.fetch_add(length, Relaxed) as Pointer) } else { None };
+    ahead::REGION.move_to(NEXT.load(Relaxed));
     IS_BUSY.store(false, Release);
     piece
 }

@@ -1,4 +1,4 @@
-//! Makes gcc's and nvcc's front ends faster, by preloading a library that gives them huge pages and mimalloc.
+//! Makes compilers and the assembler faster, by preloading a library that gives them huge pages and mimalloc.
 //!
 //! Whether the library can work in a program is not predicted. The command runs with it, and runs again without it
 //! if the loader complains or a front end does not end well.
@@ -97,7 +97,9 @@ impl Preloaded {
             return false;
         }
         let [started, ended_well] = [log::STARTED, log::ENDED_WELL].map(|mark| marks.find_iter(&[mark]).count());
-        let has_ordinary_errors = finished.status.code().is_some() && started > 0 && started == ended_well;
+        // clang's driver catches a crash in its own process, and an older one then exits as after any error.
+        let has_crashed = finished.status.code().is_none() || finished.stderr.contains_str("command failed");
+        let has_ordinary_errors = !has_crashed && started > 0 && started == ended_well;
         if !finished.status.success() && !has_ordinary_errors {
             return false;
         }
@@ -153,11 +155,14 @@ mod tests {
     }
 
     #[test]
-    fn it_acts_only_in_front_ends() {
+    fn it_acts_only_in_the_programs_that_it_names() {
         // glibc's smallest block has 24 bytes, and mimalloc's fewer.
         let fails_with_mimalloc = "extern size_t malloc_usable_size(void *); \
                                    if (malloc_usable_size(malloc(1)) < 24) exit(4);";
-        let Some(true) = counts("as", fails_with_mimalloc) else { return assert!(!has_huge_pages()) };
-        assert_eq!(counts("cc1plus", fails_with_mimalloc), Some(false));
+        let Some(true) = counts("gcc-12", fails_with_mimalloc) else { return assert!(!has_huge_pages()) };
+        assert_eq!(counts("clang-offload-bundler", fails_with_mimalloc), Some(true));
+        for name in ["cc1plus", "x86_64-linux-gnu-as", "clang++-19"] {
+            assert_eq!(counts(name, fails_with_mimalloc), Some(false), "{name}");
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! The allocator that is preloaded into gcc's and nvcc's front ends.
+//! The allocator that is preloaded into compilers and the assembler.
 
 use crate::need;
 use crate::sandbox::{Sandbox, skip};
@@ -41,6 +41,24 @@ fn objects_warnings_and_errors_are_the_bare_compilers() {
         t.write("a.cpp", format!("{CONTAINERS}int g(std::map<std::string, int> &m) {{ return m[\"b\"]; }}"));
         let step = t.compile(&line);
         assert!(step.used_pch() && step.used(Technique::Allocator), "{step:?}");
+    }
+}
+
+#[test]
+fn clang_gets_it_too_and_runs_again_without_it_after_a_crash() {
+    for compiler in ["clang++".to_owned(), need!("clang/bin/clang++")] {
+        let compiler = format!("{compiler} -O2 -g -Wall -fno-crash-diagnostics");
+        let Some(mut t) = audited(&compiler, "a.cpp") else { return };
+        let line = format!("{compiler} -c a.cpp");
+        t.write("a.cpp", format!("{CONTAINERS}int f(std::map<int, int> &m) {{ int unused; return m[1]; }}"));
+        assert!(t.compile(&line).used(Technique::Allocator));
+        t.write("a.cpp", "int f() { return undeclared; }\n");
+        assert!(t.compile(&line).used(Technique::Allocator), "an ordinary error is not compiled again");
+
+        t.write("a.cpp", "#pragma clang __debug crash\n");
+        t.set("SDFG_LAUNCH_LOG", "debug");
+        let crashed = t.observe(&format!("sdfg-launch {line}"));
+        assert!(crashed.stderr.contains("runs again without the allocator"), "{}", crashed.stderr);
     }
 }
 
