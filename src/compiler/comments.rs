@@ -2,8 +2,8 @@
 
 use super::flags::Sees;
 use super::{Arg, Exposure, Family, Invocation, Language, Role, Toolchain, gnu_flags};
-use crate::bytes::{AnyOf, concat};
-use crate::inputs::pragmas::{Pragma, is_spelled_out, warnings_enabled};
+use crate::bytes::{AnyOf, concat, lines_after};
+use crate::inputs::pragmas::{Effect, Pragma, State, is_spelled_out, warnings_enabled};
 use crate::inputs::{Dialect, LineComments};
 use crate::process::Command;
 use crate::reason::Declined;
@@ -149,10 +149,17 @@ pub fn pragmas_are_spelled_out(preprocessed: &[u8]) -> bool {
 }
 
 /// Whether the compiler sees the macros that the preprocessor saw in making this text. gcc defines `__AVX2__` after
-/// `#pragma GCC target`, but not always when it only preprocesses.
+/// `#pragma GCC target`, but before version 15 it is not known to do so when it only preprocesses. `preprocessed` must
+/// come from `-dD`.
 pub fn shows_every_macro_use(preprocessed: &[u8]) -> bool {
-    let mut pragmas = preprocessed.lines().filter_map(|line| line.trim_ascii_start().strip_prefix(b"#pragma"));
-    pragmas_are_spelled_out(preprocessed) && pragmas.all(|pragma| Pragma::of(pragma).leaves_macros_alone())
+    let version = lines_after(preprocessed, "#define __GNUC__ ").next();
+    let obeys_target = version.and_then(|text| text.trim_ascii().to_str().ok()?.parse().ok()) >= Some(15_u32);
+    let is_shown = |pragma: Pragma| {
+        let is_about_target = pragma.effect.state() == Some(State::Options) && pragma.effect != Effect::Optimize;
+        pragma.leaves_macros_alone() || obeys_target && is_about_target
+    };
+    let pragmas = preprocessed.lines().filter_map(|line| line.trim_ascii_start().strip_prefix(b"#pragma"));
+    pragmas_are_spelled_out(preprocessed) && pragmas.map(Pragma::of).all(is_shown)
 }
 
 #[cfg(test)]

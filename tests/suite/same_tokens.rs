@@ -481,6 +481,20 @@ fn a_macro_is_not_unused_where_only_the_compiler_proper_meets_it() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
+fn a_new_gcc_s_preprocessor_follows_the_target_pragma() {
+    let (t, cc) = (Sandbox::new(), need!("gcc/bin/g++"));
+    for language in ["c", "c++"] {
+        for (condition, is_hit) in [("NEVER", false), ("__AVX512F__", true), ("__AVX2__", false)] {
+            let code = format!("#pragma GCC target(\"avx2\")\n#ifdef {condition}\nint wide;\n#endif\n");
+            t.write("a.c", format!("#pragma GCC push_options\n{code}#pragma GCC pop_options\n"));
+            assert_eq!(t.compile(&format!("{cc} -x {language} -c a.c")).used(Technique::SameTokens), is_hit);
+            store_tokens(&t);
+        }
+    }
+}
+
+#[test]
 fn a_macro_is_not_unused_if_one_of_the_toolchain_s_expands_to_it() {
     let t = Sandbox::new();
     t.write("a.c", "#if CHECKS\nint checked;\n#endif\n");
