@@ -58,10 +58,14 @@ impl Results<'_> {
             let mut file = tempfile::Builder::new().prefix(".sdfg-launch-").permissions(mode).tempfile_in(folder)?;
             bundle.copy_part(file.as_file_mut())?;
             action.renew_output(file.as_file())?;
-            if !keeps_unchanged || !have_same_contents(file.path(), as_path(&path)) {
-                // A program that is still open for writing cannot be run.
-                staged.push((file.into_temp_path(), path));
+            if keeps_unchanged {
+                if have_same_contents(file.path(), as_path(&path)) {
+                    continue;
+                }
+                let _ = std::fs::remove_file(as_path(&path));
             }
+            // A program that is still open for writing cannot be run.
+            staged.push((file.into_temp_path(), path));
         }
         let texts = [bundle.read_part()?, bundle.read_part()?, bundle.read_part().unwrap_or_default()];
         let [stdout, stderr, joined] = texts.map(|text| action.place().rename_in(text, &manifest.anchors));
