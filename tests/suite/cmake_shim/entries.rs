@@ -76,6 +76,16 @@ fn without_ptrace_it_runs_bare_and_says_why() {
 }
 
 #[test]
+fn without_ptrace_an_early_failure_leaves_nothing_of_ours() {
+    let (_, _) = (need!("cmake"), need!("strace"));
+    let sandbox = Sandbox::with_lists("message(FATAL_ERROR stop)\nproject(p NONE)");
+    let tracer = crate::entry::without_ptrace();
+    assert!(sandbox.fails(&format!("{tracer} {LAUNCHER} cmake -S src -B build")).contains("stop"));
+    assert!(!sandbox.read("build/CMakeCache.txt").contains("sdfg-launch"));
+    assert!(!sandbox.root.join("build/PreLoad.cmake").exists());
+}
+
+#[test]
 fn without_cmake_it_says_so() {
     let mut sandbox = Sandbox::new();
     sandbox.set("PATH", sandbox.root.clone());
