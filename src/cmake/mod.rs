@@ -52,6 +52,7 @@ pub fn run(mut cmake: Command, catcher: Catcher) -> u8 {
         Request::Bare(_) => absolute(None),
     };
     let Some(mut shim) = Shim::open(&project) else { return cmake.exec() };
+    let is_configure = matches!(request, Request::Configure(_));
     let (tree, done) = match request {
         Request::Configure(request) => {
             let tree = configure::prepare(&shim, &request, &project);
@@ -67,7 +68,22 @@ pub fn run(mut cmake: Command, catcher: Catcher) -> u8 {
     process::die_if_interrupted();
     shim.finish(started, &tree, &done);
     drop(shim);
-    done.map_or_else(|_| cmake.exec(), |done| process::exit_code(done.status))
+    match done {
+        Ok(done) => process::exit_code(done.status),
+        Err(_) if is_configure => configure_bare(&cmake, &tree),
+        Err(_) => cmake.exec(),
+    }
+}
+
+/// CMake runs as our child, so that the hook can be removed from a tree whose configure ends early.
+fn configure_bare(cmake: &Command, tree: &Path) -> u8 {
+    let mut command = cmake.to_std();
+    process::end_with_us(&mut command);
+    let Ok(child) = process::defer_signals().and_then(|()| command.spawn()) else { return cmake.exec() };
+    let ended = process::wait(child.id() as libc::pid_t);
+    hook::remove_traces(tree);
+    process::die_if_interrupted();
+    ended.map_or(1, |(status, _)| process::exit_code(status))
 }
 
 fn absolute(folder: Option<&BString>) -> PathBuf {

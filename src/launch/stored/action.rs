@@ -161,9 +161,9 @@ impl Action for Stored<'_> {
             Err(Cause::MadeWithPch)
         } else if manifest.presentation.is_some_and(|stored| stored != presentation()) {
             Err(Cause::Presentation)
-        } else if manifest.condition.is_some_and(|stored| stored != self.output_condition()) {
-            Err(Cause::OutputPath)
-        } else if self.plan().empties_header(&manifest.facts) {
+        } else if manifest.condition.is_some_and(|stored| stored != self.output_condition())
+            || self.plan().empties_header(&manifest.facts)
+        {
             Err(Cause::OutputPath)
         } else if manifest.code != 0 || !manifest.prerequisites.iter().all(|name| depfile::is_only_a_name(name)) {
             Err(Cause::Damaged)
