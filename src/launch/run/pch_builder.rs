@@ -1,7 +1,6 @@
 //! The background job that builds the PCHs in the queue, one at a time.
 
 use super::pch::PchPlan;
-use crate::bytes::as_path;
 use crate::cache::Cache;
 use crate::config::Config;
 use crate::launch::plan::{Call, Plan};
@@ -53,10 +52,7 @@ fn build(unit: &Unit, request: &Request) -> Result<()> {
 }
 
 fn serve(request: &Request) -> Result<()> {
-    std::env::set_current_dir(as_path(&request.folder))?;
-    // SAFETY: the job's only other thread sleeps, and reads no variable.
-    unsafe { std::env::set_var("PWD", as_path(&request.folder)) };
-    let (plan, cache) = Plan::again(&Call::new(&request.words)?.marked())?;
+    let (plan, cache) = Plan::again_in(&request.folder, &request.words)?;
     let pch_plan = PchPlan::new(&plan, &cache);
     let unit = pch_plan.unit();
     unit.check_automatic(plan.source_bytes())?;
