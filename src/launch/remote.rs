@@ -117,7 +117,6 @@ pub fn serve(
         fetched.into_iter().for_each(|bundle| cache.store.remove(bundle));
     } else if let Ok(hit) = &served {
         let _ = results.save(&hit.manifest);
-        cache.store.put_off_indexing();
     }
     let hit = served.inspect_err(|cause| log::debug!("no result on the remote fits: {cause:?}")).ok()?;
     Some(Hit { via: Via::Remote, ..hit })

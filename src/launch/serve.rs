@@ -197,7 +197,10 @@ impl Server {
     fn finish(&self, served: Served, source: String) -> Launched {
         let status = served.status;
         if let Ok(cache) = &self.cache {
-            survive(|| cache.settle());
+            survive(|| {
+                cache.store.put_off_indexing();
+                cache.settle();
+            });
         }
         survive(|| self.record(&served.event(self.started, source)));
         die_if_interrupted();

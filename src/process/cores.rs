@@ -2,9 +2,12 @@
 
 use crate::bytes::variable;
 use bstr::ByteSlice;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+const LOAD: &str = "/proc/loadavg";
 /// A core also looks idle while the build tool is between two jobs, so it must be idle at two looks this far apart.
 const FIRST_PAUSE: Duration = Duration::from_millis(8);
 /// The pause between looks doubles up to this.
@@ -83,6 +86,31 @@ pub fn wait_for_idle_core(patience: Duration) -> bool {
     true
 }
 
+/// Tells within microseconds whether this thread takes its core from nobody.
+pub struct SpareCore {
+    load: File,
+    cores: usize,
+}
+
+impl SpareCore {
+    pub fn new() -> Option<Self> {
+        let (load, cores) = (File::open(LOAD).ok()?, crate::host::cores());
+        if cores > 1 { Some(Self { load, cores }) } else { None }
+    }
+
+    /// Threads on cores that we may not use count too, so it errs towards no.
+    pub fn is_free(&self) -> bool {
+        runnable_threads(&self.load).is_some_and(|threads| threads <= self.cores)
+    }
+}
+
+/// The threads that can run on the whole machine, this one included.
+fn runnable_threads(load: &File) -> Option<usize> {
+    let mut line = [0; 64];
+    load.read_at(&mut line, 0).ok()?;
+    line.split_str("/").next()?.rsplit_str(" ").next()?.to_str().ok()?.parse().ok()
+}
+
 /// Tests run side by side, and so leave no core idle.
 fn pretends_idle() -> bool {
     cfg!(debug_assertions) && variable("SDFG_TEST_IDLE_CORES").is_some()
@@ -148,8 +176,7 @@ impl Load {
 /// or of `helper` and below them do not count, nor do those nicer than us, which give way.
 fn busy_threads(helper: Option<u32>) -> Option<usize> {
     let ours = ThreadStatus::read("/proc/thread-self".as_ref())?;
-    // The fourth field counts the threads that can run, on the whole machine.
-    if std::fs::read("/proc/loadavg").is_ok_and(|load| load.contains_str(" 1/")) {
+    if File::open(LOAD).is_ok_and(|load| runnable_threads(&load) == Some(1)) {
         return Some(0);
     }
     let numbered = |folder: &Path| {

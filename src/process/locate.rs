@@ -6,6 +6,7 @@ use bstr::{BString, ByteSlice};
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::OnceLock;
 
 const OTHER_CACHES: [&str; 3] = ["ccache", "sccache", "buildcache"];
 /// Lists the wrappers that are running above this process and would be found on PATH again, separated by colons.
@@ -78,7 +79,8 @@ pub fn is_launcher(path: &Path) -> bool {
 
 fn is_this_program(path: &Path) -> bool {
     let identity = |path: &Path| path.metadata().ok().map(|status| (status.dev(), status.ino()));
-    std::env::current_exe().is_ok_and(|us| identity(path).is_some_and(|file| identity(&us) == Some(file)))
+    static US: OnceLock<Option<(u64, u64)>> = OnceLock::new();
+    US.get_or_init(|| identity(&std::env::current_exe().ok()?)).is_some_and(|us| identity(path) == Some(us))
 }
 
 /// Whether `path` is ccache or one of its kind, or a link to one.

@@ -3,6 +3,7 @@
 
 use super::index::{Index, Row, Usage};
 use super::{Entry, Kind, Store};
+use crate::digest::{Digest, Hasher};
 use anyhow::Result;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -44,15 +45,21 @@ impl Store {
         })
     }
 
-    /// Leaves small writes to a later process's `settle`, so that one in 32 remote hits opens the index.
+    /// Leaves small writes to a later process's `settle`, since opening the index takes a sixth of our time for a short step.
     pub fn put_off_indexing(&self) {
         const BATCH: u64 = 32;
-        const BACKLOG_BYTES_PER_HIT: u64 = 140;
+        const BACKLOG_BYTES_PER_CALL: u64 = 300;
+        if self.unindexed().is_empty() {
+            return;
+        }
         let written: u64 = self.unindexed().iter().map(|&entry| self.row(entry).1).sum();
         let backlog = self.folder.local().join("backlog").metadata().map_or(0, |status| status.len());
         // A whole batch stays under a tenth of the limit.
         let is_small = self.max_size == 0 || written * BATCH < self.max_size / 10;
-        if is_small && backlog < BATCH * BACKLOG_BYTES_PER_HIT {
+        if is_small
+            && backlog < BATCH * BACKLOG_BYTES_PER_CALL
+            && self.folder.recall::<u64>(self.written_key()).is_some()
+        {
             self.leave_for_later();
         }
     }
@@ -74,9 +81,19 @@ impl Store {
         self.finish_upkeep()
     }
 
-    /// The index's totals as they stand.
+    /// The index's totals, with the writes that were put off.
     pub fn usage(&self) -> Result<Usage> {
-        self.with_index(Duration::from_millis(20), |index| index.usage())
+        self.with_index(Duration::from_millis(20), |index| self.index_own_writes(index).and_then(|()| index.usage()))
+    }
+
+    /// `Usage::written` at the latest upkeep, which takes no index to find out.
+    pub fn written(&self) -> u64 {
+        self.folder.recall(self.written_key()).unwrap_or_else(|| self.usage().map_or(0, |usage| usage.written))
+    }
+
+    /// Nothing is remembered under it before upkeep has brought the cache under this limit.
+    fn written_key(&self) -> Digest {
+        Hasher::new("bytes written").add(self.max_size.to_le_bytes()).finish()
     }
 
     /// Looks for damage without mending it.
@@ -163,6 +180,7 @@ impl Store {
             }
             self.evict_some(index)?;
         }
+        let _ = self.folder.remember(self.written_key(), &index.usage()?.written);
         Ok(Upkeep::Done)
     }
 

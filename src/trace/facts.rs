@@ -64,12 +64,16 @@ impl Look<'_> {
 
 /// The folders above a path as it is spelled, nearest first.
 fn folders_above(path: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let path = path.trim_end_with(|c| c == '/');
-    path.rfind_iter("/").map(|slash| &path[..slash.max(1)])
+    let path = &path[..end_of_name(path)];
+    memchr::memrchr_iter(b'/', path).map(|slash| &path[..slash.max(1)])
 }
 
 fn without_last_slash(path: &[u8]) -> &[u8] {
-    &path[..path.trim_end_with(|c| c == '/').len().max(1).min(path.len())]
+    &path[..end_of_name(path).max(1).min(path.len())]
+}
+
+fn end_of_name(path: &[u8]) -> usize {
+    path.iter().rposition(|&byte| byte != b'/').map_or(0, |last| last + 1)
 }
 
 impl Trace {
@@ -120,7 +124,7 @@ impl Trace {
             }
         }
         let mut inputs: Vec<Look> = inputs.into_values().collect();
-        inputs.sort_by_key(|look| (split_path(look.path), look.access));
+        inputs.sort_by_cached_key(|look| (split_path(look.path), look.access));
         inputs
     }
 

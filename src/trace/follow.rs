@@ -101,7 +101,7 @@ fn mappings(tracee: Tracee) -> Vec<(Range<u64>, BString)> {
         let address = |n| u64::from_str_radix(line.split(|byte| b"- ".contains(byte)).nth(n)?.to_str().ok()?, 16).ok();
         Some((address(0)?..address(1)?, line[line.find_byte(b'/')?..].into()))
     };
-    std::fs::read(tracee.file("maps")).unwrap_or_default().lines().filter_map(parse).collect()
+    tracee.read_file("maps").unwrap_or_default().lines().filter_map(parse).collect()
 }
 
 impl ProcessTree<'_> {
@@ -213,7 +213,7 @@ impl ProcessTree<'_> {
         self.calls.remove(&tracee);
         let (mut trace, mappings) = (self.tracer.trace(), mappings(tracee));
         let process = self.processes.entry(tracee).insert_entry(Process::new(tracee, &mappings)).into_mut();
-        trace.runs.push((process.program.clone(), tracee.strings("cmdline").unwrap_or_default()));
+        trace.runs.push((process.program.clone(), tracee.arguments().unwrap_or_default()));
         if tracee.wants_privileges() {
             trace.gap = Some(Gap::Privileges);
         }

@@ -16,6 +16,8 @@ use std::time::Duration;
 /// The exit codes of a child that has not come as far as its program.
 const UNPREPARED: i32 = 126;
 const REFUSED: i32 = 127;
+/// Before Linux 5.16, a filter otherwise turns on guards against speculation that a bare compiler runs without.
+const FILTER_FLAGS: libc::c_ulong = libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
 /// This leaves room for a signal's frame with the largest registers.
 const CHILD_STACK_BYTES: usize = 64 << 10;
 
@@ -94,7 +96,7 @@ fn fork_traced<T>(
             && unsafe {
                 libc::kill(libc::getpid(), libc::SIGSTOP) == 0
                     && libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1u64, 0u64, 0u64, 0u64) == 0
-                    && libc::prctl(libc::PR_SET_SECCOMP, u64::from(libc::SECCOMP_MODE_FILTER), &filter) == 0
+                    && libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, FILTER_FLAGS, &filter) == 0
             };
         if is_filtered {
             work();

@@ -2,6 +2,7 @@
 
 mod execs;
 mod redirect;
+mod stack;
 
 pub use execs::{End, Exec, Next, attach, await_tracer, follow_execs};
 
@@ -189,9 +190,16 @@ impl Tracee {
         Ok(as_bytes(&self.file(name).read_link()?).into())
     }
 
-    /// `cmdline` or `environ`.
-    pub fn strings(self, name: &str) -> io::Result<Vec<BString>> {
-        let bytes = std::fs::read(self.file(name))?;
+    /// The contents of a file of its folder in /proc. Such a file has no size, so it would be read a few bytes at a time.
+    pub fn read_file(self, name: &str) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::with_capacity(4096);
+        io::Read::read_to_end(&mut io::Read::take(File::open(self.file(name))?, u64::MAX), &mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// Its arguments, from `argv[0]` on.
+    pub fn arguments(self) -> io::Result<Vec<BString>> {
+        let bytes = self.read_file("cmdline")?;
         Ok(bytes.split_inclusive(|&byte| byte == 0).map(|string| string[..string.len() - 1].into()).collect())
     }
 

@@ -10,7 +10,7 @@ use super::Seen;
 use super::catch::{Catcher, Verdict};
 use crate::bytes::{as_path, split_path};
 use crate::compiler::may_compile;
-use crate::process::{Command, WRAPPERS, is_cache_name, survive, wait};
+use crate::process::{Command, SpareCore, WRAPPERS, is_cache_name, survive, wait};
 use crate::trace::tracee::{End, Exec, Next, Tracee, attach, await_tracer, follow_execs};
 use bstr::{BString, ByteSlice};
 use rustix::process;
@@ -29,7 +29,7 @@ pub fn start_for_build(also_followed: Vec<BString>, finish: impl FnOnce(&Seen)) 
         let (mut catcher, mut seen) = (Catcher::new(also_followed), Seen::default());
         // A command that cannot start gets no closing line, and a nested `run` prints its own.
         let mut wants_line = false;
-        let end = follow_execs(root, |exec| {
+        let end = follow_execs(root, SpareCore::new().as_ref(), |exec| {
             let verdict = catcher.judge(exec)?;
             wants_line = !(exec.is_root && verdict == Verdict::NestedRun);
             seen.launcher |= verdict == Verdict::Launcher;
@@ -82,7 +82,7 @@ pub fn run_wrapper(wrapper: &Command, to_skip: Option<&BString>) -> Option<ExitS
         }
         let mut catcher = Catcher::for_wrapper();
         // Its children are still followed once it has been let go.
-        while follow_execs(root, |exec| {
+        while follow_execs(root, None, |exec| {
             survive(|| catcher.judge(exec)).unwrap_or(Ok(Verdict::Unknown)).map(Verdict::next)
         }) == End::Untraceable
         {

@@ -71,7 +71,7 @@ fn follow_cmake(socket: UnixStream, shim: &Shim, mut catcher: Catcher) -> Tally 
     let Some(root) = attach(socket) else { return Tally::default() };
     let (mut answerer, python) = (Answerer::new(shim), PythonQuestions::default());
     let mut running_cmake = None;
-    let end = follow_execs(root, |exec| {
+    let end = follow_execs(root, None, |exec| {
         if probe::purpose_of_folder(&exec.tracee.link("cwd")?).is_some() && !exec.is_root {
             return serve(exec, Probe::recognise, &mut answerer);
         }
@@ -100,7 +100,7 @@ fn serve(exec: &Exec, recognise: fn(Launch) -> Option<Probe>, answerer: &mut Ans
     }
     let launch = Launch {
         program: exec.program.clone(),
-        args: tracee.strings("cmdline")?,
+        args: tracee.arguments()?,
         environment: Environment::parse(&exec.environment),
         folder: tracee.link("cwd")?,
         merged: (stdout.dev(), stdout.ino()) == (stderr.dev(), stderr.ino()),

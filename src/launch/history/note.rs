@@ -53,7 +53,7 @@ impl History {
     }
 
     pub fn save(&self, mut seen: Seen, Compile { plan, cache, .. }: Compile) -> std::io::Result<()> {
-        seen.written = cache.store.usage().map_or(0, |usage| usage.written);
+        seen.written = cache.store.written();
         if seen.fingerprint.is_some() {
             let _ = ledger::note(&cache.store.folder, seen.key.entry().key, seen.written);
         }

@@ -242,8 +242,6 @@ impl<'a> Traced<'a> {
                 give_up(declined);
             }
         });
-        // Opening the index takes a sixth of our time for a short step.
-        self.cache.store.put_off_indexing();
         let outcome = stored.map_or_else(Outcome::Uncached, |_| Outcome::Miss(cause));
         Ok(Served::ran(outcome, finished.status, Techniques::of([Technique::Trace])))
     }

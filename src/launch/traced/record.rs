@@ -148,10 +148,14 @@ impl Traced<'_> {
         let Self { line, cache, .. } = self;
         let mut looks = trace.inputs();
         let written: HashSet<_> = outputs.iter().filter_map(|path| Stamp::identity_of(path)).collect();
+        let names: HashSet<_> = outputs.iter().map(|path| split_path(path).1).collect();
         // An old output is looked at before it is replaced, and flang compares a module with the new one.
         let is_compared = |path: &[u8]| line.is_fortran_module(path) && self.tool != Tool::Compiler(Family::Gcc);
         let is_output = |look: &Look| {
-            let is_written = Stamp::identity_of(look.path).is_some_and(|file| written.contains(&file));
+            // An output under another name has changed since the look, which `facts` notices.
+            let is_written = (names.contains(split_path(look.path).1)
+                || look.stamp().is_some_and(|it| written.contains(&it.identity())))
+                && Stamp::identity_of(look.path).is_some_and(|file| written.contains(&file));
             let is_used = look.reads_file() || look.is_absent() && line.is_fortran_module(look.path);
             // An output may lie where the compiler looks for a header.
             let may_be_header = trace.was_opened_by_compiler(look.path) && !line.is_fortran_module(look.path);

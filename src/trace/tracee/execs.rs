@@ -2,14 +2,19 @@
 //!
 //! No seccomp filter is involved, so a process that is let go is exactly as it would have been bare.
 
+use super::stack::InitialStack;
 use super::{ARCHITECTURE, Tracee, wait_for};
 use crate::bytes::{as_bytes, as_path, join};
-use crate::process::{forward_to, is_script};
+use crate::process::{SpareCore, forward_to, is_script};
 use bstr::BString;
 use nix::sys::ptrace::{self, Options};
 use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+/// A script starts its next short program within this time. After it, a compiler or another long one is at work.
+const POLLING_TIME: Duration = Duration::from_micros(1500);
 
 const ALWAYS: Options = Options::PTRACE_O_TRACEEXEC.union(Options::PTRACE_O_TRACESYSGOOD);
 const CHILDREN: Options =
@@ -77,13 +82,19 @@ pub fn attach(mut socket: UnixStream) -> Option<Tracee> {
 ///
 /// Afterwards the command does not run, and its parent does not learn of its end, until it is released or the calling
 /// thread ends. The latter lets go of all other processes too.
-pub fn follow_execs(root: Tracee, decide: impl FnMut(&Exec) -> io::Result<Next>) -> End {
-    follow(root, decide).unwrap_or(End::Killed)
+///
+/// Waking us takes longer than handling a stop does. So after each stop we stay awake a little, while `spare` is free.
+pub fn follow_execs(root: Tracee, spare: Option<&SpareCore>, decide: impl FnMut(&Exec) -> io::Result<Next>) -> End {
+    follow(root, spare, decide).unwrap_or(End::Killed)
 }
 
-fn follow(root: Tracee, mut decide: impl FnMut(&Exec) -> io::Result<Next>) -> io::Result<End> {
+fn follow(
+    root: Tracee,
+    spare: Option<&SpareCore>,
+    mut decide: impl FnMut(&Exec) -> io::Result<Next>,
+) -> io::Result<End> {
     loop {
-        let tracee = match peek(root)? {
+        let tracee = match next_stop(root, spare)? {
             (tracee, libc::CLD_EXITED) if tracee == root => return Ok(End::Exited),
             (tracee, libc::CLD_KILLED | libc::CLD_DUMPED) if tracee == root => return Ok(End::Killed),
             (tracee, _) => tracee,
@@ -124,12 +135,24 @@ fn options(tracee: Tracee, next: Next) -> Options {
 }
 
 /// The next tracee that has stopped or ended, with its `CLD_` code. Its status is left to be collected.
-fn peek(root: Tracee) -> io::Result<(Tracee, i32)> {
-    const FLAGS: i32 = libc::WEXITED | libc::WNOWAIT | libc::__WALL | libc::__WNOTHREAD;
+fn next_stop(root: Tracee, spare: Option<&SpareCore>) -> io::Result<(Tracee, i32)> {
+    let deadline = Instant::now() + POLLING_TIME;
+    while Instant::now() < deadline && spare.is_some_and(SpareCore::is_free) {
+        let stop @ (tracee, _) = peek(root, libc::WNOHANG)?;
+        if tracee != Tracee(0) {
+            return Ok(stop);
+        }
+        std::thread::yield_now();
+    }
+    peek(root, 0)
+}
+
+fn peek(root: Tracee, more_flags: i32) -> io::Result<(Tracee, i32)> {
+    let flags = libc::WEXITED | libc::WNOWAIT | libc::__WALL | libc::__WNOTHREAD | more_flags;
     // SAFETY: the struct is plain data, which waitid fills in.
     unsafe {
         let mut info: libc::siginfo_t = std::mem::zeroed();
-        while libc::waitid(libc::P_ALL, 0, &mut info, FLAGS) != 0 {
+        while libc::waitid(libc::P_ALL, 0, &mut info, flags) != 0 {
             if io::Error::last_os_error().kind() != io::ErrorKind::Interrupted {
                 return Err(io::Error::last_os_error());
             }
@@ -165,24 +188,17 @@ fn examine(tracee: Tracee, is_root: bool, decide: impl FnOnce(&Exec) -> io::Resu
     let program = tracee.link("exe");
     let is_unreadable = program.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied);
     let program = if is_unreadable { tracee.open_memory().and_then(|()| tracee.link("exe"))? } else { program? };
-    let (path, mut args) = (executed_path(tracee)?, tracee.strings("cmdline")?);
+    let InitialStack { path, mut args, environment } = InitialStack::read(tracee, registers.stack)?;
     // The kernel puts an interpreter and its one option before a script, for up to four nested interpreters.
     let named_at = args.iter().take(9).position(|arg| *arg == path).unwrap_or(0);
     let interpreter_args = if named_at > 0 && is_script(&tracee.locate(&path)) { named_at } else { 0 };
     args.drain(..interpreter_args);
-    let environment = tracee.strings("environ")?;
     let exec = Exec { tracee, is_root, path, program, args, environment, interpreter_args, stack: registers.stack };
     if is_unreadable || tracee.wants_privileges() {
         // A traced exec grants no privileges.
         return exec.exec_again(&[]).map(|()| Next::Release);
     }
     decide(&exec)
-}
-
-fn executed_path(tracee: Tracee) -> io::Result<BString> {
-    let vector = std::fs::read(tracee.file("auxv"))?;
-    let words: Vec<u64> = vector.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word)).collect();
-    tracee.read_string(words.chunks_exact(2).find(|pair| pair[0] == libc::AT_EXECFN).ok_or(io::ErrorKind::NotFound)?[1])
 }
 
 impl Tracee {
