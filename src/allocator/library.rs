@@ -108,7 +108,10 @@ extern "C" fn start() {
             _mi_auto_process_init();
             on_exit(end, null_mut());
         }
-        ahead::start();
+        // SAFETY: the string ends in a zero.
+        if unsafe { getenv(log::WITHOUT_THREAD.as_ptr()) }.is_null() {
+            ahead::start();
+        }
     }
 }
 

@@ -9,7 +9,7 @@ mod library;
 mod log;
 
 use crate::bytes::AnyOf;
-use crate::process::{Command, Environment, Finished, Stderr, anonymous_file, path_for_others};
+use crate::process::{Command, Environment, Finished, anonymous_file, path_for_others};
 use bstr::ByteSlice;
 use rustix::process::{Resource, getrlimit};
 use std::fs::File;
@@ -34,8 +34,8 @@ struct State {
 }
 
 /// One command with the library preloaded.
-pub struct Preloaded {
-    pub command: Command,
+struct Preloaded {
+    command: Command,
     allocator: Allocator,
     library_path: String,
     log: File,
@@ -52,24 +52,36 @@ impl Allocator {
         Some(Self(Arc::new(State { library, was_used: false.into(), was_refused: false.into() })))
     }
 
-    pub fn preload(&self, command: &Command) -> io::Result<Preloaded> {
+    fn preload(&self, command: &Command) -> io::Result<Preloaded> {
         let (library_path, log) = (path_for_others(&self.0.library)?, anonymous_file()?);
         let mut command = command.clone().env("LD_PRELOAD", &library_path);
         command.environment.set(log::VARIABLE.to_bytes(), path_for_others(&log)?);
         Ok(Preloaded { command, allocator: self.clone(), library_path, log })
     }
 
-    pub fn capture(&self, command: &Command, stderr: Stderr) -> io::Result<Finished> {
+    /// `capture` runs the command, once or twice.
+    pub fn run(&self, command: &Command, capture: impl Fn(&Command) -> io::Result<Finished>) -> io::Result<Finished> {
         if !self.was_refused()
             && let Ok(preloaded) = self.preload(command)
         {
-            let finished = preloaded.command.capture(stderr)?;
+            let finished = capture(&preloaded.command)?;
             if preloaded.counts(&finished) {
                 return Ok(finished);
             }
             ::log::debug!("the command runs again without the allocator");
         }
-        command.capture(stderr)
+        capture(command)
+    }
+
+    /// As `run`. A second thread would keep a tracer from patching the program, which then stops at every call.
+    pub fn run_without_thread(
+        &self,
+        command: &Command,
+        capture: impl Fn(&Command) -> io::Result<Finished>,
+    ) -> io::Result<Finished> {
+        let mut command = command.clone();
+        command.environment.set(log::WITHOUT_THREAD.to_bytes(), "1");
+        self.run(&command, capture)
     }
 
     /// Whether a front end has made something with it.
@@ -85,7 +97,7 @@ impl Allocator {
 
 impl Preloaded {
     /// Whether the command has ended as it would have without the library.
-    pub fn counts(mut self, finished: &Finished) -> bool {
+    fn counts(mut self, finished: &Finished) -> bool {
         let state = &self.allocator.0;
         // Every loader names the library when it complains.
         if finished.stderr.contains_str(&self.library_path) {
@@ -129,6 +141,7 @@ fn has_huge_pages() -> bool {
 mod tests {
     use super::*;
     use crate::bytes::as_bytes;
+    use crate::process::Stderr;
 
     /// Runs a program of this name, which does `fault` if the library is preloaded. Says whether that run counted.
     fn counts(name: &str, fault: &str) -> Option<bool> {
@@ -140,7 +153,8 @@ mod tests {
         let build = Command::new("gcc").args(headers).args([as_bytes(&source), "-o".into(), as_bytes(&program)]);
         assert!(build.capture(Stderr::NoTerminal).unwrap().status.success());
         let command = Command::new(as_bytes(&program));
-        let finished = Allocator::new(&command.environment)?.capture(&command, Stderr::NoTerminal).unwrap();
+        let finished =
+            Allocator::new(&command.environment)?.run(&command, |it| it.capture(Stderr::NoTerminal)).unwrap();
         assert!(finished.status.success() || !finished.stdout.is_empty());
         Some(!finished.stdout.is_empty())
     }

@@ -126,7 +126,7 @@ impl Invocation {
     pub fn run_step(&self, command: &Command, stderr: Stderr) -> io::Result<Finished> {
         match (self.tracer.get(), self.allocator.get()) {
             (Some(tracer), _) => tracer.capture(command, stderr),
-            (None, Some(allocator)) => allocator.capture(command, stderr),
+            (None, Some(allocator)) => allocator.run(command, |command| command.capture(stderr)),
             (None, None) => command.capture(stderr),
         }
     }
@@ -135,10 +135,6 @@ impl Invocation {
     /// the messages, and which files a compile of device code alone reads.
     pub fn depends_on_depfile(&self, has_printed: bool) -> bool {
         self.family == Family::Nvcc && (has_printed || !self.has(Role::Action("o")))
-    }
-
-    pub fn gains_from_allocator(&self) -> bool {
-        self.quirks().gains_from_allocator
     }
 
     /// The command with nothing that names an output or says what to do.

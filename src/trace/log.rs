@@ -191,9 +191,12 @@ impl Trace {
 
     /// Whether a failure can have no other cause than the inputs: only known tools ran, and all their calls went well.
     pub fn explains_failure(&self) -> bool {
-        self.has_checked_results
-            && !self.has_unusual_error
-            && self.runs.iter().all(|(program, _)| is_toolchain(program) && is_known_tool(program))
+        self.has_checked_results && !self.has_unusual_error && self.has_only_known_tools()
+    }
+
+    /// Whether no script, plugin or other program has run.
+    pub fn has_only_known_tools(&self) -> bool {
+        self.runs.iter().all(|(program, _)| is_toolchain(program) && is_known_tool(program))
             && self.loaded.iter().all(|path| is_stock_library(path) || self.found_nothing_at(path))
     }
 

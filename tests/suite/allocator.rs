@@ -11,7 +11,7 @@ fn has_huge_pages() -> bool {
     setting.is_ok_and(|text| !text.contains("[never]"))
 }
 
-/// A sandbox in which `compiler` has had its audit, since a traced compile gets no allocator.
+/// A sandbox in which `compiler` has had its audit, since the first compile of a kind gets no allocator.
 fn audited(compiler: &str, source: &str) -> Option<Sandbox> {
     if !has_huge_pages() {
         skip("this kernel gives no transparent huge pages");
@@ -108,4 +108,17 @@ fn a_toolchain_that_complains_of_the_library_gets_it_only_once() {
         assert!(!t.compile("gcc -c a.c").used(Technique::Allocator));
     }
     assert_eq!(t.read("../complaints"), "x");
+}
+
+#[test]
+fn a_traced_compile_gets_it_once_its_kind_has_run_only_known_tools() {
+    let Some(t) = audited("gcc", "a.c") else { return };
+    t.write("tools/as", "#!/bin/sh\necho \"preloaded: $LD_PRELOAD\" >&2\nexec /usr/bin/as \"$@\"\n");
+    t.run("chmod +x tools/as");
+    for edit in 0..3 {
+        t.write("a.cpp", format!("int f() {{ return {edit}; }}\n"));
+        assert_eq!(t.compile("g++ -std=c++20 -fmodules-ts -c a.cpp").used(Technique::Allocator), edit > 0);
+        assert!(!t.compile("g++ -std=c++20 -fmodules-ts -Btools -c a.cpp").used(Technique::Allocator));
+    }
+    t.compile("g++ -std=c++20 -fmodules-ts -c a.cpp").hit();
 }

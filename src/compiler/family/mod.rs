@@ -42,6 +42,10 @@ impl Family {
         }
     }
 
+    pub fn gains_from_allocator(self) -> bool {
+        self.rules().quirks().gains_from_allocator
+    }
+
     /// Tells the family by its predefined macros. `compiler` is started, so its file must have shown that it is one.
     pub fn probe(compiler: &Command) -> Result<Self, Declined> {
         let compiler = compiler.without_args();

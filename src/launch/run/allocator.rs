@@ -10,7 +10,7 @@ pub fn attach(compile: Compile) {
     let Compile { plan, cache, .. } = compile;
     let invocation = &plan.invocation;
     // The program behind `prefix` could keep the variable for later compiles, or send it elsewhere.
-    let is_wanted = invocation.gains_from_allocator() && plan.config.prefix.is_empty();
+    let is_wanted = invocation.family.gains_from_allocator() && plan.config.prefix.is_empty();
     if is_wanted
         && plan.config.allows(Technique::Allocator)
         && cache.store.folder.recall::<bool>(refusal_key(compile)).is_none()

@@ -1,6 +1,7 @@
 //! Caches what no plan describes, by tracing it: links, archives, probes, Fortran, modules, and compiles with
 //! unknown flags. The key has the whole command line, and every fact and output comes from the trace.
 
+mod allocator;
 mod links;
 mod record;
 mod upgrade;
@@ -12,6 +13,7 @@ use super::remote;
 use crate::action::{
     Action, Hit, Manifest, Place, Results, Turn, absolute, is_like_new_file, isolated_build_folder, working_directory,
 };
+use crate::allocator::Allocator;
 use crate::bytes::{as_bytes, as_path, concat, join, split_path, variable};
 use crate::cache::Cache;
 use crate::compiler::{Family, Purpose, Role, TracedLine, check_variables, is_binutil, is_nm, presentation};
@@ -218,7 +220,8 @@ impl<'a> Traced<'a> {
         tracer.shares_core = self.line.purpose == Purpose::Probe;
         tracer.checks_results = self.line.purpose == Purpose::Probe
             && (trace::checks_results_cheaply() || self.results().has_failed_before());
-        let finished = self.run(&tracer).map_err(|error| {
+        let allocator = self.allocator();
+        let finished = self.run(&tracer, allocator.as_ref()).map_err(|error| {
             if error.kind() == std::io::ErrorKind::PermissionDenied {
                 probes::note_tracing_is_refused(self.cache);
             }
@@ -232,8 +235,15 @@ impl<'a> Traced<'a> {
             return Err(Reason::Limit.into());
         }
         self.print(&finished)?;
-        let stored = survive(|| self.store(&tracer.trace(), &finished)).unwrap_or_else(|| Err(Reason::Panic.into()));
-        let stored = stored.inspect_err(|declined| {
+        let mut techniques = Techniques::of([Technique::Trace]);
+        if allocator.as_ref().is_some_and(Allocator::was_used) {
+            techniques.add(Technique::Allocator);
+        }
+        let stored = survive(|| {
+            self.learn_about_allocator(allocator.as_ref(), &tracer.trace());
+            self.store(&tracer.trace(), &finished, &techniques)
+        });
+        let stored = stored.unwrap_or_else(|| Err(Reason::Panic.into())).inspect_err(|declined| {
             // An archive that is not worth storing seldom becomes so, and tracing doubles its time.
             let is_not_worth_it = matches!(self.tool, Tool::Archiver | Tool::Nm)
                 && declined.reason == Reason::Link
@@ -243,7 +253,7 @@ impl<'a> Traced<'a> {
             }
         });
         let outcome = stored.map_or_else(Outcome::Uncached, |_| Outcome::Miss(cause));
-        Ok(Served::ran(outcome, finished.status, Techniques::of([Technique::Trace])))
+        Ok(Served::ran(outcome, finished.status, techniques))
     }
 
     fn serve_hit(&self, hit: Hit) -> Result<Served, Declined> {
@@ -269,10 +279,12 @@ impl<'a> Traced<'a> {
         remote::look_up(self.results()).map_or(found, Ok)
     }
 
-    fn run(&self, tracer: &Tracer) -> std::io::Result<Finished> {
-        match self.runs {
-            Runs::Command(command) => tracer.capture(command, Stderr::LikeOurs),
-            Runs::Steps(steps) => {
+    fn run(&self, tracer: &Tracer, allocator: Option<&Allocator>) -> std::io::Result<Finished> {
+        let capture = |command: &Command| tracer.capture(command, Stderr::LikeOurs);
+        match (self.runs, allocator) {
+            (Runs::Command(command), None) => capture(command),
+            (Runs::Command(command), Some(allocator)) => allocator.run_without_thread(command, capture),
+            (Runs::Steps(steps), _) => {
                 let (invocation, steps) = &**steps;
                 invocation.tracer.get_or_init(|| tracer.clone());
                 Ok(steps.run(invocation, &steps.compile)?.0)

@@ -9,7 +9,7 @@ use crate::inputs::{Access, Fact, Scope, Stamp, State, Variables, without_isolat
 use crate::launch::{plan::Runs, remote};
 use crate::process::Finished;
 use crate::reason::{Declined, Reason};
-use crate::technique::{Technique, Techniques};
+use crate::technique::Techniques;
 use crate::trace::{Look, Trace, records_input_times, records_time};
 use bstr::{BString, ByteSlice};
 use foldhash::{HashMap, HashSet};
@@ -21,7 +21,12 @@ const SMALL_OUTPUT: u64 = 1 << 20;
 const HEADER_BYTES: u64 = 4096;
 
 impl Traced<'_> {
-    pub(super) fn store(&self, trace: &Trace, finished: &Finished) -> Result<Manifest, Declined> {
+    pub(super) fn store(
+        &self,
+        trace: &Trace,
+        finished: &Finished,
+        techniques: &Techniques,
+    ) -> Result<Manifest, Declined> {
         let has_failed = !finished.status.success();
         if has_failed && self.line.purpose == Purpose::Link {
             return Err(Reason::Link.with("it failed"));
@@ -82,7 +87,7 @@ impl Traced<'_> {
             condition,
             reach: if hides_folder { Reach::AnyCheckout } else { Reach::ThisCheckout },
             facts,
-            techniques: Techniques::of([Technique::Trace]),
+            techniques: techniques.clone(),
             ..Manifest::default()
         };
         let manifest = self.results().store(manifest, finished)?;
