@@ -438,6 +438,18 @@ fn the_macro_that_a_token_or_a_suggestion_comes_from_counts() {
 }
 
 #[test]
+fn after_a_warning_of_clang_s_a_condition_may_change_if_all_macros_stay() {
+    let (t, cc) = (Sandbox::new(), need!("clang++"));
+    t.write("a.cpp", "#include \"v.h\"\nvoid f(int x) { switch (x) { case 1: x++; case 2: x++; } }\n");
+    for (condition, is_hit) in [("1\n#if V > 2", false), ("1\n#if V > 3", true), ("4\n#if V > 3", false)] {
+        t.write("v.h", format!("#define V {condition}\n#define ONWARD [[fallthrough]]\n#endif\n"));
+        let step = t.compile(&format!("{cc} -std=c++17 -Wimplicit-fallthrough -c a.cpp"));
+        assert_eq!(step.used(Technique::SameTokens), is_hit, "{condition}");
+        store_tokens(&t);
+    }
+}
+
+#[test]
 fn what_only_looks_like_a_harmless_comment_counts() {
     for_each_compiler(|t, cc| {
         for word in ["one", "two"] {

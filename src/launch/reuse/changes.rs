@@ -74,7 +74,9 @@ impl Candidate {
             _ if !plan.invocation.sees_only_tokens() => false,
             Tolerance::Any => true,
             Tolerance::OtherLiterals => {
-                !candidate.has_other_directives && candidate.macros.values().all(|it| !it.has_moved && !it.is_complex)
+                // The preprocessor can show that such changes are all in skipped branches.
+                candidate.has_other_directives |= candidate.macros.values().any(|it| it.has_moved || it.is_complex);
+                !candidate.has_other_directives || candidate.summary.preprocessed.is_some()
             }
             Tolerance::Nothing => false,
         };

@@ -124,8 +124,12 @@ impl<'a> Similar<'a> {
         if candidate.summary.output != output_name(compile) {
             return None;
         }
-        let old = candidate.summary.tokens().or_else(|| tokens_with_old_flags(&candidate, doubtful, compile))?;
-        let Tokens { inputs, .. } = self.tokens().filter(|tokens| tokens.preprocessed.digest == old)?;
+        let tolerance = candidate.summary.tolerance;
+        let old = match &candidate.summary.preprocessed {
+            Some(preprocessed) => preprocessed.digests(tolerance),
+            None => tokens_with_old_flags(&candidate, doubtful, compile)?.preprocessed.digests(tolerance),
+        };
+        let Tokens { inputs, .. } = self.tokens().filter(|tokens| tokens.preprocessed.digests(tolerance) == old)?;
         // The result reaches other checkouts only as long as it finds the same files in the same way.
         let has_same_files =
             candidate.sources().map(|(path, _)| path).eq(inputs.facts.iter().filter_map(Fact::file_read));
@@ -207,7 +211,7 @@ fn key(compile @ Compile { plan, .. }: Compile) -> Option<Digest> {
 }
 
 /// The tokens that the stored result was made from, if putting back some plain flags is enough to get them.
-fn tokens_with_old_flags(candidate: &Candidate, doubtful: &[BString], compile: Compile) -> Option<Digest> {
+fn tokens_with_old_flags(candidate: &Candidate, doubtful: &[BString], compile: Compile) -> Option<Tokens> {
     let Compile { plan, key, .. } = compile;
     let is_doubtful = |flag: &&[u8]| doubtful.iter().any(|name| name == name_in_flag(flag));
     let old = candidate.summary.plain_flags.iter().map(|flag| flag.as_slice()).filter(is_doubtful);
@@ -219,5 +223,5 @@ fn tokens_with_old_flags(candidate: &Candidate, doubtful: &[BString], compile: C
     if !plan.invocation.has_one_pass() || !has_only_flags || candidate.manifest.techniques.has(Technique::BroadPch) {
         return None;
     }
-    Some(Tokens::of(&plan.invocation.with_macro_flags(&flags).ok()?, compile)?.preprocessed.digest)
+    Tokens::of(&plan.invocation.with_macro_flags(&flags).ok()?, compile)
 }

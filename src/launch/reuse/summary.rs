@@ -35,7 +35,7 @@ pub struct Summary {
     pub preprocessed: Option<Preprocessed>,
 }
 
-/// What the preprocessor has made of the files. Only `digest` can prove a hit. The rest shows most other changes, for
+/// What the preprocessor has made of the files. Only the two digests prove a hit. The rest shows most other changes, for
 /// which the preprocessor then need not run.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Preprocessed {
@@ -43,6 +43,8 @@ pub struct Preprocessed {
     pub files: BTreeMap<Digest, LiveFile>,
     /// The macros of the command line that the compiled code leads to.
     pub used_flags: Vec<BString>,
+    /// A digest of all `#define` and `#undef` lines that were obeyed, in their order, less the values of literals.
+    pub macros: Digest,
 }
 
 /// The part of a file that has reached the compiler.
@@ -53,6 +55,13 @@ pub struct LiveFile {
     code: ShortDigest,
     /// The start of a digest of each definition that the code leads to.
     definitions: Vec<[u8; 3]>,
+}
+
+impl Preprocessed {
+    /// What must stay the same for a result with this tolerance.
+    pub fn digests(&self, tolerance: Tolerance) -> (Digest, Option<Digest>) {
+        (self.digest, Some(self.macros).filter(|_| tolerance != Tolerance::Any))
+    }
 }
 
 impl LiveFile {

@@ -69,6 +69,7 @@ impl Tokens {
             digest: hasher.add_all(listed.iter().map(|path| plan.place.portable(path))).finish(),
             files: files.collect(),
             used_flags: used_flags.map(BString::from).collect(),
+            macros: digest_of_macros(&outputs, dialect),
         };
         Some(Self { preprocessed, inputs })
     }
@@ -84,6 +85,17 @@ impl Tokens {
 /// The `#define` lines in the output of `-dD`.
 pub fn definitions_in(preprocessed: &[u8]) -> BString {
     bstr::concat(preprocessed.lines_with_terminator().filter(|line| line.starts_with(b"#define "))).into()
+}
+
+fn digest_of_macros(preprocessed: &[u8], dialect: Dialect) -> Digest {
+    let mut hasher = Hasher::new("macros");
+    for line in lines(preprocessed).filter(Line::is_definition) {
+        match &Layout::of(line.text, dialect).definitions[..] {
+            [definition] if definition.is_literal() => hasher.add(definition.name()),
+            _ => hasher.add(line.text),
+        };
+    }
+    hasher.finish()
 }
 
 /// A line of the preprocessor's output, and where it comes from.
