@@ -79,13 +79,13 @@ fn is_worker() -> bool {
     const UNKNOWN: u8 = 2;
     static ANSWER: AtomicU8 = AtomicU8::new(UNKNOWN);
     if ANSWER.load(Relaxed) == UNKNOWN {
-        ANSWER.store(u8::from(has_name_of_worker()), Relaxed);
+        ANSWER.store(u8::from(has_name(&WORKERS)), Relaxed);
     }
     ANSWER.load(Relaxed) == 1
 }
 
 #[cold]
-fn has_name_of_worker() -> bool {
+fn has_name(names: &[&[u8]]) -> bool {
     // The name that it was called by may be that of a wrapper script.
     let mut path = [0; 4096];
     // SAFETY: the length is the buffer's.
@@ -93,7 +93,7 @@ fn has_name_of_worker() -> bool {
     let path = path.get(..length as usize).unwrap_or_default();
     let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
     let is_version = |part: &&[u8]| part.first().is_some_and(u8::is_ascii_digit);
-    name.rsplit(|&byte| byte == b'-').find(|part| !is_version(part)).is_some_and(|name| WORKERS.contains(&name))
+    name.rsplit(|&byte| byte == b'-').find(|part| !is_version(part)).is_some_and(|name| names.contains(&name))
 }
 
 #[used]
@@ -109,7 +109,9 @@ extern "C" fn start() {
             on_exit(end, null_mut());
         }
         // SAFETY: the string ends in a zero.
-        if unsafe { getenv(log::WITHOUT_THREAD.as_ptr()) }.is_null() {
+        let may_have_thread = unsafe { getenv(log::WITHOUT_THREAD.as_ptr()) }.is_null();
+        // With a second thread, glibc takes a lock for each character that cudafe++ reads or writes.
+        if may_have_thread && !has_name(&[b"cudafe++"]) {
             ahead::start();
         }
     }
