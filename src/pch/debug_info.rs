@@ -9,6 +9,7 @@ use crate::bytes::{as_bytes, as_path, concat};
 use crate::reason::pch::NoPch;
 use bstr::{BString, ByteSlice, ByteVec};
 use foldhash::HashMap;
+use object::{Object, ObjectSection};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
@@ -62,6 +63,16 @@ pub fn repeated_imports(lines: &[Line], respelled: &[u8]) -> Result<Imports, Fla
         text.push_str("}\n".repeat(namespaces.len()));
     }
     Ok(Imports { text, widened })
+}
+
+/// Whether the object has a line table of DWARF 5 without checksums. A file that only a repeated import names has no
+/// checksum, and LLVM then writes none at all.
+pub fn lacks_checksums(bytes: &[u8]) -> bool {
+    let Ok(object) = object::File::parse(bytes) else { return false };
+    let table = object.section_by_name(".debug_line").and_then(|section| section.uncompressed_data().ok());
+    // `DW_LNCT_MD5` and `DW_FORM_data16` follow the columns for the path and the folder.
+    let has_column = |table: &[u8]| table.contains_str([0x02, 0x0f, 0x05, 0x1e]);
+    table.is_some_and(|table| matches!(table.get(4..6), Some([5, 0] | [0, 5])) && !has_column(&table))
 }
 
 /// The later declarations of the name that the import at `number` brings in, in the namespace that it names.

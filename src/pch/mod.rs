@@ -13,7 +13,7 @@ mod build;
 mod catalogue;
 mod choices;
 mod confirm;
-mod debug_info;
+pub mod debug_info;
 mod demand;
 mod examine;
 mod find;

@@ -10,7 +10,7 @@ use crate::journal::Cause;
 use crate::launch::history::History;
 use crate::launch::observe;
 use crate::launch::plan::{Compile, Key, Plan, identity};
-use crate::pch::gcc_numbers;
+use crate::pch::{debug_info, gcc_numbers};
 use crate::process::Command;
 use crate::technique::{Technique, Techniques};
 use bstr::{BString, ByteSlice};
@@ -25,6 +25,9 @@ pub fn complete(manifest: &mut Manifest, compile: Compile) -> Result<(), Cause> 
     let had_pch =
         [(Technique::Pch, 2), (Technique::NvccPch, 1)].map(|(it, epoch)| manifest.techniques.renew(it, epoch));
     if had_pch.contains(&true) && may_show_numbers(manifest, compile) {
+        return Err(Cause::Retired);
+    }
+    if (had_pch[0] || manifest.techniques.renew(Technique::Pch, 3)) && has_lost_checksums(manifest, compile) {
         return Err(Cause::Retired);
     }
     // The trace's first epoch erred only in traced commands.
@@ -68,14 +71,19 @@ fn may_show_numbers(manifest: &Manifest, Compile { plan, cache, .. }: Compile) -
     if plan.invocation.family == Family::Clang || !plan.invocation.has_debug_info() {
         return false;
     }
-    let Ok(mut bundle) = cache.store.open_bundle(manifest.bundle) else { return true };
     if plan.invocation.tracks_variables() {
         return true;
     }
+    let Ok(mut bundle) = cache.store.open_bundle(manifest.bundle) else { return true };
     manifest
         .outputs
         .iter()
         .any(|_| bundle.read_part().map_or(true, |bytes| gcc_numbers::shows_in_debug_info(&bytes, || true)))
+}
+
+fn has_lost_checksums(manifest: &Manifest, Compile { plan, cache, .. }: Compile) -> bool {
+    let object = || cache.store.open_bundle(manifest.bundle).and_then(|mut bundle| bundle.read_part());
+    plan.invocation.pch_reorders_debug_info() && object().map_or(true, |bytes| debug_info::lacks_checksums(&bytes))
 }
 
 /// Names the techniques that may have made a result from before they were stored.

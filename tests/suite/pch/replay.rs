@@ -164,10 +164,17 @@ fn a_debugger_knows_the_names_that_a_header_imports() {
         format!("#pragma once\n{library}\nusing one::first;\nusing namespace two;\nnamespace brief = one;\n"),
     );
     t.write("a.cpp", "#include \"names.h\"\nint main() { return 0; }\n");
-    assert!(t.compile_with(&format!("{cc} -g -c a.cpp"), strip_debug_info).used_pch(), "{:?}", t.last_step());
+    assert!(t.compile_with(&format!("{cc} -gdwarf-4 -c a.cpp"), strip_debug_info).used_pch(), "{:?}", t.last_step());
     t.run("g++ a.o -o program");
     let printed = t.run("gdb -batch -ex 'break main' -ex run -ex 'print first + second + brief::first' ./program");
     assert!(printed.ends_with("$1 = 4\n"), "{printed}");
+
+    // DWARF 5 has checksums. Nothing else of this header is described, so only the repeated import would name it.
+    t.write("imports.h", "#pragma once\nusing one::first;\n");
+    t.write("b.cpp", "#include \"names.h\"\n#include \"imports.h\"\nint main() { return 0; }\n");
+    t.compile_with(&format!("{cc} -g -c b.cpp"), strip_debug_info);
+    assert!(t.run("readelf --debug-dump=rawline b.o").contains("MD5"), "{:?}", t.last_step());
+    assert_eq!(why_not(&t.last_step()), NoPch::Checksums);
 
     // A second `using` would bring in the later overload too.
     let header = format!("{library}\nusing two::pick;\nnamespace two {{ int pick(int); }}");
