@@ -115,14 +115,15 @@ def main() -> int:
             chosen = every[(turn + 1) * step // (len(args.compilers) + 1) :: step][: args.sample]
             entries = [entry(space.path, COMPILERS[compiler], it, n + turn) for n, it in enumerate(chosen)]
             write(space.path, "compile_commands.json", json.dumps(entries))
-            before = space.stats()["pch_uses"]
-            env = {**space.env, "SDFG_LAUNCH_PCH": "eager"}
+            # `verify` leaves the statistics alone, so the log tells which compiles had a PCH.
+            log = space.path / f"{group}-{compiler}.log"
+            env = {**space.env, "SDFG_LAUNCH_PCH": "eager", "SDFG_LAUNCH_LOG": str(log)}
             verify = [LAUNCHER, "verify", str(space.path), "--jobs", args.jobs]
             done = subprocess.run(verify, env=env, stdout=subprocess.PIPE, text=True, check=False)
             progress, _, summary = done.stdout.rpartition("\n\n")
             print(*(line for line in progress.splitlines() if "[" != line[:1] or "DIFF" in line), file=sys.stderr)
             verdicts = "; ".join(line.strip() for line in summary.splitlines())
-            rows.append([group, compiler, space.stats()["pch_uses"] - before, verdicts])
+            rows.append([group, compiler, log.read_bytes().count(b"PCH: Some(Used"), verdicts])
             print(*rows[-1], file=sys.stderr, flush=True)
             failed |= done.returncode != 0
     print_table("Differential run", ["Sources", "Compiler", "Used a PCH", "Verdicts"], rows)
