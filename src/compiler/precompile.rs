@@ -90,7 +90,7 @@ impl Invocation {
         describes_variables && is_on.unwrap_or_else(|| self.is_optimised())
     }
 
-    fn is_optimised(&self) -> bool {
+    pub fn is_optimised(&self) -> bool {
         let is_level = |text: &BString| text.starts_with_any(&["-O", "--optimize"]);
         let last_level = |args: &[Arg]| args.iter().map(Arg::text).rfind(is_level);
         // nvcc puts its own level after those in `-Xcompiler`, as a driver puts the user's after a configuration file's.

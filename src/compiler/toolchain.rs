@@ -5,6 +5,7 @@ use super::clock::loads_zone_for_time;
 use super::{Arg, Clock, ClockWatch, Family, Role};
 use crate::bytes::{AnyOf, as_bytes, as_path, join, split_path};
 use crate::inputs::Access;
+use crate::inputs::programs::{is_llvm_compiler, is_maths_library};
 use crate::process::{Command, find_program, is_script, path_folders};
 use crate::reason::{Declined, Reason};
 use crate::trace::{Look, Tracer};
@@ -43,6 +44,8 @@ pub struct Toolchain {
     pub takes_flags_from_variables: bool,
     /// The names of the libraries that its programs load at their start.
     pub libraries: Vec<BString>,
+    /// The path of the libm with which LLVM's optimiser works out constants.
+    pub maths_library: Option<BString>,
 }
 
 impl Toolchain {
@@ -145,6 +148,9 @@ impl Toolchain {
             self.libraries.extend(
                 loaded.lines().filter_map(|line| Some(split_path(line.trim_ascii().split_once_str(" ")?.0).1.into())),
             );
+            if is_llvm_compiler(&path) {
+                self.maths_library = libraries.clone().find(|path| is_maths_library(path)).map(BString::from);
+            }
             let generates_code = |path: &&[u8]| split_path(path).1.starts_with_any(&LIBRARIES);
             self.files.extend(libraries.filter(generates_code).map(BString::from));
         }

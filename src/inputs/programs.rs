@@ -8,6 +8,15 @@ pub fn is_compiler(program: &[u8]) -> bool {
     split_path(program).1.starts_with_any(&["cc1", "f951", "clang", "flang", "cudafe", "cicc"])
 }
 
+/// These work out constants such as `sin(1.0)` with this machine's libm, whose releases round differently.
+pub fn is_llvm_compiler(program: &[u8]) -> bool {
+    split_path(program).1.starts_with_any(&["clang", "flang"])
+}
+
+pub fn is_maths_library(path: &[u8]) -> bool {
+    library_name(split_path(path).1).is_some_and(|name| name == b"libm")
+}
+
 /// Whether this program or library is a part of a toolchain.
 pub fn is_toolchain(file: &[u8]) -> bool {
     #[rustfmt::skip]
@@ -37,7 +46,8 @@ pub fn is_file_tool(program: &[u8]) -> bool {
     split_path(program).1.is_word_of(NAMES)
 }
 
-/// The C and C++ runtimes and their usual companions. An update does not change what a program computes.
+/// The C and C++ runtimes and their usual companions. An update does not change what a program computes, but for
+/// the constants that LLVM takes from libm.
 pub fn is_runtime_library(name: &[u8]) -> bool {
     #[rustfmt::skip]
     const NAMES: [&str; 38] = [

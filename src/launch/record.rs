@@ -5,6 +5,7 @@ use super::plan::{Compile, prefix};
 use super::run::Compiled;
 use super::stored::{Stored, portable_files, reach};
 use crate::action::{Manifest, Output, Reach};
+use crate::bytes::as_path;
 use crate::compiler::{objects, presentation};
 use crate::inputs::{Fact, Inputs};
 use crate::reason::{Declined, Reason};
@@ -44,6 +45,10 @@ pub fn store<'a>(stored: &Stored, audit: &Audit, compiled: &'a Compiled) -> Resu
     }
     let flags = plan.invocation.all_args().flat_map(|arg| &arg.words);
     manifest.facts.extend(objects::identity_facts(flags, std::slice::from_ref(&plan.invocation.output), &inputs.facts));
+    if let Some(path) = plan.identity.toolchain.maths_library.clone().filter(|_| plan.invocation.is_optimised()) {
+        let digest = compile.cache.stamps.digest(as_path(&path))?;
+        manifest.facts.push(Fact::Content { path, digest });
+    }
     if printed {
         manifest.presentation = Some(presentation());
         // gcc's diagnostics quote the file that a `#line` names.

@@ -2,9 +2,9 @@
 
 use super::clock::start_of;
 use super::log::{PathState, Trace};
-use crate::bytes::{as_path, join, split_path};
+use crate::bytes::{AnyOf, as_path, join, split_path};
 use crate::digest::Digest;
-use crate::inputs::programs::is_runtime_library;
+use crate::inputs::programs::{is_llvm_compiler, is_maths_library, is_runtime_library};
 use crate::inputs::{AbsentNames, Access, Fact, Moment, Stamp, Stamps, Unwanted, swapped_step};
 use crate::reason::{Declined, Reason};
 use bstr::{BString, ByteSlice};
@@ -92,6 +92,7 @@ impl Trace {
             found().filter(|(_, access, _)| *access == Access::Read).map(|(.., stamp)| stamp.identity()).collect();
         let implied_folders: HashSet<&[u8]> =
             found().map(|(path, ..)| path).chain(self.written.keys()).flat_map(|path| folders_above(path)).collect();
+        let folds_maths = self.runs_llvm_optimiser();
         let is_runtime = |path: &BString| !self.linked.contains(path) && is_runtime_library(split_path(path).1);
         let mut inputs: HashMap<_, Look> = HashMap::default();
         for ((path, access), &state) in &self.looks {
@@ -119,13 +120,22 @@ impl Trace {
             let is_own = made.contains(name.strip_suffix(b".gch").unwrap_or(name)) && access != Access::Read
                 || folders_above(path).any(|folder| disposable.contains(folder))
                 || is_temporary(name);
-            if !is_implied && (!is_own || was_missed) && !is_runtime(path) && !path.is_empty() {
+            let is_maths = folds_maths && stamp.is_some() && is_maths_library(path);
+            if !is_implied && (!is_own || was_missed) && (!is_runtime(path) || is_maths) && !path.is_empty() {
                 inputs.insert((name, access), Look { path, access, state });
             }
         }
         let mut inputs: Vec<Look> = inputs.into_values().collect();
         inputs.sort_by_cached_key(|look| (split_path(look.path), look.access));
         inputs
+    }
+
+    fn runs_llvm_optimiser(&self) -> bool {
+        let is_level = |flag: &BString| flag.starts_with_any(&["-O", "--optimize"]) && flag != "-O0";
+        // A response file may hold a level, and an object for LTO has its own.
+        let may_optimise = |flag: &BString| is_level(flag) || flag.starts_with_any(&["@", "-flto"]);
+        self.runs.iter().any(|(program, _)| is_llvm_compiler(program))
+            && self.runs.iter().flat_map(|(_, arguments)| arguments).any(may_optimise)
     }
 
     /// The paths that are not as the programs found them, sorted: new, changed or removed.

@@ -15,6 +15,7 @@ impl Trace {
         let is_plugin = |path: &BString| self.loaded.contains(path) && !is_runtime_library(split_path(path).1);
         let is_data = |path: &BString| {
             (self.compiled.contains(path) || self.linked.contains(path)) && !is_plugin(path)
+                || is_runtime_library(split_path(path).1)
                 || path.ends_with_str(".o")
                 || path.ends_with_str(".a")
         };

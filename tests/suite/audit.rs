@@ -180,3 +180,22 @@ fn each_pass_of_an_openmp_offload_is_followed() {
         t.warm(&format!("{clang} -fopenmp --offload-arch=gfx90a --offload-host-only -nogpulib -nogpuinc -MD -c a.c"));
     }
 }
+
+#[test]
+fn the_maths_library_counts_where_clang_optimises() {
+    let (mut t, clang) = (Sandbox::new(), need!("clang/bin/clang"));
+    let library = std::fs::read(t.run("gcc -print-file-name=libm.so.6").trim()).unwrap();
+    t.write("libraries/libm.so.6", &library);
+    t.set("LD_LIBRARY_PATH", t.root.join("libraries"));
+    // The last is cached from a trace.
+    let lines = ["-O0", "-O2", "-O2 -save-temps"].map(|flags| format!("{clang} {flags} -c a.c"));
+    for text in ["int audited;\n", "double f(void) { return __builtin_sin(1.0); }\n"] {
+        t.write("a.c", text);
+        lines.iter().for_each(|line| t.warm(line));
+    }
+    t.write("libraries/libm.so.6", [&library[..], b"updated"].concat());
+    t.compile(&lines[0]).hit();
+    for line in &lines[1..] {
+        assert!(matches!(t.compile(line).miss(), Cause::HeaderChanged(path) if path.ends_with("libm.so.6")), "{line}");
+    }
+}
