@@ -28,9 +28,9 @@ macro_rules! techniques {
 techniques! {
     Scan, "scan", 3, "The inputs of a plain compile were found from its depfile and its directives.";
     Trace, "trace", 2, "Inputs or outputs were found by tracing the command.";
-    Comments, "comments", 1, "It was made for files that differ only in their comments.";
+    Comments, "comments", 2, "It was made for files that differ only in their comments.";
     UnusedDefines, "unused_defines", 1, "It was made with other `-D` flags, which the source never uses.";
-    SameTokens, "same_tokens", 2, "It was made for other macros or conditions that give the same tokens.";
+    SameTokens, "same_tokens", 3, "It was made for other macros or conditions that give the same tokens.";
     OtherCheckout, "other_checkout", 1, "It was made in another checkout.";
     Pch, "pch", 4, "The source's first headers were precompiled.";
     BroadPch, "pch_broad", 1, "The precompiled header of `pch=broad` was forced in.";

@@ -153,7 +153,13 @@ pub fn pragmas_are_spelled_out(preprocessed: &[u8]) -> bool {
 /// come from `-dD`.
 pub fn shows_every_macro_use(preprocessed: &[u8]) -> bool {
     let version = lines_after(preprocessed, "#define __GNUC__ ").next();
-    let obeys_target = version.and_then(|text| text.trim_ascii().to_str().ok()?.parse().ok()) >= Some(15_u32);
+    let version: Option<u32> = version.and_then(|text| text.trim_ascii().to_str().ok()?.parse().ok());
+    let obeys_target = version >= Some(15);
+    // Before version 13 it also leaves out the warnings about directives that a pragma switches on.
+    let obeys_warnings = version >= Some(13) || lines_after(preprocessed, "#define __clang__ ").next().is_some();
+    if !obeys_warnings && crate::inputs::pragmas::warnings_enabled(preprocessed).next().is_some() {
+        return false;
+    }
     let is_shown = |pragma: Pragma| {
         let is_about_target = pragma.effect.state() == Some(State::Options) && pragma.effect != Effect::Optimize;
         pragma.leaves_macros_alone() || obeys_target && is_about_target

@@ -193,7 +193,7 @@ fn needs_preprocessor(tokens: Tokens, inputs: &Inputs, flags: &[MacroFlag]) -> b
 
 /// A name that a conditional passes to `__has_builtin` or a wrapper of it, and that a header can declare
 /// or a `target` pragma can add. gcc preprocesses a whole file before it parses any, but a PCH is parsed.
-fn declarable_builtin(text: &[u8], has_target_pragma: impl Fn() -> bool) -> Option<BString> {
+pub fn declarable_builtin(text: &[u8], has_target_pragma: impl Fn() -> bool) -> Option<BString> {
     let ends =
         ["_builtin", "_BUILTIN"].into_iter().flat_map(|ending| text.find_iter(ending).map(move |at| at + ending.len()));
     let asked = |end: usize| {

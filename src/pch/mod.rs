@@ -21,6 +21,7 @@ mod forced;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 pub mod gcc_numbers;
+pub use confirm::declarable_builtin;
 mod generated;
 mod graph;
 mod hoisting;

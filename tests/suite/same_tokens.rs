@@ -563,3 +563,59 @@ fn too_many_changed_macros_are_compiled_and_not_judged() {
     t.compile(&line(256)).hit();
     t.compile(&line(1000)).miss();
 }
+
+#[test]
+fn the_same_tokens_from_other_directives_may_give_other_messages() {
+    let cast = "#define TO_INT(x) ((int)(x))";
+    let shift = "#define SHIFT(x) ((x) << 40)";
+    let undef = "#undef v\n#endif";
+    let cases = [
+        "#include \"maybe_system.h\"\nint f(double d) { return TO_INT(d); }".into(),
+        format!("#if FLIP\n{cast}\n#endif\n#include <cast.h>\nint f(double d) {{ return TO_INT(d); }}"),
+        format!("#if FLIP\n{shift}\n#else\n{shift}\n#endif\nint f(int n) {{ return SHIFT(n); }}"),
+        format!("int v;\n#define v v\n#if FLIP\n{undef}\nint f() {{ return v == v; }}\n#if !FLIP\n{undef}"),
+        "#if FLIP\n#include \"unused.h\"\n#else\n#include \"unused.h\"\n#endif".into(),
+        "#if FLIP\n#include \"system/cast.h\"\n#else\n#include <cast.h>\n#endif".into(),
+        "#define P(x) _Pragma(#x)\n#define D(who) P(who diagnostic warning \"-Wundef\")\nD(GCC)\n#if FLIP\n#if NO\n#endif\n#endif".into(),
+    ];
+    for_each_compiler(|t, cc| {
+        t.write("system/cast.h", format!("#ifndef TO_INT\n{cast}\n#endif\n"));
+        t.write("maybe_system.h", format!("#if !FLIP\n#pragma GCC system_header\n#endif\n{cast}\n"));
+        t.write("unused.h", "static int unused;\n");
+        let line = format!("{cc} -Wall -Wold-style-cast -MMD -isystem system -c a.cpp");
+        for code in &cases {
+            t.write("a.cpp", format!("#include \"config.h\"\n{code}\n"));
+            t.write("config.h", "#define FLIP 0\n");
+            t.compile(&line);
+            store_tokens(&t);
+            t.write("config.h", "#define FLIP 1\n");
+            // It is compared with the bare compiler. Some cases show under one compiler only, and hit under the other.
+            t.compile(&line);
+        }
+    });
+}
+
+#[test]
+fn a_declaration_changes_what_is_a_builtin() {
+    let t = Sandbox::new();
+    t.write(
+        "a.c",
+        "#include \"c.h\"\nstatic int y0(void) { return 3; }\n#if FLIP && !__has_builtin(y0)\nint own;\n#endif\n",
+    );
+    for flip in 0..2 {
+        t.write("c.h", format!("#define FLIP {flip}\n"));
+        t.compile("gcc -w -c a.c").miss();
+        store_tokens(&t);
+    }
+}
+
+#[test]
+fn code_for_another_system_has_a_checksum_where_it_is_compiled() {
+    let (t, clang) = (Sandbox::new(), need!("clang/bin/clang"));
+    t.write("a.c", "#include \"a.h\"\n");
+    for comment in ["one", "two"] {
+        t.write("a.h", format!("// {comment}\n#ifdef _WIN32\nint f(void) {{ return 1; }}\n#endif\n"));
+        t.compile(&format!("{clang} -g -D_WIN32 -c a.c")).miss();
+        store_tokens(&t);
+    }
+}

@@ -4,7 +4,7 @@ use super::summary::{Listing, Macros, Outline, Summary, Tolerance, macros_of_fla
 use crate::action::Manifest;
 use crate::bytes::as_path;
 use crate::digest::{Digest, Hasher};
-use crate::inputs::{Fact, Layout};
+use crate::inputs::{Dialect, Fact, Layout};
 use crate::launch::plan::Compile;
 use crate::technique::Technique;
 use bstr::BString;
@@ -92,8 +92,11 @@ impl Candidate {
         let invocation = &compile.plan.invocation;
         let file = self.summary.files.get(&old)?.clone();
         let (digest, outline) = Outline::of(path, compile.plan.dialect(), compile)?;
-        let is_in_debug_info = outline.has_code() || *path == invocation.source || invocation.has_macro_debug_info();
-        let has_checksum = is_in_debug_info && invocation.records_file_contents();
+        // Whether the code for other systems is skipped is found out only later.
+        let any_system = Dialect { is_for_linux: false, ..compile.plan.dialect() };
+        let has_code = || Outline::of(path, any_system, compile).is_none_or(|(_, whole)| whole.has_code());
+        let has_checksum = invocation.records_file_contents()
+            && (*path == invocation.source || invocation.has_macro_debug_info() || has_code());
         let live = self.summary.preprocessed.as_ref().and_then(|preprocessed| preprocessed.files.get(&old));
         let has_other_code = outline.code != file.outline.code;
         if has_checksum || has_other_code && live.is_none() {

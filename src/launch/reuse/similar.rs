@@ -3,7 +3,7 @@
 use super::changes::{Candidate, digest_of_flags};
 use super::later::request_tokens;
 use super::summary::{
-    Outline, Summary, Tolerance, digest_of_code, macros_of_flags, name_in_flag, output_name, read_text,
+    Outline, Preprocessed, Summary, Tolerance, digest_of_code, macros_of_flags, name_in_flag, output_name, read_text,
 };
 use super::tokens::Tokens;
 use super::unused::{Verdict, judge};
@@ -124,12 +124,13 @@ impl<'a> Similar<'a> {
         if candidate.summary.output != output_name(compile) {
             return None;
         }
-        let tolerance = candidate.summary.tolerance;
+        let digests =
+            |it: &Preprocessed| it.digests(candidate.summary.tolerance, candidate.manifest.presentation.is_some());
         let old = match &candidate.summary.preprocessed {
-            Some(preprocessed) => preprocessed.digests(tolerance),
-            None => tokens_with_old_flags(&candidate, doubtful, compile)?.preprocessed.digests(tolerance),
+            Some(preprocessed) => digests(preprocessed),
+            None => digests(&tokens_with_old_flags(&candidate, doubtful, compile)?.preprocessed),
         };
-        let Tokens { inputs, .. } = self.tokens().filter(|tokens| tokens.preprocessed.digests(tolerance) == old)?;
+        let Tokens { inputs, .. } = self.tokens().filter(|tokens| digests(&tokens.preprocessed) == old)?;
         // The result reaches other checkouts only as long as it finds the same files in the same way.
         let has_same_files =
             candidate.sources().map(|(path, _)| path).eq(inputs.facts.iter().filter_map(Fact::file_read));

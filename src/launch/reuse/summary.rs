@@ -35,7 +35,7 @@ pub struct Summary {
     pub preprocessed: Option<Preprocessed>,
 }
 
-/// What the preprocessor has made of the files. Only the two digests prove a hit. The rest shows most other changes, for
+/// What the preprocessor has made of the files. Only the three digests prove a hit. The rest shows most other changes, for
 /// which the preprocessor then need not run.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Preprocessed {
@@ -45,6 +45,8 @@ pub struct Preprocessed {
     pub used_flags: Vec<BString>,
     /// A digest of all `#define` and `#undef` lines that were obeyed, in their order, less the values of literals.
     pub macros: Digest,
+    /// A digest of the places of the includes and of the definitions that are used, which a message may name.
+    pub places: Digest,
 }
 
 /// The part of a file that has reached the compiler.
@@ -59,8 +61,9 @@ pub struct LiveFile {
 
 impl Preprocessed {
     /// What must stay the same for a result with this tolerance.
-    pub fn digests(&self, tolerance: Tolerance) -> (Digest, Option<Digest>) {
-        (self.digest, Some(self.macros).filter(|_| tolerance != Tolerance::Any))
+    pub fn digests(&self, tolerance: Tolerance, has_messages: bool) -> [Option<Digest>; 3] {
+        let macros = Some(self.macros).filter(|_| tolerance != Tolerance::Any);
+        [Some(self.digest), macros, Some(self.places).filter(|_| has_messages)]
     }
 }
 

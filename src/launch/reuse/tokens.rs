@@ -2,12 +2,14 @@
 
 use super::summary::{LiveFile, Preprocessed, name_in_flag, read_text};
 use crate::action::{Manifest, Place};
-use crate::bytes::{as_bytes, as_path};
+use crate::bytes::{AnyOf, as_bytes, as_path};
 use crate::compiler::{ClockWatch, Invocation, shows_every_macro_use};
 use crate::digest::{Digest, Hasher};
+use crate::inputs::text::identifier;
 use crate::inputs::{Dialect, Inputs, Layout, LineMarker, Listing, Printed, Texts};
 use crate::launch::observe;
 use crate::launch::plan::Compile;
+use crate::pch::declarable_builtin;
 use crate::process::Stderr;
 use crate::technique::Technique;
 use bstr::{BString, ByteSlice};
@@ -29,7 +31,7 @@ impl Tokens {
         let scratch = cache.store.folder.scratch().ok()?;
         let (mut hasher, mut listed, mut outputs) = (Hasher::new("same tokens 2"), Vec::new(), Vec::new());
         for (pass, depfile) in invocation.preprocess_commands(as_bytes(&scratch.path().join("listing")))? {
-            let mut pass = pass.args(["-dD"]);
+            let mut pass = pass.args(["-dD", "-dI"]);
             let watch = ClockWatch::start(plan.identity.toolchain.clock, &mut pass).ok()?;
             let mut finished = pass.capture(Stderr::NoTerminal).ok()?;
             if !finished.status.success() || watch.tripped(&finished) || !shows_every_macro_use(&finished.stdout) {
@@ -46,6 +48,12 @@ impl Tokens {
         let mut layouts = Vec::new();
         for file in &inputs.files {
             let text = read_text(&file.path, file.digest, compile)?;
+            // The compiler answers by the declarations that it has seen, and the preprocessor alone sees none.
+            if file
+                .has(b"asks for a declarable builtin", &cache.stamps, |it| declarable_builtin(it, || false).is_some())
+            {
+                return None;
+            }
             layouts.push(match printed.get(&file.digest) {
                 Some(printed) => Layout::of_live(&text, dialect, printed),
                 None => Layout::of(&text, dialect),
@@ -59,6 +67,8 @@ impl Tokens {
         let texts = Texts::new(layouts);
         let mentions = texts.mentions();
         hasher.add_all(texts.definitions().filter(|it| mentions.is_in_code(it.name())).map(|it| it.shape()));
+        let (order, places) = digests_of_directives(&outputs, |name| mentions.is_in_code(name), &plan.place);
+        hasher.add(order);
         let files = inputs.files.iter().zip(codes).zip(texts.layouts()).map(|((file, code), layout)| {
             let lines = printed.get(&file.digest).map(|printed| printed.code.clone());
             let used = layout.definitions.iter().filter(|it| mentions.is_in_code(it.name()));
@@ -70,6 +80,7 @@ impl Tokens {
             files: files.collect(),
             used_flags: used_flags.map(BString::from).collect(),
             macros: digest_of_macros(&outputs, dialect),
+            places,
         };
         Some(Self { preprocessed, inputs })
     }
@@ -98,6 +109,27 @@ fn digest_of_macros(preprocessed: &[u8], dialect: Dialect) -> Digest {
     hasher.finish()
 }
 
+/// Two digests of the includes, and of the lines that define or undefine a macro that `is_used`. The first has what
+/// decides on warnings and on the depfile: where they stand among the code, and whether in a system header. The second has
+/// their files and lines, which only a message shows.
+fn digests_of_directives(preprocessed: &[u8], is_used: impl Fn(&[u8]) -> bool, place: &Place) -> (Digest, Digest) {
+    let (mut order, mut places, mut code_lines) = (Hasher::new("order"), Hasher::new("places"), 0_u64);
+    for line in lines(preprocessed) {
+        let subject = match line.macro_name() {
+            Some(name) if is_used(name) && !line.file.starts_with(b"<") => name,
+            Some(_) => continue,
+            None if line.is_include() => line.text,
+            None => {
+                code_lines += 1;
+                continue;
+            }
+        };
+        order.add(&line.text[..2]).add(subject).add(code_lines.to_le_bytes()).add([u8::from(line.is_in_system_header)]);
+        places.add(place.portable(line.file)).add(line.number.to_le_bytes());
+    }
+    (order.finish(), places.finish())
+}
+
 /// A line of the preprocessor's output, and where it comes from.
 struct Line<'a> {
     text: &'a [u8],
@@ -106,9 +138,19 @@ struct Line<'a> {
     is_in_system_header: bool,
 }
 
-impl Line<'_> {
+impl<'a> Line<'a> {
     fn is_definition(&self) -> bool {
-        self.text.starts_with(b"#define ") || self.text.starts_with(b"#undef ")
+        self.macro_name().is_some()
+    }
+
+    /// The macro that it defines or undefines.
+    fn macro_name(&self) -> Option<&'a [u8]> {
+        let rest = self.text.strip_prefix(b"#define ").or(self.text.strip_prefix(b"#undef "))?;
+        Some(identifier(rest).0)
+    }
+
+    fn is_include(&self) -> bool {
+        self.text.starts_with_any(&["#include", "#import", "#__include_macros"])
     }
 }
 
@@ -131,7 +173,7 @@ fn lines(preprocessed: &[u8]) -> impl Iterator<Item = Line<'_>> {
 fn without_gaps(preprocessed: &[u8], place: &Place) -> Vec<u8> {
     let mut kept = Vec::with_capacity(preprocessed.len());
     let mut last_shown = None;
-    for line in lines(preprocessed).filter(|line| !line.is_definition()) {
+    for line in lines(preprocessed).filter(|line| !line.is_definition() && !line.is_include()) {
         // With its flag that says whether warnings are silenced.
         let file = Some((line.file, line.is_in_system_header));
         if std::mem::replace(&mut last_shown, file) != file {
@@ -149,7 +191,7 @@ fn printed_lines(preprocessed: &[u8], inputs: &Inputs, compile: Compile) -> Opti
     }
     let mut files: HashMap<_, _> = inputs.files.iter().map(|file| (file.digest, Printed::default())).collect();
     let mut digests = HashMap::default();
-    for line in lines(preprocessed) {
+    for line in lines(preprocessed).filter(|line| !line.is_include()) {
         let is_predefined = line.is_definition() && line.file.starts_with(b"<");
         if is_predefined {
             continue;
