@@ -78,7 +78,7 @@ fn a_panic_gives_the_bare_compile() {
 fn what_killed_processes_left_is_collected() {
     let t = with_source();
     let leftovers = ["../cache/v1/tmp/.tmpold", "../cache/v1/local/scratch/2147483646-dead"];
-    t.warm(LINE);
+    t.run("mkdir -p ../cache/v1/tmp ../cache/v1/local/scratch");
     t.run(&format!("touch -d yesterday {}", leftovers.join(" ")));
     t.compile("gcc -c a.c").miss();
     assert!(leftovers.iter().all(|path| !t.root.join(path).exists()));

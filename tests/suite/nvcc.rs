@@ -120,8 +120,8 @@ fn an_unused_macro_hits_and_a_used_one_misses_in_every_pass() {
         launch(&sandbox, &line)
     };
     with_version(1).miss();
-    with_version(2).miss();
-    assert_eq!(with_version(3).0.outcome, Outcome::Hit(Via::Preprocessed));
+    sandbox.run("sdfg-launch stats --wait");
+    assert_eq!(with_version(2).0.outcome, Outcome::Hit(Via::Preprocessed));
     assert!(sandbox.read("a.d").contains("new.h"));
     for header in ["host.h", "old.h", "new.h"] {
         sandbox.write(header, "#define V undeclared\n");

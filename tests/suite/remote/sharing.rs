@@ -224,6 +224,6 @@ fn fetched_results_count_towards_the_size_though_they_are_indexed_in_batches() {
     // With a whole index, nothing but the batch can tell it of new entries.
     assert_eq!(sandbox.stats()["entries"], 0);
     lines.iter().for_each(|line| remote_hit(&sandbox, line));
-    assert_eq!(sandbox.store().usage().unwrap().entries, 0);
+    assert!(sandbox.cache().join("v1/local/backlog").exists());
     assert_eq!(sandbox.stats()["entries"], files_below(&sandbox.cache().join("v1/entries")).len());
 }
