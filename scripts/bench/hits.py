@@ -44,6 +44,8 @@ def hits(space: Workspace, compiler: str) -> list[object]:
     rounds = [[milliseconds(space, command) for command in commands[:2]] for _ in range(HIT_ROUNDS)]
     ours, ccache = (statistics.median(times) for times in zip(*rounds, strict=True))
     sccache = statistics.median(milliseconds(space, commands[2]) for _ in range(20))
+    # sccache's object has a mode of its own, which not every compiler is known to replace.
+    (space.path / "a.o").unlink()
     headers = len((space.path / "a.o.d").read_text().replace("\\\n", " ").split()) - 2
     times = [f"{time:.1f} ms" for time in (ours, ccache, sccache)]
     return [

@@ -15,6 +15,15 @@ fn without_gcc_modules(observed: &mut Observed) {
 }
 
 #[test]
+fn a_module_on_the_standard_library_is_stored() {
+    let (t, gcc) = (Sandbox::new(), need!("gcc/bin/g++"));
+    t.write("m.cpp", "module;\n#include <math.h>\nexport module m;\n");
+    let line = format!("{gcc} -std=c++20 -fmodules -c m.cpp");
+    t.compile_with(&line, without_gcc_modules).miss();
+    t.compile_with(&line, without_gcc_modules).hit();
+}
+
+#[test]
 fn every_module_that_is_read_is_an_input() {
     for_each_new_compiler(|t, cc| {
         t.write("outer.cppm", "export module outer;\nexport import inner;\n");

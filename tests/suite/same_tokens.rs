@@ -596,6 +596,17 @@ fn the_same_tokens_from_other_directives_may_give_other_messages() {
 }
 
 #[test]
+fn storing_tokens_leaves_the_object_untouched() {
+    let t = Sandbox::new();
+    t.write("a.c", "int a;\n");
+    t.compile("gcc -c a.c").miss();
+    let times = || t.run("stat -c '%x %y %z' a.o");
+    let before = times();
+    store_tokens(&t);
+    assert_eq!(times(), before);
+}
+
+#[test]
 fn a_declaration_changes_what_is_a_builtin() {
     let t = Sandbox::new();
     t.write(

@@ -13,7 +13,9 @@ use bstr::BString;
 pub fn scan(compile: Compile, listing: Listing, forced: &[BString]) -> Result<Inputs, Declined> {
     let Compile { plan, key, cache } = compile;
     let invocation = &plan.invocation;
-    let started = plan.started.by_clock_of(as_path(&invocation.output));
+    // Reading that clock changes the output's stat, which a link that is under way would take for an edit.
+    let started =
+        if plan.is_in_background { plan.started } else { plan.started.by_clock_of(as_path(&invocation.output)) };
     let named = invocation.named_inputs(&plan.place.cwd)?;
     let was_touched = |path: &&BString| Stamp::of(as_path(path)).is_some_and(|stamp| stamp.changed_since(started));
     if let Some(path) = named.iter().chain(&invocation.response_files).find(was_touched) {

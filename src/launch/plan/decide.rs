@@ -36,6 +36,8 @@ pub struct Plan {
     pub source: PathBuf,
     /// A moment before anything was read.
     pub started: Moment,
+    /// The compile is over, and its outputs are the build's again.
+    pub is_in_background: bool,
 }
 
 impl Plan {
@@ -59,7 +61,7 @@ impl Plan {
         let config = Config::load_outside_projects()?;
         let cache = Cache::open(&config).context("the cache is unusable")?;
         let plan = Self::new(called, &Ok(config), Some(&cache)).ok().context("the compile is no longer cacheable")?;
-        Ok((plan, cache))
+        Ok((Self { is_in_background: true, ..plan }, cache))
     }
 
     /// The same for a compile from a queue. This process moves to `folder`, and must have no other thread at work.
@@ -155,6 +157,7 @@ impl Plan {
             place,
             source,
             started,
+            is_in_background: false,
         })
     }
 

@@ -261,7 +261,9 @@ impl Traced<'_> {
         let pieces_in = |bytes: &[u8]| Clock::Text.pieces_in_file(bytes);
         let has_any =
             |look: &&Look| look.has_text("has pieces of the clock", &self.cache.stamps, |it| !pieces_in(it).is_empty());
-        let files = looks.iter().filter(has_any).filter_map(Look::text);
+        // gcc's specs have every letter as a word, and no macro can get at those.
+        let is_specs = |look: &&Look| look.path.ends_with(b"/specs") || look.path.ends_with(b".specs");
+        let files = looks.iter().filter(|look| !is_specs(look)).filter(has_any).filter_map(Look::text);
         let macros = self.line.args.iter().filter(|arg| arg.role == Role::Define).map(|arg| arg.value.to_vec());
         Clock::Text.can_be_pasted(&files.chain(macros).flat_map(|text| pieces_in(&text)).collect())
     }
