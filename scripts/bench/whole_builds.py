@@ -112,6 +112,7 @@ def check(name: str, prepare: Callable[[Workspace], str], has_peer: bool, withou
         script = prepare(space)
         bare, expected = build(space, [], script)
         first, made = build(space, [LAUNCHER, "run", "--"], script)
+        space.wait_for_background()
         space.run([LAUNCHER, "stats", "--zero"])
         second, restored = build(space, [LAUNCHER, "run", "--"], script)
         stats = space.stats()
