@@ -72,6 +72,12 @@ impl Invocation {
         self.quirks().records_file_contents && self.exposure() > Exposure::OnRequest && self.may_have_debug_info()
     }
 
+    /// Whether those checksums are all in the line table of the object, which is then the only output.
+    pub fn has_checksums_only_in_object(&self) -> bool {
+        let has_other_output = self.all_args().any(|arg| matches!(arg.role, Role::Side(_)));
+        self.records_file_contents() && self.has_one_pass() && self.has_plain_line_table() && !has_other_output
+    }
+
     fn may_have_debug_info(&self) -> bool {
         self.has_debug_info() || self.all_args().any(|arg| arg.role != Role::Plain && arg.shows_every_path())
     }

@@ -4,6 +4,7 @@
 mod additions;
 mod ask;
 mod audit;
+mod checksums;
 mod clock;
 mod comments;
 mod database;
@@ -37,6 +38,7 @@ mod toolchain;
 mod traced_line;
 mod variables;
 
+pub use checksums::{Checksum, lacks_checksums, replace_checksums};
 pub use clock::{Clock, ClockWatch, EPOCH};
 pub use comments::{may_show_comments, pragmas_are_spelled_out, pragmas_hide_comments, shows_every_macro_use};
 pub use database::{DatabaseEntry, read_database, read_links, sample};

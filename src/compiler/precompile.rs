@@ -1,6 +1,7 @@
 //! The commands that examine, build and load a precompiled header, for gcc and clang.
 
 use super::family::PchLoading;
+use super::flags::Maps;
 use super::pch_quirks::PchQuirks;
 use super::{Arg, Invocation, Language, Role, pch_flags};
 use crate::bytes::{AnyOf, as_bytes, concat};
@@ -16,6 +17,8 @@ const DECLINED: &str = "sdfg-launch-pch-declined";
 
 /// What gcc's module flags define. The witness text shows if a compiler has another value.
 const MODULES_MACRO: &str = "-D__cpp_modules=201810L";
+
+const RENAME: &[u8] = b"-fdebug-prefix-map=";
 
 /// A `-D` or `-U`.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -75,6 +78,29 @@ impl Invocation {
     /// Whether the object after a PCH has other bytes, for its debug information.
     pub fn pch_reorders_debug_info(&self) -> bool {
         self.pch_quirks().reorders_debug_info && self.has_debug_info()
+    }
+
+    /// Whether no flag compresses the line table, or leaves it to the linker or to another assembler.
+    pub fn has_plain_line_table(&self) -> bool {
+        let hides_it = |word: &BString| {
+            word.starts_with_any(&["-gz", "-flto"]) && word != "-gz=none"
+                || word.contains_any(&["no-integrated-as", "-compress-debug-sections"])
+        };
+        !self.all_args().flat_map(|arg| &arg.words).any(hides_it)
+    }
+
+    /// The flag with which debug information calls the file at `path` what it would call `header`.
+    pub fn renaming_flag(&self, path: &[u8], header: &[u8]) -> std::io::Result<BString> {
+        if path.contains(&b'=') {
+            return Err(std::io::Error::other("the path of the cache has an equals sign"));
+        }
+        let maps = self.all_args().filter(|arg| matches!(arg.role, Role::PrefixMap(maps) if maps != Maps::Macros));
+        let mapped = maps.filter_map(|arg| {
+            let (old, new) = arg.value.split_once_str("=")?;
+            Some(concat(&[new, header.strip_prefix(old)?]))
+        });
+        // An older clang chooses otherwise among several maps, which the trial of the PCH shows.
+        Ok(concat(&[RENAME, path, b"=", &mapped.last().unwrap_or_else(|| header.into())]))
     }
 
     /// Whether gcc follows each variable through all of the code, and writes location lists.
@@ -279,8 +305,10 @@ impl Invocation {
         loading.args.extend(
             self.args.iter().filter(|arg| !matches!(arg.role, Role::Dep(_)) && !self.enables_modules(arg)).cloned(),
         );
-        // A warning that the PCH's flags mute must stay so, whatever the command line says.
-        loading.args.sort_by_key(|arg| arg.words.iter().any(|word| word.starts_with(b"-Wno-") && flags.contains(word)));
+        // A warning that the PCH's flags mute must stay so, whatever the command line says, and so must a renamed file.
+        let goes_last =
+            |word: &BString| (word.starts_with(b"-Wno-") || word.starts_with(RENAME)) && flags.contains(word);
+        loading.args.sort_by_key(|arg| arg.words.iter().any(goes_last));
         loading.command = loading.command_with(|_| true);
         if let Some(request) = &mut loading.depfile {
             request.path = as_bytes(&scratch.join("listing")).into();

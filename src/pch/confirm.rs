@@ -4,7 +4,7 @@ use super::numbering::Renumbered;
 use super::outline::{self, Names, Tokens};
 use super::preprocessed;
 use super::stored::Details;
-use super::{Loaded, Unit, debug_info, gcc_numbers};
+use super::{Loaded, Unit, gcc_numbers};
 use crate::bytes::{AnyOf, as_path, concat};
 use crate::compiler::{Invocation, MacroFlag, covers_private_fields, is_safe_warning};
 use crate::inputs::directives::definitions;
@@ -37,12 +37,6 @@ impl Unit<'_> {
             return Err(NoPch::Renumbered.into());
         } else if !respelled.is_empty() && self.may_show_paths(&loaded.details, inputs, &object) {
             return Err(NoPch::Respelled.into());
-        }
-        if self.invocation.pch_reorders_debug_info()
-            && loaded.details.replay.contains_str("#line ")
-            && std::fs::read(as_path(&self.invocation.output)).is_ok_and(|it| debug_info::lacks_checksums(&it))
-        {
-            return Err(NoPch::Checksums.into());
         }
         if self.invocation.pch_quirks().renumbers_declarations
             && self.invocation.has_debug_info()

@@ -6,23 +6,46 @@ use super::outline::{self, Scoped, Tokens};
 use super::preprocessed::{self, Item, Line};
 use super::rules::Flaw;
 use crate::bytes::{as_bytes, as_path, concat};
+use crate::compiler::Checksum;
 use crate::reason::pch::NoPch;
 use bstr::{BString, ByteSlice, ByteVec};
 use foldhash::HashMap;
-use object::{Object, ObjectSection};
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 #[derive(Debug, Default)]
 pub struct Imports {
-    pub text: BString,
+    pub files: Vec<ImportFile>,
     /// Each `namespace::function` that now stands for more overloads. Later code must not have these.
     pub widened: Vec<BString>,
 }
 
+/// Repeats a run of imports from one header.
+///
+/// A `#line` must not name that header. clang has no checksum for a file that it knows only so, and then writes none
+/// for any file. Instead a flag gives this file the header's name, and the object gets the header's checksum afterwards.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ImportFile {
+    pub header: BString,
+    pub checksum: Checksum,
+    pub text: BString,
+}
+
+impl ImportFile {
+    pub fn name(number: usize) -> String {
+        format!("imports-{number}.h")
+    }
+}
+
 /// Repeats each import outside the system's headers, in its namespace and with its place. `respelled` goes before
-/// a relative path in `lines`. Fails for one that could bring in more names the second time.
-pub fn repeated_imports(lines: &[Line], respelled: &[u8]) -> Result<Imports, Flaw> {
+/// a relative path in `lines`. Fails for one that could bring in more names the second time, or whose header has no
+/// checksum to put in.
+pub fn repeated_imports(
+    lines: &[Line],
+    respelled: &[u8],
+    checksum_of: impl Fn(&[u8]) -> Option<Checksum>,
+) -> Result<Imports, Flaw> {
     let is_in_macro =
         |text: &[u8]| lines.iter().any(|it| matches!(it.item, Item::Macro(_, Some(body)) if body.contains_str(text)));
     let lines = Vec::from_iter(lines.iter().filter(|line| matches!(line.item, Item::Code(_))));
@@ -31,7 +54,7 @@ pub fn repeated_imports(lines: &[Line], respelled: &[u8]) -> Result<Imports, Fla
     let offset = |token: &[u8]| (token.as_ptr() as usize).wrapping_sub(code.as_ptr() as usize);
     let tokens = outline::tokens(&code);
     let declarations = outline::scoped_declarations(&tokens);
-    let (mut text, mut widened) = (BString::default(), Vec::new());
+    let (mut files, mut widened) = (Vec::<ImportFile>::new(), Vec::new());
     for (number, Scoped { namespaces, tokens }) in declarations.iter().enumerate() {
         let (first, last) = (tokens[0], tokens[tokens.len() - 1]);
         let line = lines[line_ends.partition_point(|&end| end < offset(last))];
@@ -54,25 +77,21 @@ pub fn repeated_imports(lines: &[Line], respelled: &[u8]) -> Result<Imports, Fla
             }
             widened.push(concat(&[name, b"::", last]));
         }
+        let header = line.file.strip_prefix(respelled).unwrap_or(line.file);
+        if files.last().is_none_or(|file| file.header != header) {
+            // The number keeps two of these files from having one checksum.
+            let text = format!("/* {} */\n", files.len()).into();
+            files.push(ImportFile { header: header.into(), checksum: checksum_of(header).ok_or_else(flaw)?, text });
+        }
+        let text = &mut files.last_mut().expect("one was just added").text;
         for head in namespaces {
             text.push_str(concat(&[&bstr::join(" ", outline::without_attributes(head)), b" {\n"]));
         }
-        let place = format!("#line {} \"", line.number);
-        let file = line.file.strip_prefix(respelled).unwrap_or(line.file);
-        text.push_str(concat(&[place.as_bytes(), file, b"\"\n", &written.replace("\n", " "), b";\n"]));
+        let place = format!("#line {}\n", line.number);
+        text.push_str(concat(&[place.as_bytes(), &written.replace("\n", " "), b";\n"]));
         text.push_str("}\n".repeat(namespaces.len()));
     }
-    Ok(Imports { text, widened })
-}
-
-/// Whether the object has a line table of DWARF 5 without checksums. A file that only a repeated import names has no
-/// checksum, and LLVM then writes none at all.
-pub fn lacks_checksums(bytes: &[u8]) -> bool {
-    let Ok(object) = object::File::parse(bytes) else { return false };
-    let table = object.section_by_name(".debug_line").and_then(|section| section.uncompressed_data().ok());
-    // `DW_LNCT_MD5` and `DW_FORM_data16` follow the columns for the path and the folder.
-    let has_column = |table: &[u8]| table.contains_str([0x02, 0x0f, 0x05, 0x1e]);
-    table.is_some_and(|table| matches!(table.get(4..6), Some([5, 0] | [0, 5])) && !has_column(&table))
+    Ok(Imports { files, widened })
 }
 
 /// The later declarations of the name that the import at `number` brings in, in the namespace that it names.
@@ -121,14 +140,15 @@ fn is_found_by_its_arguments(Scoped { namespaces, tokens }: &Scoped) -> bool {
 pub fn described(module: &[u8], is_system: impl Fn(&[u8]) -> bool) -> Vec<BString> {
     let (metadata, code): (Vec<_>, Vec<_>) = module.lines().partition(|line| line.starts_with(b"!"));
     let nodes: HashMap<&[u8], &[u8]> = metadata.iter().filter_map(|line| line[1..].split_once_str(" = ")).collect();
+    let file_of = |node: &[u8]| node.split_once_str("file: !").and_then(|(_, rest)| nodes.get(digits(rest)));
+    let source = nodes.values().find(|node| node.contains_str("!DICompileUnit(")).and_then(|unit| file_of(unit));
+    let folder = source.map_or(b"".as_slice(), |source| field(source, "directory: \""));
     // A PCH spells the path of a system header in its own way.
-    let name = |node: &[u8]| Some(name_of(node)).filter(|name| !node.starts_with(b"!DIFile(") || !is_system(name));
+    let name =
+        |node: &[u8]| Some(name_of(node, folder)).filter(|name| !node.starts_with(b"!DIFile(") || !is_system(name));
     let describe =
         |node: &[u8]| without_numbers(&with_references(node, &nodes, &|node| name(node).unwrap_or_default()));
-    let is_own = |node: &&&[u8]| {
-        let file = node.split_once_str("file: !").and_then(|(_, rest)| nodes.get(digits(rest)));
-        file.is_some_and(|file| name(file).is_some()) && node.contains_str(" line: ")
-    };
+    let is_own = |node: &&&[u8]| file_of(node).is_some_and(|file| name(file).is_some()) && node.contains_str(" line: ");
     let if_debug = |node: &[u8]| if node.contains_str("!DI") { describe(node) } else { BString::default() };
     let own: BTreeSet<_> = nodes.values().filter(is_own).map(|node| describe(node)).collect();
     // The compiler's own type is said to stand in the source.
@@ -140,14 +160,17 @@ fn digits(text: &[u8]) -> &[u8] {
     &text[..text.iter().take_while(|byte| byte.is_ascii_digit()).count()]
 }
 
-/// A node's name, or a file's path.
-fn name_of(node: &[u8]) -> BString {
-    let field =
-        |key: &str| node.split_once_str(key).and_then(|(_, rest)| rest.split_str("\"").next()).unwrap_or_default();
+fn field<'a>(node: &'a [u8], key: &str) -> &'a [u8] {
+    node.split_once_str(key).and_then(|(_, rest)| rest.split_str("\"").next()).unwrap_or_default()
+}
+
+/// A node's name, or a file's path. A file that names no folder lies in `unit_folder`.
+fn name_of(node: &[u8], unit_folder: &[u8]) -> BString {
     if !node.starts_with(b"!DIFile(") {
-        return field("name: \"").into();
+        return field(node, "name: \"").into();
     }
-    let path = as_path(field("directory: \"")).join(as_path(field("filename: \"")));
+    let folder = Some(field(node, "directory: \"")).filter(|folder| !folder.is_empty()).unwrap_or(unit_folder);
+    let path = as_path(folder).join(as_path(field(node, "filename: \"")));
     as_bytes(&PathBuf::from_iter(path.components())).into()
 }
 
@@ -169,15 +192,16 @@ mod tests {
 
     fn imports(code: &str) -> Option<String> {
         let text = format!("# 7 \"/cwd/a.h\" 1\n{code}");
-        let repeated = repeated_imports(&preprocessed::read(text.as_bytes())[0].lines, b"/cwd/");
-        repeated.ok().map(|imports| imports.text.to_string())
+        let lines = &preprocessed::read(text.as_bytes())[0].lines;
+        let file = repeated_imports(lines, b"/cwd/", |path| Some(Checksum::of(path))).ok()?.files.remove(0);
+        Some(format!("{} {}", file.header, file.text))
     }
 
     #[test]
     fn an_import_is_repeated_in_its_namespace_and_at_its_line() {
         let code =
             "namespace a { void f() { using b::g; } }\n\ninline namespace [[x]] v { extern \"C\" { using a::f; } }";
-        assert_eq!(imports(code).unwrap(), "inline namespace v {\n#line 9 \"a.h\"\nusing a::f;\n}\n");
+        assert_eq!(imports(code).unwrap(), "a.h /* 0 */\ninline namespace v {\n#line 9\nusing a::f;\n}\n");
     }
 
     #[test]

@@ -6,7 +6,7 @@ use super::rules::Flaw;
 use super::stored::{Details, Listed};
 use super::{Prefix, Purpose, Unit, debug_info, outline};
 use crate::bytes::{as_bytes, as_path, join, split_path};
-use crate::compiler::{ClockWatch, MacroFlag};
+use crate::compiler::{Checksum, ClockWatch, MacroFlag};
 use crate::depfile::without_leading_dots;
 use crate::inputs::text::{directive_lines, words};
 use crate::inputs::{self, Inputs, Listing, Moment, Reading, SourceFile, Stamp, Unscanned};
@@ -78,6 +78,7 @@ impl Unit<'_> {
             words: if prefix.purpose == Purpose::Broad { words_read(lines, &inputs) } else { Vec::new() },
             muted: replay.muted.clone(),
             widened: replay.imports.widened.clone(),
+            import_files: replay.imports.files.clone(),
             ..self.outline(lines, prefix)
         };
         let flaw = flaw.map(|flaw| Flaw { directive: flaw.directive.min(prefix.last()), ..flaw });
@@ -103,7 +104,12 @@ impl Unit<'_> {
             replay.muted.retain(|name| enabled.contains(name));
         }
         if self.invocation.pch_reorders_debug_info() && prefix.purpose == Purpose::Automatic {
-            match debug_info::repeated_imports(lines, &self.respelled_folder()) {
+            let checksum_of = |path: &[u8]| {
+                let identity = Stamp::identity_of(path).filter(|_| self.invocation.has_plain_line_table())?;
+                let file = inputs.files.iter().find(|file| file.stamp.identity() == identity)?;
+                Checksum::of_file(path, file.digest, &self.cache.stamps)
+            };
+            match debug_info::repeated_imports(lines, &self.respelled_folder(), checksum_of) {
                 Ok(imports) => replay.imports = imports,
                 Err(flaw) => return Ok(Some(flaw)),
             }

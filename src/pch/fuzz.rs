@@ -9,7 +9,10 @@ pub fn preprocessed(input: &[u8]) {
         rules::passes_flaw(&prefix, &passes),
         replay::Replay::of(&passes[0].lines, Default::default(), &passes[0].lines),
     );
-    let _ = (debug_info::repeated_imports(&passes[0].lines, b""), debug_info::described(input, |_| false));
+    let _ = (
+        debug_info::repeated_imports(&passes[0].lines, b"", |path| Some(crate::compiler::Checksum::of(path))),
+        debug_info::described(input, |_| false),
+    );
     replay::fuzz(input);
     let tokens = outline::tokens(input);
     let _ = (outline::class_parts(&tokens), outline::defined_names(&tokens), outline::functions_sought(&tokens));

@@ -5,8 +5,8 @@ use super::find::Match;
 use super::stored::Details;
 use super::{PchHistory, Purpose, RunStep, Scan, Unit, gcc_numbers};
 use crate::bytes::{as_bytes, as_path};
-use crate::compiler::{ClockWatch, MacroFlag, presentation};
-use crate::depfile::without_leading_dots;
+use crate::compiler::{Checksum, ClockWatch, MacroFlag, presentation, replace_checksums};
+use crate::depfile::{without_leading_dots, write_in_place};
 use crate::digest::Digest;
 use crate::inputs::{Fact, Inputs, SourceFile, Stamp};
 use crate::process::Finished;
@@ -131,8 +131,7 @@ impl Unit<'_> {
         if let Some(missed) = prefix.entered.iter().find(|header| !was_read(&header.path)) {
             return Err(NoPch::HeaderSkipped.with(&missed.path));
         }
-        let listed =
-            self.merge(found, listed, steps.complete, &[&header, &scratch.join("prefix.h"), &scratch.join("replay.h")]);
+        let listed = self.merge(found, listed, steps.complete, &[&header, scratch]);
         let hoisted =
             prefix.directives.iter().filter(|_| pch.purpose == Purpose::Broad).filter_map(|it| it.name.clone());
         let inputs = scan(&listed, &Vec::from_iter(hoisted)).map_err(|declined| NoPch::Uncached.with(declined))?;
@@ -142,9 +141,23 @@ impl Unit<'_> {
             .filter_map(|fact| if let Fact::Content { digest, .. } = fact { Some(*digest) } else { None });
         let loaded = Loaded { pch: pch.clone(), details: details.clone(), contents: contents.collect() };
         self.confirm(&invocation, &loaded, &inputs)?;
+        if !failed && !details.import_files.is_empty() {
+            self.correct_checksums(details, &inputs).ok_or(NoPch::Checksums)?;
+        }
         inputs.check_texts()?;
         self.invocation.write_depfile(&listed)?;
         Ok(Compiled { finished, listed, inputs, loaded, saved_ms: 0, repaid_ms: 0 })
+    }
+
+    /// Gives the object the checksum of each header that an import file has stood for.
+    fn correct_checksums(&self, details: &Details, inputs: &Inputs) -> Option<()> {
+        let source = inputs.files.iter().find(|file| file.path == self.invocation.source)?;
+        let source = Checksum::of_file(&source.path, source.digest, &self.cache.stamps)?;
+        let pairs = Vec::from_iter(details.import_files.iter().map(|file| (Checksum::of(&file.text), file.checksum)));
+        let path = as_path(&self.invocation.output);
+        let mut object = std::fs::read(path).ok()?;
+        replace_checksums(&mut object, source, &pairs)?;
+        write_in_place(path, &object).ok()
     }
 
     /// The PCH's files with the source and the entered headers among them, and then the rest. That is
@@ -168,9 +181,9 @@ impl Unit<'_> {
             merged.push(file.path.clone().unwrap_or_else(|| bare(&self.invocation.source)));
         }
         merged.extend(others.map(|(_, path)| path));
+        let is_ours = |path: &BString| ours.iter().any(|start| as_path(path).starts_with(start));
         let spelled: foldhash::HashSet<&BString> = merged.iter().collect();
-        let mut rest: Vec<_> =
-            listed.into_iter().filter(|path| !spelled.contains(path) && !ours.contains(&as_path(path))).collect();
+        let mut rest: Vec<_> = listed.into_iter().filter(|path| !spelled.contains(path) && !is_ours(path)).collect();
         if self.invocation.pch_quirks().respells_paths && !rest.is_empty() {
             // A PCH makes paths absolute, but adds no `..`. Only later code can have spelled a header so.
             let kind = |path: &BString| (Stamp::identity_of(path), path.contains_str("../"));
@@ -193,7 +206,10 @@ impl Unit<'_> {
             }
             _ => history.avoid = Some((pch.file, why.clone())),
         }
-        if matches!(why.reason, NoPch::PrivateFields | NoPch::Concept | NoPch::WidenedNamespace | NoPch::Renumbered) {
+        if matches!(
+            why.reason,
+            NoPch::PrivateFields | NoPch::Concept | NoPch::WidenedNamespace | NoPch::Renumbered | NoPch::Checksums
+        ) {
             history.note_too_long(prefix.chain(), why.clone());
         }
         self.amend(pch, |pch| pch.fallbacks += 1);

@@ -13,7 +13,7 @@ mod build;
 mod catalogue;
 mod choices;
 mod confirm;
-pub mod debug_info;
+mod debug_info;
 mod demand;
 mod examine;
 mod find;
@@ -189,6 +189,11 @@ impl Unit<'_> {
     /// The flags that load `pch` and put back what it loses.
     fn loading_flags(&self, pch: &Path, details: &stored::Details, scratch: &Path) -> std::io::Result<Vec<BString>> {
         let mut flags = self.invocation.loading_flags(pch, &details.replay, scratch)?;
+        for (number, file) in details.import_files.iter().enumerate() {
+            let path = scratch.join(debug_info::ImportFile::name(number));
+            std::fs::write(&path, &file.text)?;
+            flags.push(self.invocation.renaming_flag(as_bytes(&path), &file.header)?);
+        }
         flags.extend(details.muted.iter().map(|name| concat(&[b"-Wno-", &name[2..]])));
         flags.extend(self.spelling_flag().filter(|_| !self.invocation.pch_quirks().respells_paths));
         Ok(flags)
@@ -212,6 +217,9 @@ impl Unit<'_> {
         let mut hasher = Hasher::new("pch 4");
         hasher.add(self.compiler).add(&self.invocation.command.program).add_all(self.invocation.pch_flags());
         hasher.add_all(self.invocation.variables().iter().flat_map(|(name, value)| [name.as_bytes(), value]));
+        if self.invocation.pch_reorders_debug_info() {
+            hasher.add("with import files");
+        }
         if self.searches_relative_folders() {
             hasher.add(self.cwd);
         }

@@ -1,6 +1,6 @@
 //! Puts back the state that a PCH loses, by a short header that the compiler reads right after it.
 
-use super::debug_info::Imports;
+use super::debug_info::{ImportFile, Imports};
 use super::preprocessed::{Item, Line, MARKED_HEADER};
 use super::rules::Flaw;
 use super::{Prefix, Unit};
@@ -59,7 +59,6 @@ pub struct Replay {
     /// It goes first, outside any system header, so that a warning about one of its macros is noticed.
     pub macros: BString,
     pub text: BString,
-    /// They go last, since they name other files as their places.
     pub imports: Imports,
     /// The warnings that pragmas switch off for all of the prefix's own code, if the PCH forgets that. A flag mutes
     /// each, and the replay switches it on for the later code. Should it be printed there, the compile runs again.
@@ -188,7 +187,9 @@ impl Replay {
     /// The header to read after the PCH. It is empty if there is nothing to put back.
     pub fn header(&self) -> BString {
         let unmuted = self.muted.iter().map(|name| format!("#pragma GCC diagnostic warning \"{name}\"\n"));
-        let rest = concat(&[String::from_iter(unmuted).as_bytes(), &self.text, &self.imports.text]);
+        let imports =
+            (0..self.imports.files.len()).map(|number| format!("#include \"{}\"\n", ImportFile::name(number)));
+        let rest = concat(&[String::from_iter(unmuted).as_bytes(), &self.text, String::from_iter(imports).as_bytes()]);
         if rest.is_empty() {
             self.macros.clone()
         } else {

@@ -45,6 +45,9 @@ pub struct Details {
     /// What the compiler printed about the prefix, and for which terminal and locale.
     pub warnings: BString,
     pub presentation: Digest,
+    /// The files that the replay includes.
+    #[serde(deserialize_with = "crate::store::or_default")]
+    pub import_files: Vec<super::debug_info::ImportFile>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -91,7 +91,7 @@ reasons! {
     OtherObject => "follows a header with which a PCH gave the source another object or other messages",
     OptimisedDebugInfo => "after a PCH, clang gives an optimised object other debug information",
     TracksVariables => "after a PCH, gcc may give the variables of optimised code or of a coroutine other debug information",
-    Checksums => "repeating the `using` declarations of its PCH would drop the checksums from its debug information",
+    Checksums => "its PCH has `using` declarations, and the checksums of their headers could not be put into its object",
 }
 
 /// A reason, and what it is about.

@@ -39,8 +39,7 @@ fn the_first_change_of_an_unused_macro_hits_with_no_preprocessor() {
         assert!(t.compile(&format!("{line} -DUNUSED")).used(Technique::UnusedDefines));
         assert_eq!(t.stats()["preprocessed_hits"], 2);
         t.write("a.cpp", t.read("a.cpp").replace("one", "two"));
-        // clang's debug information has a checksum of the file.
-        assert_eq!(t.compile(&line).used(Technique::Comments), !cc.contains("clang"));
+        assert!(t.compile(&line).used(Technique::Comments));
         t.write("config.h", "#define USED 2\n");
         t.compile(&line).miss();
         assert!(!has_preprocessed(&t));
@@ -268,7 +267,7 @@ fn a_macro_that_nothing_expands_can_still_be_seen() {
 fn debug_information_may_show_a_comment_where_there_is_no_code() {
     let t = Sandbox::new();
     t.write("v.h", "int v;\n");
-    for line in ["gcc -g3 -c a.c", &format!("{} -g -c a.c", need!("clang"))] {
+    for line in ["gcc -g3 -c a.c", &format!("{} -g -fdebug-macro -c a.c", need!("clang"))] {
         for start in ["", "// Moved.\n"] {
             t.write("a.c", format!("{start}#include \"v.h\"\n#define IDLE 1\n"));
             t.compile(line).miss();
@@ -397,7 +396,6 @@ fn outputs_that_quote_the_source_see_every_comment() {
             "int f(int x) { return x + 1; } // two",
         ),
         ("clang++ -Wdocumentation -c a.cpp", "/// \\param x a\nvoid f(int x);", "/// \\param y a\nvoid f(int x);"),
-        ("clang++ -g -c a.cpp", "int x; // one", "int x; // two"),
         ("clang++ -flto -c a.cpp", "// a\nvoid f() { asm(\"nop\"); }", "// longer\nvoid f() { asm(\"nop\"); }"),
         (
             "g++ -Wall -c a.cpp",
@@ -626,7 +624,65 @@ fn code_for_another_system_has_a_checksum_where_it_is_compiled() {
     t.write("a.c", "#include \"a.h\"\n");
     for comment in ["one", "two"] {
         t.write("a.h", format!("// {comment}\n#ifdef _WIN32\nint f(void) {{ return 1; }}\n#endif\n"));
-        t.compile(&format!("{clang} -g -D_WIN32 -c a.c")).miss();
+        assert_eq!(t.compile(&format!("{clang} -g -D_WIN32 -c a.c")).used(Technique::Comments), comment == "two");
         store_tokens(&t);
     }
+}
+
+/// Writes a source and two headers. The checksum of `unused.h` is in no object.
+fn write_commented(t: &Sandbox, [source, header]: [&str; 2]) {
+    t.write("used.h", format!("// {header}\nstruct S {{ int n; }};\ninline int get(S s) {{ return s.n; }}\n"));
+    t.write("unused.h", format!("// {header}\nint unused(int);\n"));
+    t.write(
+        "a.cpp",
+        format!("#include \"used.h\"\n#include \"unused.h\"\nint f() {{ return get(S()); }} // {source}\n"),
+    );
+}
+
+#[test]
+fn clang_s_object_gets_the_checksums_of_the_edited_files() {
+    for cc in [need!("clang++"), need!("clang/bin/clang++")] {
+        let t = Sandbox::new();
+        let sections = "-g -ffunction-sections -fdebug-types-section -ffile-prefix-map=used=other";
+        for flags in ["-g", "-O2 -g", "-gdwarf-4", "-g -gdwarf64", "-gline-tables-only", sections] {
+            for (number, comments) in [["a", "b"], ["a", "longer"], ["c", "b"], ["d", "e"]].into_iter().enumerate() {
+                write_commented(&t, comments);
+                let step = t.compile(&format!("{cc} {flags} -MD -c a.cpp"));
+                assert_eq!(step.used(Technique::Comments), number > 0, "{cc} {flags}: {step:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_checksum_that_may_stand_elsewhere_is_not_replaced() {
+    let (t, cc) = (Sandbox::new(), need!("clang/bin/clang++"));
+    let split = "-gsplit-dwarf=single -fdebug-types-section";
+    for flags in ["-gz", "-S", "-flto", "-gsplit-dwarf", split, "-gembed-source", "-fno-integrated-as", "-emit-llvm"] {
+        for comments in [["a", "b"], ["a", "c"]] {
+            write_commented(&t, comments);
+            assert!(!t.compile(&format!("{cc} -g {flags} -c a.cpp -w")).used(Technique::Comments), "{flags}");
+        }
+    }
+    // Two files have one checksum, and only one of them changes.
+    t.write("a.cpp", "namespace a {\n#include \"a.h\"\n}\nnamespace b {\n#include \"b.h\"\n}\n");
+    t.write("a.h", "int n; // one\n");
+    for comment in ["one", "two"] {
+        t.write("b.h", format!("int n; // {comment}\n"));
+        t.compile(&format!("{cc} -g -c a.cpp")).miss();
+    }
+}
+
+#[test]
+fn a_result_from_a_remote_gets_today_s_checksums_too() {
+    let (mut t, line) = (Sandbox::new(), format!("{} -g -c a.cpp", need!("clang/bin/clang++")));
+    std::fs::create_dir(t.home().join("remote")).unwrap();
+    t.set("SDFG_LAUNCH_REMOTE", format!("file://{}/remote", t.home().display()));
+    write_commented(&t, ["a", "b"]);
+    t.compile(&line).miss();
+    store_tokens(&t);
+    t.set("SDFG_LAUNCH_DIR", t.home().join("runner"));
+    write_commented(&t, ["c", "d"]);
+    assert_eq!(t.compile(&line).0.outcome, Outcome::Hit(Via::Remote));
+    assert_eq!(t.compile(&line).0.outcome, Outcome::Hit(Via::Direct));
 }

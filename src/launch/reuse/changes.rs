@@ -1,5 +1,6 @@
 //! What sets today's files and flags apart from those of a stored result.
 
+use super::checksums::NewChecksums;
 use super::summary::{Listing, Macros, Outline, Summary, Tolerance, macros_of_flags, read_text};
 use crate::action::Manifest;
 use crate::bytes::as_path;
@@ -24,6 +25,9 @@ pub struct Candidate {
     pub macros: BTreeMap<BString, Change>,
     /// A conditional or an include has changed, or code that was skipped, or a file whose macros are not listed.
     pub has_other_directives: bool,
+    /// It is there if the object has a checksum of a changed file.
+    pub new_checksums: Option<NewChecksums>,
+    has_other_checksum: bool,
     has_other_comments: bool,
     has_other_flags: bool,
 }
@@ -50,6 +54,8 @@ impl Candidate {
             changed_files,
             macros,
             has_other_directives,
+            new_checksums: None,
+            has_other_checksum: false,
             has_other_comments,
             has_other_flags,
         };
@@ -84,6 +90,9 @@ impl Candidate {
         if !is_tolerated || !has_same_twins(&digests) || candidate.techniques().is_empty() {
             return None;
         }
+        if candidate.has_other_checksum {
+            candidate.new_checksums = Some(NewChecksums::new(&candidate, &digests, compile)?);
+        }
         Some(candidate)
     }
 
@@ -95,11 +104,13 @@ impl Candidate {
         // Whether the code for other systems is skipped is found out only later.
         let any_system = Dialect { is_for_linux: false, ..compile.plan.dialect() };
         let has_code = || Outline::of(path, any_system, compile).is_none_or(|(_, whole)| whole.has_code());
-        let has_checksum = invocation.records_file_contents()
+        self.has_other_checksum |= invocation.records_file_contents()
             && (*path == invocation.source || invocation.has_macro_debug_info() || has_code());
         let live = self.summary.preprocessed.as_ref().and_then(|preprocessed| preprocessed.files.get(&old));
         let has_other_code = outline.code != file.outline.code;
-        if has_checksum || has_other_code && live.is_none() {
+        // Other checksums take a new bundle.
+        let can_replace = !self.summary.checksums.is_empty() && !compile.plan.config.read_only;
+        if self.has_other_checksum && !can_replace || has_other_code && live.is_none() {
             return None;
         }
         if !has_other_code && outline.directives == file.outline.directives {

@@ -5,6 +5,7 @@
 //! compiler. Only where that leaves a doubt does the preprocessor run. A background job adds the tokens to compare with.
 
 mod changes;
+mod checksums;
 mod later;
 mod relevant;
 mod similar;

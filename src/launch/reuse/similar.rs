@@ -100,8 +100,8 @@ impl<'a> Similar<'a> {
         let has_todays_tokens = |it: &Candidate| matches!(self.tokens.get(), Some(Some(today)) if it.summary.tokens() == Some(today.preprocessed.digest));
         let is_worth_it = |(rank, it): &(usize, Candidate)| *rank < MAX_JUDGED || has_todays_tokens(it);
         for (_, candidate) in candidates.into_iter().filter(is_usable).enumerate().filter(is_worth_it) {
-            let mut techniques = candidate.techniques();
-            let manifest = match judge(&candidate, compile)? {
+            let (mut techniques, new_checksums) = (candidate.techniques(), candidate.new_checksums.clone());
+            let mut manifest = match judge(&candidate, compile)? {
                 Verdict::NoEffect => candidate.manifest,
                 Verdict::Doubtful(names) if plan.config.allows(Technique::SameTokens) => {
                     techniques.push(Technique::SameTokens);
@@ -110,6 +110,12 @@ impl<'a> Similar<'a> {
                 }
                 _ => continue,
             };
+            if let Some(checksums) = new_checksums {
+                let Some(bundle) = checksums.put_into(manifest.bundle, remote.as_deref_mut(), compile) else {
+                    continue;
+                };
+                manifest.bundle = bundle;
+            }
             if let Some(hit) = stored.refile(manifest, &techniques, remote.as_deref_mut()) {
                 return Some(hit);
             }

@@ -1,7 +1,7 @@
 //! What a result keeps of its files and macros, so that another machine can tell what has changed since.
 
 use crate::bytes::{as_path, split_path};
-use crate::compiler::Family;
+use crate::compiler::{Checksum, Family};
 use crate::digest::{Digest, Hasher};
 use crate::inputs::text::identifier;
 use crate::inputs::{Definition, Dialect, Inputs, Layout, Lines, Printed, Stamp};
@@ -33,6 +33,9 @@ pub struct Summary {
     unused: [Option<Digest>; 2],
     #[serde(deserialize_with = "crate::store::or_default")]
     pub preprocessed: Option<Preprocessed>,
+    /// What the object's debug information has for `files` and for the source, if that can be replaced.
+    #[serde(deserialize_with = "crate::store::or_default")]
+    pub checksums: BTreeMap<Digest, Checksum>,
 }
 
 /// What the preprocessor has made of the files. Only the three digests prove a hit. The rest shows most other changes, for
@@ -172,6 +175,7 @@ impl Summary {
         let is_plain = |flag: &&[u8]| matches!(identifier(&flag[2..]).1, [] | [b'=', b'0'..=b'9']);
         Some(Self {
             scanned: inputs.facts.len(),
+            checksums: checksums_of(inputs, &files, compile).unwrap_or_default(),
             files,
             flags: macros_of_flags(key.macro_flags()),
             plain_flags: key.macro_flags().filter(is_plain).map(BString::from).collect(),
@@ -191,6 +195,19 @@ impl Summary {
     pub fn tokens(&self) -> Option<Digest> {
         self.preprocessed.as_ref().map(|preprocessed| preprocessed.digest)
     }
+}
+
+fn checksums_of(
+    inputs: &Inputs,
+    files: &BTreeMap<Digest, File>,
+    compile: Compile,
+) -> Option<BTreeMap<Digest, Checksum>> {
+    let Compile { plan, cache, .. } = compile;
+    if !plan.invocation.has_checksums_only_in_object() {
+        return None;
+    }
+    let wanted = inputs.files.iter().filter(|it| files.contains_key(&it.digest) || it.path == plan.invocation.source);
+    wanted.map(|file| Some((file.digest, Checksum::of_file(&file.path, file.digest, &cache.stamps)?))).collect()
 }
 
 pub fn output_name(Compile { plan, .. }: Compile) -> Digest {

@@ -2,7 +2,7 @@
 
 use super::checkouts::reach;
 use crate::action::{Manifest, Reach};
-use crate::compiler::{Exposure, Family, Invocation, Role, objects};
+use crate::compiler::{Exposure, Family, Invocation, Role, lacks_checksums, objects};
 use crate::digest::{Digest, Hasher};
 use crate::inputs::text::{directive_lines, identifier};
 use crate::inputs::{Fact, Inputs, Listing, SourceFile, Stamp};
@@ -10,7 +10,7 @@ use crate::journal::Cause;
 use crate::launch::history::History;
 use crate::launch::observe;
 use crate::launch::plan::{Compile, Key, Plan, identity};
-use crate::pch::{debug_info, gcc_numbers};
+use crate::pch::gcc_numbers;
 use crate::process::Command;
 use crate::technique::{Technique, Techniques};
 use bstr::{BString, ByteSlice};
@@ -83,7 +83,7 @@ fn may_show_numbers(manifest: &Manifest, Compile { plan, cache, .. }: Compile) -
 
 fn has_lost_checksums(manifest: &Manifest, Compile { plan, cache, .. }: Compile) -> bool {
     let object = || cache.store.open_bundle(manifest.bundle).and_then(|mut bundle| bundle.read_part());
-    plan.invocation.pch_reorders_debug_info() && object().map_or(true, |bytes| debug_info::lacks_checksums(&bytes))
+    plan.invocation.pch_reorders_debug_info() && object().map_or(true, |bytes| lacks_checksums(&bytes))
 }
 
 /// Names the techniques that may have made a result from before they were stored.

@@ -24,9 +24,7 @@ fn fmt_keeps_its_pch() {
         // gcc optimises a part of fmt in any build, and passes a view of a string there in two pieces.
         let edit = "std::string show(double x) { return fmt::format(\"{:.2} of {}\", x / 3, \"all\"); }\n\
                     int order(fmt::string_view a, fmt::string_view b) { return a < b; }";
-        // Outside a system folder, fmt's `using` declarations would cost clang's debug information its checksums.
-        let flag = if cc.contains("clang") { "-isystem " } else { "-I" };
-        assert_precompiled(&format!("{cc} {flag}{folder}"), "#include <fmt/format.h>", edit);
+        assert_precompiled(&format!("{cc} -I{folder}"), "#include <fmt/format.h>", edit);
     }
 }
 

@@ -169,14 +169,37 @@ fn a_debugger_knows_the_names_that_a_header_imports() {
     let printed = t.run("gdb -batch -ex 'break main' -ex run -ex 'print first + second + brief::first' ./program");
     assert!(printed.ends_with("$1 = 4\n"), "{printed}");
 
-    // DWARF 5 has checksums. Nothing else of this header is described, so only the repeated import would name it.
-    t.write("imports.h", "#pragma once\nusing one::first;\n");
-    t.write("b.cpp", "#include \"names.h\"\n#include \"imports.h\"\nint main() { return 0; }\n");
-    t.compile_with(&format!("{cc} -g -c b.cpp"), strip_debug_info);
-    assert!(t.run("readelf --debug-dump=rawline b.o").contains("MD5"), "{:?}", t.last_step());
-    assert_eq!(why_not(&t.last_step()), NoPch::Checksums);
-
     // A second `using` would bring in the later overload too.
     let header = format!("{library}\nusing two::pick;\nnamespace two {{ int pick(int); }}");
     assert_eq!(why_not(&compile_after(&t, &format!("{cc} -g"), &header, "int n = ::pick(1);")), NoPch::Using);
+}
+
+#[test]
+fn a_header_that_only_an_import_names_has_its_checksum() {
+    for cc in [need!("clang++"), need!("clang++-16"), need!("clang/bin/clang++")] {
+        let mut t = Sandbox::new();
+        t.set("SDFG_LAUNCH_PCH", "eager");
+        t.write("inc/names.h", "#pragma once\nnamespace one { int first, second; }\nusing namespace one;\n");
+        t.write("inc/inner.h", "#pragma once\nusing one::second;\n");
+        t.write("inc/outer.h", "#pragma once\nusing one::first;\n#include <inner.h>\nnamespace brief = one;\n");
+        t.write("a.cpp", "#include <names.h>\n#include <outer.h>\nint main() { return 0; }\n");
+        // Each file's checksum and the last part of its name.
+        let files = || {
+            let table = t.run("readelf --debug-dump=rawline a.o");
+            let rows = table.lines().skip_while(|line| !line.contains("MD5")).skip(1).take_while(|it| !it.is_empty());
+            let words = rows.map(|row| Vec::from_iter(row.split([' ', '\t', '/']).filter(|word| !word.is_empty())));
+            std::collections::BTreeSet::from_iter(words.map(|words| words[2].to_owned() + words[words.len() - 1]))
+        };
+        let (home, here) = (t.home().display(), t.run("pwd"));
+        let split = format!("-I{}/inc -gsplit-dwarf", here.trim());
+        let mapped = format!("-I{}/inc -ffile-prefix-map={home}=/elsewhere", here.trim());
+        for (flags, has_pch) in [("-Iinc", true), (&mapped, true), (&split, true), ("-Iinc -gz", false)] {
+            let line = format!("{cc} -g {flags} -c a.cpp");
+            t.run(&line);
+            let bare = files();
+            t.run(&format!("sdfg-launch {line}"));
+            assert_eq!((bare.len(), files()), (4, bare), "{line}");
+            assert_eq!(t.last_step().used_pch(), has_pch, "{line}: {:?}", t.last_step());
+        }
+    }
 }
