@@ -42,7 +42,7 @@ pub fn replace_checksums(object: &mut [u8], source: Checksum, pairs: &[(Checksum
     let (Some(section), None) = (tables.next(), tables.next()) else { return None };
     let range = section.compressed_file_range().ok().filter(|range| range.format == CompressionFormat::None)?;
     let table = object.get_mut(usize::try_from(range.offset).ok()?..)?.get_mut(..range.compressed_size as usize)?;
-    if matches!(version(table)?, 2..=4) {
+    if matches!(version(table)?, 2..=4) || !has_column(table) {
         return Some(());
     }
     table.find(source.0)?;
@@ -58,8 +58,12 @@ pub fn replace_checksums(object: &mut [u8], source: Checksum, pairs: &[(Checksum
 pub fn lacks_checksums(bytes: &[u8]) -> bool {
     let Ok(object) = object::File::parse(bytes) else { return false };
     let table = object.section_by_name(".debug_line").and_then(|section| section.uncompressed_data().ok());
-    // `DW_LNCT_MD5` and `DW_FORM_data16` follow the columns for the path and the folder.
-    table.is_some_and(|table| version(&table) == Some(5) && !table.contains_str([0x02, 0x0f, 0x05, 0x1e]))
+    table.is_some_and(|table| version(&table) == Some(5) && !has_column(&table))
+}
+
+/// `DW_LNCT_MD5` and `DW_FORM_data16` follow the columns for the path and the folder.
+fn has_column(table: &[u8]) -> bool {
+    table.contains_str([0x02, 0x0f, 0x05, 0x1e])
 }
 
 /// It follows the table's length, in either byte order.

@@ -203,3 +203,13 @@ fn a_header_that_only_an_import_names_has_its_checksum() {
         }
     }
 }
+
+#[test]
+fn an_object_that_has_no_checksums_anyway_keeps_its_pch() {
+    let (mut t, line) = (Sandbox::new(), format!("{} -g -c a.cpp", need!("clang/bin/clang++")));
+    t.set("SDFG_LAUNCH_PCH", "eager");
+    t.write("a.h", "#pragma once\nnamespace one { int first; }\nusing one::first;\n");
+    t.write("a.cpp", "#include \"a.h\"\n#line 1 \"grammar.y\"\nint main() { return first; }\n");
+    assert!(t.compile_with(&line, strip_debug_info).used_pch(), "{:?}", t.last_step());
+    assert!(!t.run("readelf --debug-dump=rawline a.o").contains("MD5"));
+}
