@@ -11,7 +11,7 @@ use crate::inputs::directives::definitions;
 use crate::inputs::pragmas::warnings_enabled;
 use crate::inputs::text::{directive_lines, identifier, is_word, occurrences};
 use crate::inputs::{Fact, Inputs, MacroName, SourceFile, Stamp};
-use crate::process::Stderr;
+use crate::process::{Command, Finished, Stderr};
 use crate::reason::pch::{NoPch, Refusal};
 use bstr::{BString, ByteSlice};
 use object::{Object, ObjectSection};
@@ -20,9 +20,42 @@ use object::{Object, ObjectSection};
 const TYPE_NAMERS: [&str; 5] =
     ["__PRETTY_FUNCTION__", "__FUNCSIG__", "__builtin_FUNC", "__builtin_dump_struct", "function_name"];
 
+/// A run of the preprocessor over the code after the PCH, which the checks need for some sources.
+pub struct Preprocessor {
+    command: Command,
+    early: Option<Finished>,
+    pub was_needed: bool,
+}
+
+impl Preprocessor {
+    pub fn new(loading: &Invocation) -> Self {
+        Self { command: loading.show_later_code_command(), early: None, was_needed: false }
+    }
+
+    /// It can take half as long as the compile, which then need not wait for it.
+    pub fn run_beside<T>(&mut self, compile: impl FnOnce() -> T) -> T {
+        std::thread::scope(|scope| {
+            let thread = std::thread::Builder::new().spawn_scoped(scope, || self.command.capture(Stderr::NoTerminal));
+            let compiled = compile();
+            self.early = thread.ok().and_then(|thread| thread.join().ok()?.ok());
+            compiled
+        })
+    }
+
+    fn result(&mut self) -> std::io::Result<Finished> {
+        self.was_needed = true;
+        self.early.take().map_or_else(|| self.command.capture(Stderr::NoTerminal), Ok)
+    }
+}
+
 impl Unit<'_> {
-    /// Fails if the bare compiler might have given something else than `loading`, which has run.
-    pub(super) fn confirm(&self, loading: &Invocation, loaded: &Loaded, inputs: &Inputs) -> Result<(), Refusal> {
+    /// Fails if the bare compiler might have given something else than the compile that has just run.
+    pub(super) fn confirm(
+        &self,
+        preprocessor: &mut Preprocessor,
+        loaded: &Loaded,
+        inputs: &Inputs,
+    ) -> Result<(), Refusal> {
         // A bare gcc skips a copy of a `#pragma once` header only if their times agree too. Under a PCH it always does.
         for fact in &inputs.facts {
             if let Fact::Twins { paths: [one, other], same_time: false, .. } = fact {
@@ -79,18 +112,23 @@ impl Unit<'_> {
         } else if (!warns_of_fields || class_parts.is_empty()) && sought.is_empty() {
             return Ok(());
         }
-        let code = self.later_code(loading, &later, inputs)?;
+        let code = self.later_code(preprocessor, &later, inputs)?;
         check_declarations(&loaded.details, &outline::tokens(&code), warns_of_fields)
     }
 
     /// The code of the `later` files. The preprocessor runs only if their declarations cannot be read without it.
-    fn later_code(&self, loading: &Invocation, later: &[&SourceFile], inputs: &Inputs) -> Result<Vec<u8>, Refusal> {
+    fn later_code(
+        &self,
+        preprocessor: &mut Preprocessor,
+        later: &[&SourceFile],
+        inputs: &Inputs,
+    ) -> Result<Vec<u8>, Refusal> {
         let text = bstr::join("\n", later.iter().map(|file| file.text()));
         let is_plain = later.iter().all(|file| has_whole_groups(file.text()));
         if is_plain && !needs_preprocessor(&outline::tokens(&text), inputs, &self.invocation.macro_flags()) {
             return Ok(text);
         }
-        let finished = loading.show_later_code_command().capture(Stderr::NoTerminal)?;
+        let finished = preprocessor.result()?;
         if !finished.status.success() {
             return Err(NoPch::Failed.into());
         }

@@ -1,6 +1,7 @@
 //! Compiles with a PCH, and makes the messages and the depfile those of the bare compiler.
 
 use super::catalogue::{Pch, plain};
+use super::confirm::Preprocessor;
 use super::find::Match;
 use super::stored::Details;
 use super::{PchHistory, Purpose, RunStep, Scan, Unit, gcc_numbers};
@@ -64,8 +65,9 @@ impl Unit<'_> {
         if let Some((_, reason)) = history.avoid.as_ref().filter(|(avoided, _)| *avoided == pch.file) {
             return Err(reason.clone());
         }
-        let mut compiled =
-            self.load(found, scratch, scan, run_step).inspect_err(|why| self.learn_from(why, found, history))?;
+        let mut compiled = self
+            .load(found, history, scratch, scan, run_step)
+            .inspect_err(|why| self.learn_from(why, found, history))?;
         let cpu_ms = compiled.finished.cpu.as_millis() as u64;
         compiled.saved_ms =
             history.bare_cpu_ms.map_or(pch.gain_ms, |bare| bare.saturating_sub(cpu_ms)).min(pch.build_ms);
@@ -74,7 +76,14 @@ impl Unit<'_> {
         Ok(compiled)
     }
 
-    fn load(&self, found: &Match, scratch: &Path, scan: Scan, run_step: RunStep) -> Result<Compiled, Refusal> {
+    fn load(
+        &self,
+        found: &Match,
+        history: &mut PchHistory,
+        scratch: &Path,
+        scan: Scan,
+        run_step: RunStep,
+    ) -> Result<Compiled, Refusal> {
         let Match { pch, details, prefix } = found;
         // A compile that runs twice loses about what two others gain.
         if pch.fallbacks >= 3 && 2 * pch.fallbacks > pch.uses {
@@ -94,7 +103,11 @@ impl Unit<'_> {
         let steps = invocation.steps(self.config, as_bytes(&listing));
         let mut command = steps.compile.clone();
         let watch = ClockWatch::start(self.toolchain.clock, &mut command)?;
-        let (mut finished, _) = steps.run_with(&invocation, &command, &|step| run_step(step, &[&file, &header]))?;
+        let compile = || steps.run_with(&invocation, &command, &|step| run_step(step, &[&file, &header]));
+        let mut preprocessor = Preprocessor::new(&invocation);
+        // A tracer waits for any child.
+        let starts_early = history.was_preprocessed && self.invocation.tracer.get().is_none();
+        let (mut finished, _) = if starts_early { preprocessor.run_beside(compile) } else { compile() }?;
         let failed = !finished.status.success();
         let listed = invocation.read_depfile(as_bytes(&listing));
         let _ = std::fs::remove_file(&listing);
@@ -140,7 +153,11 @@ impl Unit<'_> {
             .iter()
             .filter_map(|fact| if let Fact::Content { digest, .. } = fact { Some(*digest) } else { None });
         let loaded = Loaded { pch: pch.clone(), details: details.clone(), contents: contents.collect() };
-        self.confirm(&invocation, &loaded, &inputs)?;
+        self.confirm(&mut preprocessor, &loaded, &inputs)?;
+        if history.was_preprocessed != preprocessor.was_needed {
+            history.was_preprocessed = preprocessor.was_needed;
+            history.save(self);
+        }
         if !failed && !details.import_files.is_empty() {
             self.correct_checksums(details, &inputs).ok_or(NoPch::Checksums)?;
         }

@@ -96,6 +96,9 @@ pub struct PchHistory {
     /// The chains that hold something which the source's own code has to see parsed, and what that is.
     too_long: Vec<(Digest, Refusal)>,
     printed: bool,
+    /// The checks after its latest compile with a PCH had to preprocess it.
+    #[serde(deserialize_with = "crate::store::or_default")]
+    was_preprocessed: bool,
 }
 
 impl PchHistory {

@@ -195,6 +195,31 @@ fn running_a_header_twice_or_from_elsewhere_must_not_matter() {
 }
 
 #[test]
+fn a_source_whose_checks_took_the_preprocessor_has_it_run_beside_the_next_compile() {
+    let (mut t, cc) = (Sandbox::new(), need!("clang++"));
+    t.set("SDFG_LAUNCH_PCH", "eager");
+    t.set("SDFG_LAUNCH_WITHOUT", "same_tokens");
+    t.set("SDFG_LAUNCH_LOG", t.home().join("log"));
+    let class = "class Box { int size_ = 0; public: int get() const; };";
+    t.write(
+        "a.h",
+        format!("#pragma once\n#define DEFINE(name) int name() const {{ return 1; }}\n#define INT int\n{class}\n"),
+    );
+    // Also says how often the preprocessor has run after the PCH.
+    let compile = |code: &str| {
+        t.write("a.cpp", format!("#include \"a.h\"\n{code}\n"));
+        t.write("../log", "");
+        (t.compile(&format!("{cc} -Wall -c a.cpp")), t.read("../log").matches(" -E -w -fpch-preprocess").count())
+    };
+    compile("int first;");
+    for (code, expected_runs) in [("INT a;", 1), ("INT b;", 1), ("int c;", 1), ("int d;", 0), ("INT e;", 1)] {
+        let (step, runs) = compile(code);
+        assert_eq!((step.used_pch(), runs), (true, expected_runs), "{code}");
+    }
+    assert_eq!(why_not(&compile("DEFINE(Box::get)").0), PrivateFields);
+}
+
+#[test]
 fn clang_still_finds_unused_private_fields() {
     let (mut t, cc) = (Sandbox::new(), need!("clang++"));
     t.set("SDFG_LAUNCH_PCH", "eager");
