@@ -40,19 +40,7 @@ fn build_allocator(target: &str, library: &Path) {
     rustc.args(["-Copt-level=3", "-Cpanic=abort", "-Clto", "-Cstrip=symbols", "-o"]).arg(library);
     rustc.args(std::env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
     rustc.args(variable("CARGO_ENCODED_RUSTFLAGS").split('\x1f').filter(|flag| flag.starts_with("-Clink-arg=")));
-    rustc.args(mimalloc_objects().iter().map(|object| format!("-Clink-arg={}", object.display())));
     // Before glibc 2.34, some of the functions that it calls lie in libraries of their own.
     rustc.args(["-lpthread", "-ldl", "-lc", "-Wl,-z,defs"].map(|flag| format!("-Clink-arg={flag}")));
     assert!(rustc.status().expect("rustc can be started").success(), "the preloaded allocator does not compile");
-}
-
-/// The crate's own build of mimalloc would read variables, and would start in every program that loads it.
-fn mimalloc_objects() -> Vec<PathBuf> {
-    let headers = PathBuf::from(std::env::var_os("DEP_MIMALLOC_INCLUDE").expect("libmimalloc-sys names its headers"));
-    let mut build = cc::Build::new();
-    for name in ["NDEBUG", "MI_NO_GETENV", "MI_NO_CXX_NEW_HANDLER", "MI_PRIM_HAS_PROCESS_ATTACH"] {
-        build.define(name, "1");
-    }
-    build.flag("-fvisibility=hidden").flag("-ftls-model=initial-exec").opt_level(2).debug(false).warnings(false);
-    build.include(&headers).file(headers.join("../src/static.c")).compile_intermediates()
 }

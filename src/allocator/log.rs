@@ -5,5 +5,5 @@ pub const VARIABLE: &core::ffi::CStr = c"SDFG_LAUNCH_FRONT_END_LOG";
 /// With this variable set, the library starts no thread.
 pub const WITHOUT_THREAD: &core::ffi::CStr = c"SDFG_LAUNCH_WITHOUT_THREAD";
 pub const STARTED: u8 = b'+';
-/// The front end has neither crashed nor run out of memory. The source may still have errors.
+/// The front end has not crashed. The source may still have errors.
 pub const ENDED_WELL: u8 = b'-';

@@ -1,4 +1,4 @@
-//! Makes compilers and the assembler faster, by preloading a library that gives them huge pages and mimalloc.
+//! Makes compilers, the assembler and the linker faster, by preloading a library that gives them huge pages.
 //!
 //! Whether the library can work in a program is not predicted. The command runs with it, and runs again without it
 //! if the loader complains or a front end does not end well.
@@ -9,9 +9,8 @@ mod library;
 mod log;
 
 use crate::bytes::AnyOf;
-use crate::process::{Command, Environment, Finished, anonymous_file, path_for_others};
+use crate::process::{Command, Environment, Finished, anonymous_file, may_refuse_memory, path_for_others};
 use bstr::ByteSlice;
-use rustix::process::{Resource, getrlimit};
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::sync::Arc;
@@ -44,7 +43,8 @@ struct Preloaded {
 impl Allocator {
     /// `None` where the library could not work or would not help.
     pub fn new(environment: &Environment) -> Option<Self> {
-        if LIBRARY.is_empty() || has_own_wishes(environment) || has_memory_limit() || !has_huge_pages() {
+        // The library reserves far more addresses than it uses, and limits count them.
+        if LIBRARY.is_empty() || has_own_wishes(environment) || may_refuse_memory() || !has_huge_pages() {
             return None;
         }
         let mut library = anonymous_file().ok()?;
@@ -126,12 +126,7 @@ fn has_own_wishes(environment: &Environment) -> bool {
     environment.iter().any(|(name, value)| name.starts_with_any(&names) && !value.is_empty())
 }
 
-/// The library reserves far more addresses than it uses, and these limits count them.
-fn has_memory_limit() -> bool {
-    [Resource::As, Resource::Data].into_iter().any(|resource| getrlimit(resource).current.is_some())
-}
-
-/// Without huge pages the gain is a few percent. Larger ones than 2 MiB would waste memory.
+/// Larger ones than 2 MiB would waste memory.
 fn has_huge_pages() -> bool {
     let setting = |name: &str| std::fs::read(format!("{HUGE_PAGES}/{name}")).unwrap_or_default();
     setting("hpage_pmd_size").trim_ascii() == b"2097152" && setting("enabled").contains_any(&["[always]", "[madvise]"])
@@ -160,23 +155,21 @@ mod tests {
     }
 
     #[test]
-    fn a_front_end_that_crashes_or_lacks_memory_runs_again_without_it() {
+    fn a_front_end_that_crashes_or_is_killed_runs_again_without_it() {
         let Some(true) = counts("cc1", "exit(1);") else { return assert!(!has_huge_pages()) };
-        let lacks_memory = "if (!malloc((size_t)1 << 62)) exit(1);";
-        for fault in ["raise(SIGTERM);", "raise(SIGKILL);", "exit(4);", lacks_memory] {
+        for fault in ["raise(SIGTERM);", "raise(SIGKILL);", "exit(4);"] {
             assert_eq!(counts("cc1", fault), Some(false), "{fault}");
         }
     }
 
     #[test]
     fn it_acts_only_in_the_programs_that_it_names() {
-        // glibc's smallest block has 24 bytes, and mimalloc's fewer.
-        let fails_with_mimalloc = "extern size_t malloc_usable_size(void *); \
-                                   if (malloc_usable_size(malloc(1)) < 24) exit(4);";
-        let Some(true) = counts("gcc-12", fails_with_mimalloc) else { return assert!(!has_huge_pages()) };
-        assert_eq!(counts("clang-offload-bundler", fails_with_mimalloc), Some(true));
-        for name in ["cc1plus", "x86_64-linux-gnu-as", "clang++-19"] {
-            assert_eq!(counts(name, fails_with_mimalloc), Some(false), "{name}");
+        let fails_with_a_large_heap =
+            "extern char *sbrk(long); char *block = malloc(1 << 16); if (sbrk(0) - block > 1 << 24) exit(4);";
+        let Some(true) = counts("gcc-12", fails_with_a_large_heap) else { return assert!(!has_huge_pages()) };
+        assert_eq!(counts("clang-offload-bundler", fails_with_a_large_heap), Some(true));
+        for name in ["cc1plus", "f951", "x86_64-linux-gnu-as", "x86_64-linux-gnu-ld.bfd", "clang++-19"] {
+            assert_eq!(counts(name, fails_with_a_large_heap), Some(false), "{name}");
         }
     }
 }

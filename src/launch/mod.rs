@@ -12,6 +12,7 @@
 //! Each module uses only those before it: `served`, `remote`, `plan`, `history`, `observe`, `stored`, `reuse`,
 //! `run`, `record`, `miss`, `nvcc_listing`, `traced`, `serve`.
 
+mod allocator;
 mod history;
 mod miss;
 mod nvcc_listing;

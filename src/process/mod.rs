@@ -15,7 +15,7 @@ pub use capture::{Finished, Stderr, anonymous_file, cpu_time, end_with_us, path_
 pub use command::{Command, Environment};
 pub use cores::{Cores, SpareCore, is_stopped, is_stopped_or_above_us, wait_for_idle_core};
 pub use job::{Job, detach, run_job, start_beside};
-pub use limits::{may_fail_for_our_limits, tight_limit};
+pub use limits::{may_fail_for_our_limits, may_refuse_memory, tight_limit};
 pub use locate::{
     WRAPPERS, as_shell_finds, find_other_cache, find_program, is_cache_name, is_launcher, is_other_cache, is_script,
     on_path, path_folders, running_wrappers_with, wrappers_to_skip,

@@ -3,8 +3,8 @@
 use super::calls::{self, OUTDATING, PRINTING, Watched};
 use super::recorder::{PASS_OFFSET, PASS_WORD};
 use super::tracee::ARCHITECTURE;
+use crate::process::may_refuse_memory;
 use libc::sock_filter;
-use rustix::process::{Resource, getrlimit};
 
 /// Offsets into the kernel's `seccomp_data`, whose words have their lower halves first.
 const NUMBER: u32 = 0;
@@ -102,10 +102,4 @@ fn pass_logged_call() -> [sock_filter; 8] {
         if_equal(PASS_OFFSET, 0, 1),
         verdict(libc::SECCOMP_RET_ALLOW),
     ]
-}
-
-/// Linux refuses memory only under a limit, or if it is set never to overcommit. Otherwise it kills a process.
-fn may_refuse_memory() -> bool {
-    let overcommits = std::fs::read("/proc/sys/vm/overcommit_memory").is_ok_and(|mode| !mode.starts_with(b"2"));
-    !overcommits || [Resource::As, Resource::Data].into_iter().any(|limit| getrlimit(limit).current.is_some())
 }

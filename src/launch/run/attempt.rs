@@ -1,9 +1,9 @@
 //! What every way to compile shares: scratch space, the commands, and the state of the files before they run.
 
-use super::allocator;
 use crate::bytes::{as_bytes, as_path};
 use crate::compiler::{ClockWatch, EPOCH, Steps};
 use crate::inputs::{Fact, FileId, Inputs, Listing, NamedVariables, Stamp};
+use crate::launch::allocator;
 use crate::launch::observe::{self, Observer};
 use crate::launch::plan::Compile;
 use crate::launch::served::Served;
@@ -64,8 +64,11 @@ impl<'a> Attempt<'a> {
         let folders = plan.invocation.reading(&plan.identity.toolchain).search.folders;
         let include_folders =
             folders.into_iter().filter_map(|path| Some((path.clone(), Stamp::identity_of(&path)?))).collect();
-        if observer.predicted().is_some() {
-            allocator::attach(compile);
+        let invocation = &plan.invocation;
+        if observer.predicted().is_some()
+            && let Some(allocator) = allocator::offer(&invocation.command, invocation.family, &plan.config, cache)
+        {
+            invocation.allocator.get_or_init(|| allocator);
         }
         Ok(Self { compile, observer, scratch, steps, outputs, include_folders })
     }
@@ -114,7 +117,8 @@ impl<'a> Attempt<'a> {
 
     /// The techniques that have served the steps so far, whichever runner ran them.
     pub fn techniques(&self) -> Techniques {
-        allocator::learn(self.compile)
+        let Compile { plan, cache, .. } = self.compile;
+        allocator::learn(plan.invocation.allocator.get(), &plan.invocation.command, cache)
     }
 
     /// `forced` are headers that a PCH put before the command line's own.

@@ -1,6 +1,5 @@
 //! The ways to compile a miss. Each may do the work, or pass it on to the next.
 
-mod allocator;
 mod attempt;
 mod cuda;
 mod farm;

@@ -23,7 +23,7 @@ use crate::inputs::Moment;
 use crate::journal::{Cause, Outcome, Work};
 use crate::process::{Command, Finished, Stderr, may_fail_for_our_limits, survive};
 use crate::reason::{Declined, Reason};
-use crate::technique::{Technique, Techniques};
+use crate::technique::Technique;
 use crate::trace::{self, Tracer};
 use bstr::{BString, ByteSlice};
 use std::collections::BTreeSet;
@@ -235,12 +235,10 @@ impl<'a> Traced<'a> {
             return Err(Reason::Limit.into());
         }
         self.print(&finished)?;
-        let mut techniques = Techniques::of([Technique::Trace]);
-        if allocator.as_ref().is_some_and(Allocator::was_used) {
-            techniques.add(Technique::Allocator);
-        }
+        let mut techniques = super::allocator::learn(allocator.as_ref(), self.command, self.cache);
+        techniques.add(Technique::Trace);
         let stored = survive(|| {
-            self.learn_about_allocator(allocator.as_ref(), &tracer.trace());
+            self.note_fitness_for_allocator(&tracer.trace(), finished.status.success());
             self.store(&tracer.trace(), &finished, &techniques)
         });
         let stored = stored.unwrap_or_else(|| Err(Reason::Panic.into())).inspect_err(|declined| {
