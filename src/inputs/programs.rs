@@ -1,7 +1,6 @@
 //! The programs and libraries that are known by name.
 
 use crate::bytes::{AnyOf, split_path};
-use bstr::ByteSlice;
 
 /// Whether this is a program that reads sources.
 pub fn is_compiler(program: &[u8]) -> bool {
@@ -61,5 +60,6 @@ pub fn is_runtime_library(name: &[u8]) -> bool {
 
 /// `libm` for `libm.so.6`.
 pub fn library_name(name: &[u8]) -> Option<&[u8]> {
-    name.split_once_str(".so.").map(|(name, _)| name).or(name.strip_suffix(b".so"))
+    let is_ending = |&dot: &usize| name[dot..].starts_with(b".so.") || &name[dot..] == b".so";
+    memchr::memchr_iter(b'.', name).find(is_ending).map(|dot| &name[..dot])
 }

@@ -70,6 +70,14 @@ impl Command {
     /// clean up, then call `die_if_interrupted`.
     pub fn capture(&self, stderr: Stderr) -> io::Result<Finished> {
         self.capture_with(stderr, false, |stdin, Collector { writers: [stdout, stderr], .. }| {
+            #[cfg(target_os = "linux")]
+            {
+                use std::os::fd::AsRawFd;
+                let streams = [stdin.as_ref().map_or(0, File::as_raw_fd), stdout.as_raw_fd(), stderr.as_raw_fd()];
+                if let Some(child) = super::spawn::spawn(self, streams) {
+                    return wait(child);
+                }
+            }
             let mut command = self.to_std();
             command.stdin(stdin.map_or(Stdio::inherit(), Stdio::from));
             command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
@@ -103,13 +111,9 @@ impl Command {
 pub fn end_with_us(command: &mut std::process::Command) {
     #[cfg(target_os = "linux")]
     {
-        use rustix::process::{Signal, getpid, getppid, set_parent_process_death_signal};
-        let us = getpid();
-        let ask_kernel = move || {
-            // Some sandboxes forbid this, and the compile must still run.
-            let _ = set_parent_process_death_signal(Some(Signal::KILL));
-            if getppid().is_none_or(|parent| parent == us) { Ok(()) } else { Err(io::ErrorKind::BrokenPipe.into()) }
-        };
+        let us = rustix::process::getpid();
+        let ask_kernel =
+            move || if super::spawn::end_with_parent(us) { Ok(()) } else { Err(io::ErrorKind::BrokenPipe.into()) };
         // SAFETY: the closure makes two system calls and allocates nothing.
         unsafe { std::os::unix::process::CommandExt::pre_exec(command, ask_kernel) };
     }

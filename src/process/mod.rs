@@ -10,6 +10,8 @@ mod locate;
 mod messages;
 mod panics;
 mod signals;
+#[cfg(target_os = "linux")]
+pub mod spawn;
 
 pub use capture::{Finished, Stderr, anonymous_file, cpu_time, end_with_us, path_for_others, wait};
 pub use command::{Command, Environment};

@@ -4,11 +4,18 @@ use super::{Entry, Folder, Kind, Store};
 use crate::digest::{Digest, Hasher};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
+use std::cell::RefCell;
 use std::fs::File;
 use std::io::{self, Read, Write};
 
 /// The limit holds both before and after compression.
 pub const MAX_RECORD_BYTES: u64 = 64 << 20;
+
+thread_local! {
+    // Each new context asks the processor what it can do, which is slow in a virtual machine.
+    static COMPRESSOR: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default();
+    static DECOMPRESSOR: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
+}
 
 impl Store {
     /// Changes a note that many compiles write. Under great contention the change is dropped.
@@ -71,14 +78,18 @@ pub fn encode<T: Serialize>(entry: Entry, value: &T) -> io::Result<Vec<u8>> {
     if plain.len() as u64 > MAX_RECORD_BYTES {
         return Err(io::Error::other("a record is larger than 64 MiB"));
     }
-    let packed = zstd::bulk::compress(&plain, 1)?;
+    let packed = COMPRESSOR.with_borrow_mut(|compressor| {
+        compressor.set_compression_level(1)?;
+        compressor.compress(&plain)
+    })?;
     Ok([checksum(entry, &packed).as_ref(), &packed].concat())
 }
 
 pub fn decode<T: DeserializeOwned>(entry: Entry, reader: impl Read) -> Option<T> {
     let packed = unseal(entry, reader)?;
     let size = zstd::zstd_safe::get_frame_content_size(&packed).ok()?.filter(|&size| size <= MAX_RECORD_BYTES)?;
-    postcard::from_bytes(&zstd::bulk::decompress(&packed, size as usize).ok()?).ok()
+    let plain = DECOMPRESSOR.with_borrow_mut(|decompressor| decompressor.decompress(&packed, size as usize)).ok()?;
+    postcard::from_bytes(&plain).ok()
 }
 
 pub(super) fn unseal(entry: Entry, mut reader: impl Read) -> Option<Vec<u8>> {

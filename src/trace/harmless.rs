@@ -40,7 +40,11 @@ fn is_below(path: &[u8], folder: impl AsRef<[u8]>) -> bool {
 }
 
 pub fn is_system(path: &[u8]) -> bool {
-    SYSTEM.iter().any(|folder| is_below(path, folder)) || OURS.iter().any(|it| is_below(path, it)) || is_time_zone(path)
+    // Most paths differ from most of these in their last byte, and a trace asks hundreds of times.
+    let is_candidate = |folder: &&&str| path.get(folder.len() - 1) == folder.as_bytes().last();
+    SYSTEM.iter().filter(is_candidate).any(|folder| is_below(path, folder))
+        || OURS.iter().any(|it| is_below(path, it))
+        || is_time_zone(path)
 }
 
 /// Whether the kernel makes up this file. A GPU's driver says which GPUs there are, so its files count as any others.

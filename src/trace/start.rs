@@ -4,10 +4,8 @@ use super::Streams;
 use super::calls::{self, Watched};
 use super::filter::filter;
 use super::tracee::{Stop, Tracee, trace_me};
-use crate::bytes::concat;
-use crate::process::{Command, cpu_time, restore_inherited_signals};
-use bstr::BString;
-use std::ffi::CString;
+use crate::process::spawn::{Prepared, with_child};
+use crate::process::{Command, cpu_time};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::sync::LazyLock;
@@ -18,8 +16,6 @@ const UNPREPARED: i32 = 126;
 const REFUSED: i32 = 127;
 /// Before Linux 5.16, a filter otherwise turns on guards against speculation that a bare compiler runs without.
 const FILTER_FLAGS: libc::c_ulong = libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
-/// This leaves room for a signal's frame with the largest registers.
-const CHILD_STACK_BYTES: usize = 64 << 10;
 
 /// Tracing is not permitted under a debugger or `strace -f`, in gVisor, or where a policy forbids it. Some
 /// policies allow ptrace itself, but not to read another program's memory.
@@ -54,31 +50,14 @@ pub fn start<T>(
     follow: impl FnOnce(Tracee) -> T,
 ) -> io::Result<T> {
     let Streams { stdin, collector, is_merged } = streams;
-    let c_string = |text: &BString| CString::new(text.as_slice()).map_err(io::Error::other);
-    let (path, folder) = (c_string(&command.program)?, c_string(&command.folder)?);
-    let args: Vec<_> = command.argv().map(c_string).collect::<Result<_, _>>()?;
-    let variables = command.environment.iter().map(|(name, value)| c_string(&concat(&[name, b"=", value])));
-    let environment: Vec<_> = variables.collect::<Result<_, _>>()?;
-    let [args, environment] =
-        [&args, &environment].map(|list| Vec::from_iter(list.iter().map(|s| s.as_ptr()).chain([std::ptr::null()])));
     let [stdout, stderr] = collector.writers.each_ref().map(AsRawFd::as_raw_fd);
-    let streams = [stdin.as_raw_fd(), stdout, if *is_merged { stdout } else { stderr }];
-    // SAFETY: these calls are async-signal-safe, and use only memory that was prepared above.
-    let prepare = || unsafe {
-        restore_inherited_signals();
-        streams.iter().zip(0..).all(|(&from, to)| from == to || libc::dup2(from, to) >= 0)
-            && (folder.is_empty() || libc::chdir(folder.as_ptr()) == 0)
-    };
-    // SAFETY: both lists end with a null pointer.
-    let exec = || _ = unsafe { libc::execve(path.as_ptr(), args.as_ptr(), environment.as_ptr()) };
-    fork_traced(watched, &prepare, &exec, follow)
+    let prepared = Prepared::new(command, [stdin.as_raw_fd(), stdout, if *is_merged { stdout } else { stderr }])?;
+    fork_traced(watched, &|| prepared.enter(), &|| prepared.exec(), follow)
 }
 
 /// The child stops before it installs the filter, whose calls fail until the tracer asks for them.
 /// `std::process::Command` would wait for the exec instead. Both closures run in the child, and must be
 /// async-signal-safe. `follow` gets the child stopped at the first call of `work` that names a path.
-///
-/// The child shares our memory until its exec. After a plain fork, we would fault on each of our pages again.
 fn fork_traced<T>(
     watched: Watched,
     prepare: &dyn Fn() -> bool,
@@ -103,30 +82,22 @@ fn fork_traced<T>(
         }
         REFUSED
     };
-    let mut in_child: &dyn Fn() -> i32 = &in_child;
-    extern "C" fn enter(closure: *mut libc::c_void) -> i32 {
-        // SAFETY: the pointer is to `in_child`, which outlives the child's use of our memory.
-        unsafe { (*closure.cast::<&dyn Fn() -> i32>())() }
-    }
-    let mut stack = Vec::<u128>::with_capacity(CHILD_STACK_BYTES / size_of::<u128>());
-    // SAFETY: the child has its own stack, and writes to nothing else of ours but `errno`. It has been killed or has
-    // loaded its program before this function returns.
-    let child = unsafe {
+    let take_over = |child| {
+        let child = Tracee(child);
+        next_stop(child)?;
+        let options = libc::PTRACE_O_TRACECLONE | libc::PTRACE_O_TRACESECCOMP | libc::PTRACE_O_TRACESYSGOOD;
+        if child.follow(options).is_err() || !runs_to_first_path(child)? {
+            end(child);
+            return Err(not_permitted());
+        }
+        Ok(follow(child))
+    };
+    // SAFETY: the child has been killed or has loaded its program before `take_over` returns.
+    unsafe {
         // With SIGCHLD ignored, there would be no status to wait for.
         libc::signal(libc::SIGCHLD, libc::SIG_DFL);
-        let top = stack.spare_capacity_mut().as_mut_ptr_range().end;
-        match libc::clone(enter, top.cast(), libc::CLONE_VM | libc::SIGCHLD, (&raw mut in_child).cast()) {
-            -1 => return Err(io::Error::last_os_error()),
-            child => Tracee(child),
-        }
-    };
-    next_stop(child)?;
-    let options = libc::PTRACE_O_TRACECLONE | libc::PTRACE_O_TRACESECCOMP | libc::PTRACE_O_TRACESYSGOOD;
-    if child.follow(options).is_err() || !runs_to_first_path(child)? {
-        end(child);
-        return Err(not_permitted());
+        with_child(0, &in_child, take_over)?
     }
-    Ok(follow(child))
 }
 
 /// Returns whether that path can be read.
