@@ -20,12 +20,29 @@ fn main() {
         // Every hit pays for the start of the process, so the unwinder is linked in, and libgcc_s is not loaded.
         println!("cargo::rustc-link-lib=static:-bundle=gcc_eh");
     }
+    if has_glibc && variable("OPT_LEVEL") != "0" {
+        order_hot_code(&target, &library.with_file_name("empty.rs"));
+    }
     // A type check for another platform has no linker for it.
     println!("cargo::rerun-if-env-changed=SDFG_BUILD_WITHOUT_ALLOCATOR");
     if has_glibc && variable("SDFG_BUILD_WITHOUT_ALLOCATOR").is_empty() {
         build_allocator(&target, &library);
     } else {
         std::fs::write(library, "").expect("OUT_DIR can be written");
+    }
+}
+
+/// Of the linkers, only lld and GNU's ld take such a script. So it is tried on an empty program first.
+fn order_hot_code(target: &str, source: &Path) {
+    println!("cargo::rerun-if-changed=src/hot_code.ld");
+    let flag = format!("-Wl,-T,{}/src/hot_code.ld", variable("CARGO_MANIFEST_DIR"));
+    std::fs::write(source, "fn main() {}").expect("OUT_DIR can be written");
+    let mut rustc = Command::new(std::env::var_os("RUSTC").expect("cargo sets RUSTC"));
+    rustc.arg(source).args(["--target", target, &format!("-Clink-arg={flag}"), "-o"]).arg(source.with_extension(""));
+    rustc.args(std::env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
+    rustc.args(variable("CARGO_ENCODED_RUSTFLAGS").split('\x1f').filter(|flag| !flag.is_empty()));
+    if rustc.output().is_ok_and(|output| output.status.success() && output.stderr.is_empty()) {
+        println!("cargo::rustc-link-arg-bins={flag}");
     }
 }
 
