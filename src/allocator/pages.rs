@@ -1,8 +1,9 @@
 //! Has the kernel provide huge pages just before the program needs them.
 //!
 //! A virtual machine may give its free huge pages back to the host after a few seconds, and then waits milliseconds for
-//! each. In a running build, a page that is fetched once serves many programs in turn. But it would eat the gain of a
-//! lone compile after a pause. So that goes over to small pages, but for those that a second thread fetches in time.
+//! each. That would eat the gain of a compile after a pause. So once a page has been slow to come, the program takes
+//! small ones. If a core is idle, a second thread fetches huge pages ahead of it. If not, it tries again now and then,
+//! since a page that has been fetched serves many compiles in turn.
 
 use super::{Pointer, close, may_start_thread, open};
 use core::cell::UnsafeCell;
@@ -16,6 +17,8 @@ pub const HUGE_PAGE_BYTES: usize = 2 << 20;
 pub const SPAN_BYTES: usize = 64 << 20;
 /// Clearing a huge page takes a tenth of this.
 const SLOW_NANOSECONDS: i64 = 1_500_000;
+/// After a slow page, this many are made of small ones.
+const PAGES_TO_SKIP: usize = 7;
 /// The thread's lead grows to this with the memory in use, since a short run would only waste the pages.
 const MAX_PAGES_AHEAD: usize = 4;
 
@@ -23,7 +26,7 @@ const MADV_HUGEPAGE: c_int = 14;
 const MADV_NOHUGEPAGE: c_int = 15;
 /// Since Linux 5.14.
 const MADV_POPULATE_WRITE: c_int = 23;
-const CLOCK_MONOTONIC: c_int = 1;
+const CLOCK_THREAD_CPUTIME_ID: c_int = 3;
 const SIG_SETMASK: c_int = 2;
 const READ_ONLY_UNINHERITED: c_int = 0o2000000;
 
@@ -60,7 +63,8 @@ pub struct Area {
 pub static HEAP: Area = Area::new();
 pub static REGION: Area = Area::new();
 static HAS_MOVED: Semaphore = Semaphore(UnsafeCell::new([0; 4]));
-static HAS_GIVEN_UP: AtomicBool = AtomicBool::new(false);
+static LEFT_TO_SKIP: AtomicUsize = AtomicUsize::new(0);
+static HAS_TRIED_THREAD: AtomicBool = AtomicBool::new(false);
 static HAS_THREAD: AtomicBool = AtomicBool::new(false);
 
 impl Area {
@@ -89,15 +93,16 @@ impl Area {
         self.pages_used.fetch_add(1, Relaxed);
         // SAFETY: each thread has its own `errno`, which the program must find as it was.
         let errno = unsafe { __errno_location().read() };
-        if !HAS_GIVEN_UP.load(Relaxed) {
-            advise(page, end.saturating_sub(page), MADV_HUGEPAGE);
-            if is_slow_to_fetch(page) && runnable_threads() < cores().max(2) {
-                give_up_waiting();
-            }
-        }
         if HAS_THREAD.load(Acquire) {
             // SAFETY: `start_thread` has set it up.
             unsafe { sem_post(&HAS_MOVED) };
+        } else if let Some(left) = LEFT_TO_SKIP.load(Relaxed).checked_sub(1) {
+            LEFT_TO_SKIP.store(left, Relaxed);
+        } else {
+            advise(page, end.saturating_sub(page), MADV_HUGEPAGE);
+            if is_slow_to_fetch(page) {
+                take_small_pages();
+            }
         }
         // SAFETY: as above.
         unsafe { __errno_location().write(errno) };
@@ -120,7 +125,7 @@ fn is_slow_to_fetch(page: usize) -> bool {
     let now = || {
         let mut time = [0; 2];
         // SAFETY: the pointer is to a live `timespec`.
-        unsafe { clock_gettime(CLOCK_MONOTONIC, &raw mut time) };
+        unsafe { clock_gettime(CLOCK_THREAD_CPUTIME_ID, &raw mut time) };
         time[0] * 1_000_000_000 + time[1]
     };
     let start = now();
@@ -129,14 +134,12 @@ fn is_slow_to_fetch(page: usize) -> bool {
     now() - start > SLOW_NANOSECONDS
 }
 
-fn give_up_waiting() {
-    if HAS_GIVEN_UP.swap(true, Relaxed) {
-        return;
-    }
+fn take_small_pages() {
+    LEFT_TO_SKIP.store(PAGES_TO_SKIP, Relaxed);
     for (next, end) in [&HEAP, &REGION].into_iter().filter_map(Area::room) {
         advise(next, end - next, MADV_NOHUGEPAGE);
     }
-    if cores() > 1 && may_start_thread() {
+    if may_start_thread() && runnable_threads() < cores() && !HAS_TRIED_THREAD.swap(true, Relaxed) {
         start_thread();
     }
 }
@@ -161,8 +164,8 @@ extern "C" fn stay_ahead(_: Pointer) -> ! {
         // The program may reach the very next page while we are at it, and would then have to wait.
         for lead in 1..=MAX_PAGES_AHEAD {
             for page in [&REGION, &HEAP].into_iter().filter_map(|area| area.page_ahead(lead)) {
-                advise(page, HUGE_PAGE_BYTES, MADV_HUGEPAGE);
                 if runnable_threads() <= cores() {
+                    advise(page, HUGE_PAGE_BYTES, MADV_HUGEPAGE);
                     touch(page);
                 }
             }
