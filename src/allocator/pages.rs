@@ -2,8 +2,8 @@
 //!
 //! A virtual machine may give its free huge pages back to the host after a few seconds, and then waits milliseconds for
 //! each. That would eat the gain of a compile after a pause. So once a page has been slow to come, the program takes
-//! small ones. If a core is idle, a second thread fetches huge pages ahead of it. If not, it tries again now and then,
-//! since a page that has been fetched serves many compiles in turn.
+//! small ones. It tries again now and then, since a page that has been fetched serves many compiles in turn. In a long
+//! run with an idle core, a second thread fetches huge pages ahead of it instead.
 
 use super::{Pointer, close, may_start_thread, open};
 use core::cell::UnsafeCell;
@@ -17,6 +17,8 @@ pub const HUGE_PAGE_BYTES: usize = 2 << 20;
 pub const SPAN_BYTES: usize = 64 << 20;
 /// Clearing a huge page takes a tenth of this.
 const SLOW_NANOSECONDS: i64 = 1_500_000;
+/// A shorter run loses more to the second thread than it gains.
+const LONG_RUN_NANOSECONDS: i64 = 100_000_000;
 /// After a slow page, this many are made of small ones.
 const PAGES_TO_SKIP: usize = 7;
 /// The thread's lead grows to this with the memory in use, since a short run would only waste the pages.
@@ -121,17 +123,19 @@ fn advise(address: usize, length: usize, advice: c_int) {
     unsafe { madvise(address as Pointer, length, advice) };
 }
 
+/// The CPU time of this thread.
+fn nanoseconds_run() -> i64 {
+    let mut time = [0; 2];
+    // SAFETY: the pointer is to a live `timespec`.
+    unsafe { clock_gettime(CLOCK_THREAD_CPUTIME_ID, &raw mut time) };
+    time[0] * 1_000_000_000 + time[1]
+}
+
 fn is_slow_to_fetch(page: usize) -> bool {
-    let now = || {
-        let mut time = [0; 2];
-        // SAFETY: the pointer is to a live `timespec`.
-        unsafe { clock_gettime(CLOCK_THREAD_CPUTIME_ID, &raw mut time) };
-        time[0] * 1_000_000_000 + time[1]
-    };
-    let start = now();
+    let start = nanoseconds_run();
     // One byte brings in its whole huge page.
     advise(page, 1, MADV_POPULATE_WRITE);
-    now() - start > SLOW_NANOSECONDS
+    nanoseconds_run() - start > SLOW_NANOSECONDS
 }
 
 fn take_small_pages() {
@@ -139,7 +143,8 @@ fn take_small_pages() {
     for (next, end) in [&HEAP, &REGION].into_iter().filter_map(Area::room) {
         advise(next, end - next, MADV_NOHUGEPAGE);
     }
-    if may_start_thread() && runnable_threads() < cores() && !HAS_TRIED_THREAD.swap(true, Relaxed) {
+    let would_help = nanoseconds_run() > LONG_RUN_NANOSECONDS && may_start_thread() && runnable_threads() < cores();
+    if would_help && !HAS_TRIED_THREAD.swap(true, Relaxed) {
         start_thread();
     }
 }
