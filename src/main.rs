@@ -44,7 +44,7 @@ mod start {
     /// A hit uses about this much heap. Asking for its pages at once takes a third of the time that a fault on each
     /// does. Linux before 5.14 refuses, and the pages then come as usual.
     fn prepare_heap() {
-        const BYTES: usize = 320 << 10;
+        const BYTES: usize = 448 << 10;
         const POPULATE_WRITE: c_int = 23;
         // SAFETY: the advice changes no contents. It covers a block of ours, and the start of that block's first page.
         unsafe {

@@ -5,21 +5,15 @@
 
 #![no_std]
 
-mod log;
 mod pages;
+mod workers;
 
 use core::ffi::{c_char, c_int, c_long, c_void};
 use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr};
 use pages::{HEAP, HUGE_PAGE_BYTES, REGION, SPAN_BYTES};
-
-/// A target may stand before these names and a version after them, as in `x86_64-linux-gnu-as` and `clang++-19`.
-const WORKERS: [&[u8]; 11] =
-    [b"cc1", b"cc1plus", b"f951", b"lto1", b"as", b"ld", b"ld.bfd", b"cudafe++", b"cicc", b"clang", b"clang++"];
-
-/// nvcc's front ends exit with this status after errors in the code. Higher ones stand for a crash.
-const WORST_ORDINARY_STATUS: c_int = 2;
+use workers::{ENDED_WELL, LOG_VARIABLE, STARTED, WORKERS, WORST_ORDINARY_STATUS};
 
 // These numbers are Linux's on x86-64 and on AArch64, and glibc's.
 const READ_WRITE: c_int = 0x3;
@@ -62,10 +56,7 @@ fn has_name(names: &[&[u8]]) -> bool {
     let mut path = [0; 4096];
     // SAFETY: the length is the buffer's.
     let length = unsafe { readlink(c"/proc/self/exe".as_ptr(), path.as_mut_ptr(), path.len()) };
-    let path = path.get(..length as usize).unwrap_or_default();
-    let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
-    let is_version = |part: &&[u8]| part.first().is_some_and(u8::is_ascii_digit);
-    name.rsplit(|&byte| byte == b'-').find(|part| !is_version(part)).is_some_and(|name| names.contains(&name))
+    workers::is_among(names, path.get(..length as usize).unwrap_or_default())
 }
 
 #[used]
@@ -77,7 +68,7 @@ extern "C" fn start() {
         return;
     }
     IS_WORKER.store(true, Relaxed);
-    append_to_log(log::STARTED);
+    append_to_log(STARTED);
     // SAFETY: glibc has started by now, and the handler lasts as long as the process.
     unsafe { on_exit(end, null_mut()) };
     move_heap();
@@ -85,14 +76,14 @@ extern "C" fn start() {
 
 extern "C" fn end(status: c_int, _: Pointer) {
     if (0..=WORST_ORDINARY_STATUS).contains(&status) {
-        append_to_log(log::ENDED_WELL);
+        append_to_log(ENDED_WELL);
     }
 }
 
 fn append_to_log(mark: u8) {
     // SAFETY: the strings end in a zero, and the byte is a live local.
     unsafe {
-        let path = getenv(log::VARIABLE.as_ptr());
+        let path = getenv(LOG_VARIABLE.as_ptr());
         let file = if path.is_null() { -1 } else { open(path, APPEND_ONLY) };
         if file >= 0 {
             write(file, &raw const mark, 1);
@@ -101,11 +92,12 @@ fn append_to_log(mark: u8) {
     }
 }
 
+/// A second thread would keep the tracer from patching the program, which would then stop at every call. And glibc
+/// would take a lock for each character that cudafe++ reads or writes.
 fn may_start_thread() -> bool {
     // SAFETY: the string ends in a zero.
-    let is_forbidden = !unsafe { getenv(log::WITHOUT_THREAD.as_ptr()) }.is_null();
-    // With a second thread, glibc takes a lock for each character that cudafe++ reads or writes.
-    !is_forbidden && !has_name(&[b"cudafe++"])
+    let is_traced = unsafe { getenv(LOG_VARIABLE.as_ptr()) }.is_null();
+    !is_traced && !has_name(&[b"cudafe++"])
 }
 
 /// A huge page must lie wholly inside its mapping, and be untouched. So the heap grows in large steps, and two blocks

@@ -6,15 +6,17 @@
 // `build.rs` compiles this file. It is named here so that `cargo fmt` finds it.
 #[cfg(false)]
 mod library;
-mod log;
+mod workers;
 
 use crate::bytes::AnyOf;
-use crate::process::{Command, Environment, Finished, anonymous_file, may_refuse_memory, path_for_others};
+use crate::process::{Command, Environment, Finished, Stderr, anonymous_file, may_refuse_memory, path_for_others};
+use crate::trace::{Trace, Tracer};
 use bstr::ByteSlice;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use workers::{ENDED_WELL, LOG_VARIABLE, STARTED, WORKERS, WORST_ORDINARY_STATUS};
 
 /// It is empty on a platform that it is not written for.
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/allocator.so"));
@@ -32,12 +34,11 @@ struct State {
     was_refused: AtomicBool,
 }
 
-/// One command with the library preloaded.
-struct Preloaded {
-    command: Command,
-    allocator: Allocator,
-    library_path: String,
-    log: File,
+/// What became of a command that had the library preloaded.
+struct Ran {
+    finished: Finished,
+    has_workers: bool,
+    may_have_crashed: bool,
 }
 
 impl Allocator {
@@ -52,36 +53,47 @@ impl Allocator {
         Some(Self(Arc::new(State { library, was_used: false.into(), was_refused: false.into() })))
     }
 
-    fn preload(&self, command: &Command) -> io::Result<Preloaded> {
-        let (library_path, log) = (path_for_others(&self.0.library)?, anonymous_file()?);
-        let mut command = command.clone().env("LD_PRELOAD", &library_path);
-        command.environment.set(log::VARIABLE.to_bytes(), path_for_others(&log)?);
-        Ok(Preloaded { command, allocator: self.clone(), library_path, log })
-    }
-
     /// `capture` runs the command, once or twice.
     pub fn run(&self, command: &Command, capture: impl Fn(&Command) -> io::Result<Finished>) -> io::Result<Finished> {
-        if !self.was_refused()
-            && let Ok(preloaded) = self.preload(command)
-        {
-            let finished = capture(&preloaded.command)?;
-            if preloaded.counts(&finished) {
-                return Ok(finished);
-            }
-            ::log::debug!("the command runs again without the allocator");
-        }
-        capture(command)
+        let Ok((log_path, mut log)) = anonymous_file().and_then(|log| Ok((path_for_others(&log)?, log))) else {
+            return capture(command);
+        };
+        let counted = self.run_preloaded(command, |mut command| {
+            command.environment.set(LOG_VARIABLE.to_bytes(), log_path);
+            let (finished, mut marks) = (capture(&command)?, Vec::new());
+            let _ = log.read_to_end(&mut marks);
+            let [started, ended_well] = [STARTED, ENDED_WELL].map(|mark| marks.find_iter(&[mark]).count());
+            Ok(Ran { finished, has_workers: started > 0, may_have_crashed: started == 0 || started != ended_well })
+        })?;
+        counted.map_or_else(|| capture(command), Ok)
     }
 
-    /// As `run`. A second thread would keep a tracer from patching the program, which then stops at every call.
-    pub fn run_without_thread(
+    pub fn run_traced(&self, command: &Command, tracer: &Tracer) -> io::Result<Finished> {
+        let counted = self.run_preloaded(command, |command| {
+            let finished = tracer.capture(&command, Stderr::LikeOurs)?;
+            let trace = tracer.trace();
+            let may_have_crashed = trace.shortage.is_some() || trace.highest_exit_code > WORST_ORDINARY_STATUS;
+            Ok(Ran { finished, has_workers: has_workers(&trace), may_have_crashed })
+        })?;
+        counted.map_or_else(|| tracer.capture(command, Stderr::LikeOurs), Ok)
+    }
+
+    /// `None` unless the command has ended as it would have without the library.
+    fn run_preloaded(
         &self,
         command: &Command,
-        capture: impl Fn(&Command) -> io::Result<Finished>,
-    ) -> io::Result<Finished> {
-        let mut command = command.clone();
-        command.environment.set(log::WITHOUT_THREAD.to_bytes(), "1");
-        self.run(&command, capture)
+        run: impl FnOnce(Command) -> io::Result<Ran>,
+    ) -> io::Result<Option<Finished>> {
+        let (Ok(library_path), false) = (path_for_others(&self.0.library), self.was_refused()) else { return Ok(None) };
+        let Ran { finished, has_workers, may_have_crashed } = run(command.clone().env("LD_PRELOAD", &library_path))?;
+        // Every loader names the library when it complains.
+        self.0.was_refused.fetch_or(finished.stderr.contains_str(&library_path), Relaxed);
+        if self.was_refused() || !finished.status.success() && (may_have_crashed || shows_crash(&finished)) {
+            log::debug!("the command runs again without the allocator");
+            return Ok(None);
+        }
+        self.0.was_used.fetch_or(has_workers, Relaxed);
+        Ok(Some(finished))
     }
 
     /// Whether a front end has made something with it.
@@ -95,29 +107,17 @@ impl Allocator {
     }
 }
 
-impl Preloaded {
-    /// Whether the command has ended as it would have without the library.
-    fn counts(mut self, finished: &Finished) -> bool {
-        let state = &self.allocator.0;
-        // Every loader names the library when it complains.
-        if finished.stderr.contains_str(&self.library_path) {
-            state.was_refused.store(true, Relaxed);
-            return false;
-        }
-        let mut marks = Vec::new();
-        if self.log.read_to_end(&mut marks).is_err() {
-            return false;
-        }
-        let [started, ended_well] = [log::STARTED, log::ENDED_WELL].map(|mark| marks.find_iter(&[mark]).count());
-        // clang's driver catches a crash in its own process, and an older one then exits as after any error.
-        let has_crashed = finished.status.code().is_none() || finished.stderr.contains_str("command failed");
-        let has_ordinary_errors = !has_crashed && started > 0 && started == ended_well;
-        if !finished.status.success() && !has_ordinary_errors {
-            return false;
-        }
-        state.was_used.fetch_or(started > 0, Relaxed);
-        true
-    }
+/// Whether the library acts in any of the programs that ran.
+pub fn has_workers(trace: &Trace) -> bool {
+    trace.runs.iter().any(|(program, _)| workers::is_among(&WORKERS, program))
+}
+
+/// clang's driver catches a crash in its own process, and an older one then exits as after any error.
+fn shows_crash(finished: &Finished) -> bool {
+    let is_crash = |line: &[u8]| {
+        line.contains_str("command failed") && !line.contains_str("linker command failed with exit code 1 ")
+    };
+    finished.status.code().is_none() || finished.stderr.lines().any(is_crash)
 }
 
 /// Whether the user has a library of their own preloaded, or tunes or debugs the loader or glibc's allocator.
@@ -136,7 +136,6 @@ fn has_huge_pages() -> bool {
 mod tests {
     use super::*;
     use crate::bytes::as_bytes;
-    use crate::process::Stderr;
 
     /// Runs a program of this name, which does `fault` if the library is preloaded. Says whether that run counted.
     fn counts(name: &str, fault: &str) -> Option<bool> {
@@ -148,9 +147,10 @@ mod tests {
         let build = Command::new("gcc").args(headers).args([as_bytes(&source), "-o".into(), as_bytes(&program)]);
         assert!(build.capture(Stderr::NoTerminal).unwrap().status.success());
         let command = Command::new(as_bytes(&program));
-        let finished =
-            Allocator::new(&command.environment)?.run(&command, |it| it.capture(Stderr::NoTerminal)).unwrap();
+        let allocator = Allocator::new(&command.environment)?;
+        let finished = allocator.run(&command, |it| it.capture(Stderr::NoTerminal)).unwrap();
         assert!(finished.status.success() || !finished.stdout.is_empty());
+        assert_eq!(allocator.run_traced(&command, &Tracer::default()).unwrap().stdout, finished.stdout);
         Some(!finished.stdout.is_empty())
     }
 

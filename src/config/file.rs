@@ -57,6 +57,10 @@ pub(super) fn read(path: &Path) -> Result<String> {
 
 /// `allowed` is the narrowest scope that this file may set.
 pub(super) fn parse(text: &str, path: &Path, allowed: Scope) -> Result<Vec<Assignment>> {
+    // Most users have no such file, and every hit would start the parser.
+    if text.is_empty() {
+        return Ok(Vec::new());
+    }
     let origin = |span: Option<std::ops::Range<usize>>| {
         let before = &text.as_bytes()[..span.map_or(0, |span| span.start.min(text.len()))];
         Origin::File { path: path.into(), line: 1 + memchr::memchr_iter(b'\n', before).count() }

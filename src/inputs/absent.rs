@@ -75,7 +75,7 @@ pub(super) fn check(
         return Ok(true);
     }
     let mut stamp_vouches = true;
-    let listing = FolderListing::read(folder, names.find_iter("\0").count());
+    let listing = FolderListing::read(folder, stamp, names.find_iter("\0").count());
     for name in split_names(names) {
         let first_step = name.split_str("/").next().unwrap_or(name);
         if listing.as_ref().is_some_and(|listing| listing.rules_out(first_step)) {
@@ -103,8 +103,9 @@ pub(super) struct FolderListing(HashSet<Vec<u8>>);
 
 impl FolderListing {
     /// `None` unless reading the names is cheaper than `look_ups` stats.
-    pub fn read(folder: &[u8], look_ups: usize) -> Option<Self> {
-        if look_ups < 16 {
+    pub fn read(folder: &[u8], stamp: &Stamp, look_ups: usize) -> Option<Self> {
+        // Most file systems give a folder one block, or some tens of bytes for each name.
+        if look_ups < 16 || stamp.size() > 4096 + 128 * look_ups as u64 {
             return None;
         }
         let mut names = HashSet::default();

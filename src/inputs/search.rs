@@ -134,7 +134,7 @@ impl<'a> Searcher<'a> {
         let Some(Some(folder)) = self.folders.get_mut(parent.as_bstr()) else { return true };
         folder.look_ups += 1;
         if folder.listing.is_none() && folder.look_ups.is_power_of_two() {
-            folder.listing = FolderListing::read(parent, folder.look_ups);
+            folder.listing = FolderListing::read(parent, &folder.stamp, folder.look_ups);
         }
         folder.listing.as_ref().is_some_and(|listing| listing.rules_out(name))
     }

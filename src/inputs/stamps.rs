@@ -14,6 +14,8 @@ const SETS: u64 = 1 << 16;
 const SLOTS_PER_SET: usize = 4;
 /// 16 bytes that name the stamp and question, 16 that check the answer, and the answer.
 const SLOT_BYTES: usize = 64;
+const LARGE_BYTES: u64 = 8 << 20;
+const MAX_THREADS: usize = 8;
 
 pub struct Stamps {
     pub(super) table: Option<File>,
@@ -47,6 +49,24 @@ impl Stamps {
             self.remember(&stamp, b"", digest);
         }
         Ok(digest)
+    }
+
+    /// Works out the digests of the large ones among these files side by side. The first `ar` on a machine with
+    /// several versions of LLVM would otherwise wait a tenth of a second for them.
+    pub fn digest_large_files<'a>(&self, files: impl Iterator<Item = (&'a Path, Stamp)>) {
+        let is_due =
+            |stamp: &Stamp| stamp.size() > LARGE_BYTES && self.trusts(stamp) && self.recall(stamp, b"").is_none();
+        let due = foldhash::HashMap::from_iter(
+            files.filter(|it| is_due(&it.1)).map(|(path, stamp)| (stamp.identity(), path)),
+        );
+        if due.len() < 2 || self.table.is_none() {
+            return;
+        }
+        std::thread::scope(|scope| {
+            for path in due.into_values().take(MAX_THREADS) {
+                let _ = std::thread::Builder::new().spawn_scoped(scope, || self.digest(path));
+            }
+        });
     }
 
     /// The digest of `contents`, which were read from a file that had `stamp` before and after.

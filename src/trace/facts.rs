@@ -204,6 +204,8 @@ impl Trace {
         if self.has_lost_calls {
             return Err(Reason::CompileFailed.with("one of its programs was killed"));
         }
+        let files = inputs.iter().filter(|look| look.reads_file());
+        stamps.digest_large_files(files.filter_map(|look| Some((as_path(look.path), look.stamp()?))));
         let (mut facts, mut absent) = (Vec::new(), AbsentNames::default());
         let mut folders: HashMap<BString, bool> = HashMap::default();
         let mut is_folder = |path: &[u8]| *folders.entry(path.into()).or_insert_with(|| as_path(path).is_dir());

@@ -117,6 +117,7 @@ impl ProcessTree<'_> {
             match wait(-1, 0)? {
                 Some((tracee, Stop::Ended(status), cpu)) if tracee == root => {
                     self.alive.remove(&root);
+                    self.tracer.trace().note_exit(status);
                     return Ok((status, cpu));
                 }
                 Some((tracee, stop, _)) => self.handle(tracee, stop),
@@ -200,6 +201,7 @@ impl ProcessTree<'_> {
         self.processes.remove(&tracee);
         self.calls.remove(&tracee);
         let mut trace = self.tracer.trace();
+        trace.note_exit(status);
         // The loader exits with 127 if a library is missing, and no fact is kept about the usual ones.
         if self.alive.remove(&tracee) && matches!(status.code(), None | Some(127)) {
             trace.shortage = Some(Shortage::Killed(status));

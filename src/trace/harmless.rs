@@ -58,8 +58,6 @@ pub fn is_kernel_file(path: &[u8]) -> bool {
 pub fn is_for_own_use(path: &[u8], author: &[u8]) -> bool {
     FOR_OWN_USE.iter().any(|folder| is_below(path, folder))
         || is_toolchain(author)
-        // This is our preloaded allocator.
-        || author.starts_with(b"/memfd:sdfg-launch ")
         // Perl, in which hipcc is written, seeds its hash tables.
         || split_path(author).1.contains_str("perl")
         || is_runtime_library(split_path(author).1)

@@ -148,6 +148,7 @@ pub struct Trace {
     pub system_paths: HashSet<BString>,
     pub gap: Option<Gap>,
     pub shortage: Option<Shortage>,
+    pub highest_exit_code: i32,
     /// Without this, `shortage` shows only signals.
     pub has_checked_results: bool,
     /// A call has failed in a way that is no part of every run.
@@ -198,6 +199,10 @@ impl Trace {
     pub fn has_only_known_tools(&self) -> bool {
         self.runs.iter().all(|(program, _)| is_toolchain(program) && is_known_tool(program))
             && self.loaded.iter().all(|path| is_stock_library(path) || self.found_nothing_at(path))
+    }
+
+    pub(super) fn note_exit(&mut self, status: std::process::ExitStatus) {
+        self.highest_exit_code = self.highest_exit_code.max(status.code().unwrap_or(0));
     }
 
     fn found_nothing_at(&self, path: &BString) -> bool {

@@ -111,6 +111,37 @@ fn a_toolchain_that_complains_of_the_library_gets_it_only_once() {
 }
 
 #[test]
+fn probes_links_and_fortran_get_it_and_are_still_stored() {
+    let Some(t) = audited("gcc", "a.c") else { return };
+    for edit in 0..2 {
+        t.write("conftest.c", format!("int main(void) {{ return {edit}; }}\n"));
+        t.write("a.f90", format!("subroutine a\n  print *, {edit}\nend\n"));
+        t.run("gcc -c conftest.c -o main.o");
+        for line in ["gcc -o conftest conftest.c", "gcc main.o -o app", "gfortran -c a.f90"] {
+            let step = t.compile(line);
+            step.miss();
+            assert_eq!(step.used(Technique::Allocator), edit > 0, "{line}");
+            t.compile(line).hit();
+        }
+    }
+}
+
+#[test]
+fn a_probe_that_fails_to_link_runs_once() {
+    for compiler in ["gcc", "clang"] {
+        let Some(mut t) = audited(compiler, "a.c") else { return };
+        let line = format!("sdfg-launch {compiler} -o conftest conftest.c");
+        t.write("conftest.c", "int main(void) { return 0; }\n");
+        t.run(&line);
+        t.write("conftest.c", "int absent(void);\nint main(void) { return absent(); }\n");
+        t.set("SDFG_LAUNCH_LOG", "debug");
+        let failed = t.observe(&line);
+        assert!(failed.stderr.contains("undefined reference") && !failed.stderr.contains("runs again"), "{compiler}");
+        assert!(t.last_step().used(Technique::Allocator), "{compiler}");
+    }
+}
+
+#[test]
 fn a_traced_compile_gets_it_once_its_kind_has_run_only_known_tools() {
     let Some(t) = audited("gcc", "a.c") else { return };
     t.write("tools/as", "#!/bin/sh\necho \"preloaded: $LD_PRELOAD\" >&2\nexec /usr/bin/as \"$@\"\n");

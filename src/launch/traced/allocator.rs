@@ -3,8 +3,7 @@
 //! A script or a plugin could notice the library. So a command gets it only after one of its kind has run neither.
 
 use super::{Tool, Traced};
-use crate::allocator::Allocator;
-use crate::compiler::Purpose;
+use crate::allocator::{Allocator, has_workers};
 use crate::digest::{Digest, Hasher};
 use crate::launch::allocator::offer;
 use crate::launch::plan::identity::on_this_machine;
@@ -18,12 +17,8 @@ impl Traced<'_> {
     }
 
     pub(super) fn note_fitness_for_allocator(&self, trace: &Trace, has_succeeded: bool) {
-        // Other linkers have allocators of their own.
-        let is_gnu_ld =
-            |program: &[u8]| program.ends_with(b"/ld") || program.ends_with(b"-ld") || program.ends_with(b".bfd");
-        let gains = self.line.purpose != Purpose::Link || trace.runs.iter().any(|(program, _)| is_gnu_ld(program));
-        let (folder, key, is_fit) =
-            (&self.cache.store.folder, self.fitness_key(), gains && trace.has_only_known_tools());
+        let (folder, key) = (&self.cache.store.folder, self.fitness_key());
+        let is_fit = has_workers(trace) && trace.has_only_known_tools();
         // A command that has failed may not have come as far as its script.
         if (has_succeeded || !is_fit) && folder.recall(key).unwrap_or(false) != is_fit {
             let _ = folder.remember(key, &is_fit);

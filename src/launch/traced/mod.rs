@@ -278,10 +278,9 @@ impl<'a> Traced<'a> {
     }
 
     fn run(&self, tracer: &Tracer, allocator: Option<&Allocator>) -> std::io::Result<Finished> {
-        let capture = |command: &Command| tracer.capture(command, Stderr::LikeOurs);
         match (self.runs, allocator) {
-            (Runs::Command(command), None) => capture(command),
-            (Runs::Command(command), Some(allocator)) => allocator.run_without_thread(command, capture),
+            (Runs::Command(command), None) => tracer.capture(command, Stderr::LikeOurs),
+            (Runs::Command(command), Some(allocator)) => allocator.run_traced(command, tracer),
             (Runs::Steps(steps), _) => {
                 let (invocation, steps) = &**steps;
                 invocation.tracer.get_or_init(|| tracer.clone());
