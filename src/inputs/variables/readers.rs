@@ -1,6 +1,6 @@
 //! The files that may read variables, and the names that occur in them.
 
-use crate::bytes::{AnyOf, as_path};
+use crate::bytes::as_path;
 use crate::digest::Digest;
 use crate::inputs::programs::{has_part, is_shell, is_toolchain};
 use crate::inputs::{Stamp, Stamps, read_constants};
@@ -49,18 +49,17 @@ fn search(file: &[u8], is_known: bool, names: &[&BString]) -> Option<Digest> {
     // Strings in Rust and Go have no such end, so a name of several words counts wherever it is in an unknown program.
     let as_string =
         |name: &&BString| [name.as_slice(), if is_known || !name.contains(&b'_') { &b"\0"[..] } else { b"" }].concat();
-    let strings = Vec::from_iter(names.iter().map(as_string));
-    // This searcher is many times as fast as an automaton, but takes only so many strings, and needs SIMD.
-    let build = |strings| packed::Config::new().heuristic_pattern_limits(false).builder().extend(strings).build();
-    let groups = Vec::from_iter(strings.chunks(GROUP).map(|strings| (strings, build(strings))));
+    let mut strings = Vec::from_iter(names.iter().map(as_string));
+    // No known tool is written in Rust or Go, so one with their variables has only taken the name, and may read any.
+    if is_known {
+        strings.extend([b"RUST_BACKTRACE".to_vec(), b"GODEBUG".to_vec()]);
+    }
+    let groups = Vec::from_iter(strings.chunks(GROUP).map(|strings| (strings, fast_searcher(strings))));
     let mut bits = [0; 32];
-    let mut mark = |n: usize| bits[n / 8] |= 1 << (n % 8);
+    let mut mark = |n: usize| if n < names.len() { bits[n / 8] |= 1 << (n % 8) } else { bits = [!0; 32] };
     let visit = |piece: &[u8]| {
         if !piece.contains(&0) {
             names.iter().enumerate().filter(|(_, name)| text_has_name(piece, name)).for_each(|(n, _)| mark(n));
-        } else if is_known && piece.contains_any(&["RUST_BACKTRACE", "GODEBUG"]) {
-            // No known tool is written in those languages, so this one has only taken the name.
-            (0..names.len()).for_each(&mut mark);
         } else {
             for (number, (strings, searcher)) in groups.iter().enumerate() {
                 find_each(piece, strings, searcher.as_ref(), |n| mark(number * GROUP + n));
@@ -68,6 +67,11 @@ fn search(file: &[u8], is_known: bool, names: &[&BString]) -> Option<Digest> {
         }
     };
     read_constants(as_path(file), visit).ok().map(|()| Digest(bits))
+}
+
+/// It is many times as fast as an automaton, but takes only so many strings, and needs SIMD.
+fn fast_searcher(strings: &[Vec<u8>]) -> Option<packed::Searcher> {
+    packed::Config::new().heuristic_pattern_limits(false).builder().extend(strings).build()
 }
 
 /// Calls `mark` with the index of each of `strings` that occurs in `piece`.
@@ -96,4 +100,14 @@ fn text_has_name(text: &[u8], name: &[u8]) -> bool {
             .any(|at| !text[..at].last().is_some_and(is_part) && !text.get(at + word.len()).is_some_and(is_part))
     };
     has_word(name) || name.find_iter("_").any(|at| at > 1 && has_word(&name[..=at]))
+}
+
+#[cfg(test)]
+mod tests {
+    /// The crate looks for SIMD only with one of its features, and the search is right without it, but far slower.
+    #[test]
+    #[cfg(target_arch = "x86_64")]
+    fn the_fast_searcher_is_there() {
+        assert!(super::fast_searcher(&[b"CFLAGS\0".to_vec(), b"LANG\0".to_vec()]).is_some());
+    }
 }
