@@ -156,7 +156,7 @@ impl Server {
                 return self.finish(Served { work, passed_over, ..served }, source);
             }
             // A link that is not traced is counted as a link.
-            Err(_) if work == Work::Link => refusal.declined.clone(),
+            Err(declined) if work == Work::Link && declined.reason != Reason::Link => refusal.declined.clone(),
             Err(declined) => declined,
         };
         self.run_bare(Refusal { declined, source, ..refusal }, work)

@@ -21,6 +21,17 @@ fn built() -> Sandbox {
 }
 
 #[test]
+fn why_says_that_a_link_ran_bare_for_its_ever_new_inputs() {
+    let sandbox = Sandbox::new();
+    for edit in 0..4 {
+        sandbox.write("main.c", format!("int main(void) {{ return {edit}; }}\n"));
+        sandbox.run("gcc -c main.c");
+        sandbox.run("sdfg-launch gcc main.o -o app");
+    }
+    assert_has(&sandbox.run("sdfg-launch why app"), &["its inputs have been new each time"]);
+}
+
+#[test]
 fn stats_why_and_report_keep_them_apart() {
     let sandbox = built();
     let why: Value = serde_json::from_str(&sandbox.run("sdfg-launch why --json")).unwrap();
