@@ -64,16 +64,12 @@ impl Look<'_> {
 
 /// The folders above a path as it is spelled, nearest first.
 fn folders_above(path: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let path = &path[..end_of_name(path)];
+    let path = path.trim_end_with(|it| it == '/');
     memchr::memrchr_iter(b'/', path).map(|slash| &path[..slash.max(1)])
 }
 
 fn without_last_slash(path: &[u8]) -> &[u8] {
-    &path[..end_of_name(path).max(1).min(path.len())]
-}
-
-fn end_of_name(path: &[u8]) -> usize {
-    path.iter().rposition(|&byte| byte != b'/').map_or(0, |last| last + 1)
+    &path[..path.trim_end_with(|it| it == '/').len().max(1).min(path.len())]
 }
 
 impl Trace {

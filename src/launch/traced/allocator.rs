@@ -4,10 +4,12 @@
 
 use super::{Tool, Traced};
 use crate::allocator::{Allocator, has_workers};
+use crate::bytes::{as_bytes, as_path};
 use crate::digest::{Digest, Hasher};
 use crate::launch::allocator::offer;
 use crate::launch::plan::identity::on_this_machine;
 use crate::trace::Trace;
+use std::collections::BTreeSet;
 
 impl Traced<'_> {
     pub(super) fn allocator(&self) -> Option<Allocator> {
@@ -28,6 +30,8 @@ impl Traced<'_> {
     fn fitness_key(&self) -> Digest {
         let mut hasher = Hasher::new("runs only known tools");
         hasher.add(&self.command.program).add(self.line.kind()).add_all(self.command.environment.get("PATH"));
-        on_this_machine(hasher.finish())
+        // The sources' endings decide which programs the driver starts.
+        let endings: BTreeSet<_> = self.line.sources.iter().filter_map(|path| as_path(path).extension()).collect();
+        on_this_machine(hasher.add_all(endings.into_iter().map(as_bytes)).finish())
     }
 }
