@@ -38,7 +38,8 @@ struct State {
 struct Ran {
     finished: Finished,
     has_workers: bool,
-    may_have_crashed: bool,
+    /// It may have ended otherwise than without the library.
+    is_spoiled: bool,
 }
 
 impl Allocator {
@@ -63,19 +64,28 @@ impl Allocator {
             let (finished, mut marks) = (capture(&command)?, Vec::new());
             let _ = log.read_to_end(&mut marks);
             let [started, ended_well] = [STARTED, ENDED_WELL].map(|mark| marks.find_iter(&[mark]).count());
-            Ok(Ran { finished, has_workers: started > 0, may_have_crashed: started == 0 || started != ended_well })
+            let is_spoiled = !finished.status.success() && (started == 0 || started != ended_well);
+            Ok(Ran { finished, has_workers: started > 0, is_spoiled })
         })?;
         counted.map_or_else(|| capture(command), Ok)
     }
 
+    /// A script or a plugin could notice the library. The first never starts with it, and the second spoils the run.
     pub fn run_traced(&self, command: &Command, tracer: &Tracer) -> io::Result<Finished> {
         let counted = self.run_preloaded(command, |command| {
-            let finished = tracer.capture(&command, Stderr::LikeOurs)?;
+            let mut strict = tracer.clone();
+            strict.refuses_other_programs = true;
+            let finished = strict.capture(&command, Stderr::LikeOurs)?;
             let trace = tracer.trace();
             let may_have_crashed = trace.shortage.is_some() || trace.highest_exit_code > WORST_ORDINARY_STATUS;
-            Ok(Ran { finished, has_workers: has_workers(&trace), may_have_crashed })
+            let is_spoiled = !trace.has_only_known_tools() || may_have_crashed && !finished.status.success();
+            Ok(Ran { finished, has_workers: has_workers(&trace), is_spoiled })
         })?;
-        counted.map_or_else(|| tracer.capture(command, Stderr::LikeOurs), Ok)
+        if let Some(finished) = counted {
+            return Ok(finished);
+        }
+        *tracer.trace() = Trace::default();
+        tracer.capture(command, Stderr::LikeOurs)
     }
 
     /// `None` unless the command has ended as it would have without the library.
@@ -85,10 +95,10 @@ impl Allocator {
         run: impl FnOnce(Command) -> io::Result<Ran>,
     ) -> io::Result<Option<Finished>> {
         let (Ok(library_path), false) = (path_for_others(&self.0.library), self.was_refused()) else { return Ok(None) };
-        let Ran { finished, has_workers, may_have_crashed } = run(command.clone().env("LD_PRELOAD", &library_path))?;
+        let Ran { finished, has_workers, is_spoiled } = run(command.clone().env("LD_PRELOAD", &library_path))?;
         // Every loader names the library when it complains.
         self.0.was_refused.fetch_or(finished.stderr.contains_str(&library_path), Relaxed);
-        if self.was_refused() || !finished.status.success() && (may_have_crashed || shows_crash(&finished)) {
+        if self.was_refused() || is_spoiled || !finished.status.success() && shows_crash(&finished) {
             log::debug!("the command runs again without the allocator");
             return Ok(None);
         }
@@ -150,7 +160,6 @@ mod tests {
         let allocator = Allocator::new(&command.environment)?;
         let finished = allocator.run(&command, |it| it.capture(Stderr::NoTerminal)).unwrap();
         assert!(finished.status.success() || !finished.stdout.is_empty());
-        assert_eq!(allocator.run_traced(&command, &Tracer::default()).unwrap().stdout, finished.stdout);
         Some(!finished.stdout.is_empty())
     }
 

@@ -5,7 +5,7 @@ use crate::digest::Digest;
 use crate::inputs::{Stamp, Stamps};
 use bstr::ByteSlice;
 use md5::{Digest as _, Md5};
-use object::{CompressionFormat, Object, ObjectSection};
+use object::{Architecture, CompressionFormat, Object, ObjectSection};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,7 +37,12 @@ impl Checksum {
 /// Puts the second of each pair in place of the first. `source` is the checksum that the object has of its source, and
 /// finding it shows that the others can be found too. `None` if they cannot, as in a compressed table.
 pub fn replace_checksums(object: &mut [u8], source: Checksum, pairs: &[(Checksum, Checksum)]) -> Option<()> {
+    use Architecture::{Aarch64, Arm, I386, PowerPc64, Riscv32, Riscv64, X86_64};
     let file = object::File::parse(&*object).ok()?;
+    // Other targets may keep more of the text, as BPF does with whole lines.
+    if !matches!(file.architecture(), X86_64 | I386 | Aarch64 | Arm | PowerPc64 | Riscv32 | Riscv64) {
+        return None;
+    }
     let mut tables = file.sections().filter(|section| section.name() == Ok(".debug_line"));
     let (Some(section), None) = (tables.next(), tables.next()) else { return None };
     let range = section.compressed_file_range().ok().filter(|range| range.format == CompressionFormat::None)?;

@@ -66,9 +66,10 @@ fn load_settings() -> Result<Config, Declined> {
     Config::load_outside_projects().map_err(|error| Reason::BadSetting.with(format_args!("{error:#}")))
 }
 
-/// A compiler then prints into whichever file it opens next. Our own stand-in for a closed stream does not outlast an exec.
-fn is_stderr_closed() -> bool {
-    rustix::io::fcntl_getfd(std::io::stderr()).is_ok_and(|flags| flags.contains(rustix::io::FdFlags::CLOEXEC))
+/// A compiler then fails, or prints into whichever file it opens next. Our own stand-in for a closed stream does not
+/// outlast an exec.
+fn is_closed(stream: impl std::os::fd::AsFd) -> bool {
+    rustix::io::fcntl_getfd(stream).is_ok_and(|flags| flags.contains(rustix::io::FdFlags::CLOEXEC))
 }
 
 /// Such a command must not hold a slot, since the program that feeds it may be waiting for one.
@@ -94,9 +95,9 @@ impl Server {
         if let Some(limit) = tight_limit() {
             return self.run_bare(Refusal::unchanged(&call.marked(), Reason::Limit.with(limit)), Work::Compile);
         }
-        if is_stderr_closed() {
-            return self
-                .run_bare(Refusal::unchanged(&call.marked(), Reason::Output.with("stderr is closed")), Work::Compile);
+        if is_closed(std::io::stdout()) || is_closed(std::io::stderr()) {
+            let declined = Reason::Output.with("stdout or stderr is closed");
+            return self.run_bare(Refusal::unchanged(&call.marked(), declined), Work::Compile);
         }
         let cache = self.cache.as_ref().ok();
         let Some(called) = call.tool(cache) else { return self.run_wrapper(call) };

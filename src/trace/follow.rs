@@ -7,6 +7,7 @@ use super::start::{start, wait};
 use super::tracee::{Registers, Stop, Tracee};
 use super::{Ended, Streams, Tracer};
 use crate::bytes::{as_bytes, split_path};
+use crate::inputs::programs::is_toolchain;
 use crate::inputs::{Access, is_known_tool};
 use crate::process::{Collector, Command, forward_to, interrupted};
 use bstr::{BString, ByteSlice};
@@ -226,7 +227,13 @@ impl ProcessTree<'_> {
         }
         // Any other program might check its own code, or restrict its own calls.
         self.recorders.remove(&tracee);
-        if is_known_tool(&process.program) {
+        let is_known = is_known_tool(&process.program);
+        if self.tracer.refuses_other_programs && !(is_known && is_toolchain(&process.program)) {
+            // After an ordinary failure, the driver removes its temporary files and writes no report of a crash.
+            if tracee.exit_instead(1).is_err() {
+                tracee.kill();
+            }
+        } else if is_known {
             self.recorders.extend(Recorder::new(tracee, self.watched).map(|recorder| (tracee, recorder)));
         }
     }

@@ -73,6 +73,8 @@ pub struct Tracer {
     /// Whether to keep the programs on our core. On a virtual machine, waking another core for each stop takes
     /// longer than a short program does. It suits only programs that are short and run one at a time.
     pub shares_core: bool,
+    /// Whether any program but a known part of a toolchain is to fail before it has run.
+    pub refuses_other_programs: bool,
 }
 
 impl Tracer {

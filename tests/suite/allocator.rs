@@ -127,6 +127,36 @@ fn probes_links_and_fortran_get_it_and_are_still_stored() {
 }
 
 #[test]
+fn a_script_that_appears_later_runs_once_and_never_sees_it() {
+    for (tool, code) in [("ld", 0), ("ld", 3), ("as", 0)] {
+        let Some(t) = audited("gcc", "a.c") else { return };
+        let line = "gcc -Btools/ -o conftest conftest.c";
+        t.write("tools/empty", "");
+        for edit in 0..2 {
+            t.write("conftest.c", format!("int main(void) {{ return {edit}; }}\n"));
+            assert_eq!(t.compile(line).used(Technique::Allocator), edit > 0);
+        }
+        let script = format!("#!/bin/sh\necho \"[$LD_PRELOAD]\" >>../runs\n/usr/bin/{tool} \"$@\"\nexit {code}\n");
+        t.write(format!("tools/{tool}"), script);
+        t.run(&format!("sh -c 'chmod +x tools/{tool}; rm conftest'"));
+        assert!(!t.compile(line).used(Technique::Allocator));
+        assert_eq!(t.read("../runs"), "[]\n[]\n", "once bare, and once through the launcher");
+    }
+}
+
+#[test]
+fn a_traced_command_runs_again_without_it_after_a_crash() {
+    let Some(mut t) = audited("clang", "a.c") else { return };
+    let line = "sdfg-launch clang -fno-crash-diagnostics -c conftest.c";
+    t.write("conftest.c", "int first;\n");
+    t.run(line);
+    t.write("conftest.c", "#pragma clang __debug crash\n");
+    t.set("SDFG_LAUNCH_LOG", "debug");
+    let crashed = t.observe(line);
+    assert!(crashed.stderr.contains("runs again without the allocator"), "{}", crashed.stderr);
+}
+
+#[test]
 fn a_probe_that_fails_to_link_runs_once() {
     for compiler in ["gcc", "clang"] {
         let Some(mut t) = audited(compiler, "a.c") else { return };

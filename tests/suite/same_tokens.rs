@@ -664,6 +664,11 @@ fn a_checksum_that_may_stand_elsewhere_is_not_replaced() {
             assert!(!t.compile(&format!("{cc} -g {flags} -c a.cpp -w")).used(Technique::Comments), "{flags}");
         }
     }
+    // An object for BPF holds the text of each line.
+    for comment in ["old", "new"] {
+        t.write("a.c", format!("int f(int n) {{ return n + 1; }} // {comment}\n"));
+        t.compile("clang --target=bpf -O2 -g -c a.c").miss();
+    }
     // Two files have one checksum, and only one of them changes.
     t.write("a.cpp", "namespace a {\n#include \"a.h\"\n}\nnamespace b {\n#include \"b.h\"\n}\n");
     t.write("a.h", "int n; // one\n");

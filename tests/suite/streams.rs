@@ -54,3 +54,13 @@ fn a_compile_whose_stderr_is_closed_ends_as_it_does_bare() {
     let status = |launcher: &str| t.output(&format!("sh -c '{launcher} gcc -Wall -c a.c 2>&-'")).status;
     assert_eq!(status(crate::sandbox::LAUNCHER), status(""));
 }
+
+#[test]
+fn a_closed_stdout_fails_a_probe_as_it_does_bare() {
+    let t = Sandbox::new();
+    t.write("conftest.c", "int a;\n");
+    t.warm("gcc -E conftest.c");
+    for launcher in ["", "sdfg-launch"] {
+        assert!(!t.output(&format!("sh -c '{launcher} gcc -E conftest.c >&-'")).status.success(), "{launcher}");
+    }
+}

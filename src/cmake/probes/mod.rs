@@ -109,7 +109,7 @@ fn serve(exec: &Exec, recognise: fn(Launch) -> Option<Probe>, answerer: &mut Ans
     let open = |path| File::options().write(true).open(path);
     let pipes = [open(&outputs[0])?, open(&outputs[1])?];
     if let Some(Finished { status, stdout, stderr, .. }) = answerer.answer(&probe) {
-        exec.exit_instead(status.code().unwrap_or(1) as u8)?;
+        tracee.exit_instead(status.code().unwrap_or(1) as u8)?;
         for (mut pipe, text) in pipes.into_iter().zip([stdout, stderr]) {
             if text.len() <= libc::PIPE_BUF {
                 let _ = pipe.write_all(&text);

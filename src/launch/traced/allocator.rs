@@ -1,6 +1,7 @@
 //! Which traced commands get the preloaded allocator.
 //!
-//! A script or a plugin could notice the library. So a command gets it only after one of its kind has run neither.
+//! A command that runs a script or a plugin would have to run again without it. So a command gets it only after one of
+//! its kind has run neither.
 
 use super::{Tool, Traced};
 use crate::allocator::{Allocator, has_workers};

@@ -12,11 +12,6 @@ use std::os::unix::fs::FileExt;
 const WORD: u64 = 8;
 
 impl Exec {
-    /// The program will do nothing but exit with `code`.
-    pub fn exit_instead(&self, code: u8) -> io::Result<()> {
-        self.tracee.run_instead(&machine_code(libc::SYS_exit_group, [code.into(), 0, 0]))
-    }
-
     /// The process will load `program`, with `first_args` in the place of its `argv[0]`, and with `variables` before
     /// its own. If that fails, it loads its own program again, with the last of `first_args` as its name.
     pub fn exec_instead(&self, program: &[u8], first_args: &[&[u8]], variables: &[BString]) -> io::Result<()> {
@@ -78,6 +73,11 @@ impl Stack<'_> {
 }
 
 impl Tracee {
+    /// The program that it has just loaded will do nothing but exit with `code`.
+    pub fn exit_instead(self, code: u8) -> io::Result<()> {
+        self.run_instead(&machine_code(libc::SYS_exit_group, [code.into(), 0, 0]))
+    }
+
     fn run_instead(self, code: &[u8]) -> io::Result<()> {
         let registers = self.registers()?;
         if registers.architecture != ARCHITECTURE {
