@@ -5,8 +5,9 @@ from __future__ import annotations
 
 import argparse
 import shutil
+import statistics
 import sys
-from collections.abc import Callable
+from collections import defaultdict
 from pathlib import Path
 
 import debian
@@ -105,22 +106,36 @@ def with_ccache(space: Workspace) -> list[str]:
     return ["env", f"PATH={links}:{space.env['PATH']}"]
 
 
-def check(name: str, prepare: Callable[[Workspace], str], has_peer: bool, without: str) -> tuple[list[object], bool]:
+def median(costs: list[Cost]) -> Cost:
+    return Cost(statistics.median(cost.wall for cost in costs), statistics.median(cost.cpu for cost in costs))
+
+
+def check(name: str, has_peer: bool, options: argparse.Namespace) -> tuple[list[object], bool]:
+    costs: dict[str, list[Cost]] = defaultdict(list)
     with workspace() as space:
-        if without:
-            space.env["SDFG_LAUNCH_WITHOUT"] = without
-        script = prepare(space)
-        bare, expected = build(space, [], script)
-        first, made = build(space, [LAUNCHER, "run", "--"], script)
-        space.wait_for_background()
-        space.run([LAUNCHER, "stats", "--zero"])
-        second, restored = build(space, [LAUNCHER, "run", "--"], script)
-        stats = space.stats()
-        peer = "", ""
+        if options.without:
+            space.env["SDFG_LAUNCH_WITHOUT"] = options.without
+        script, ours, theirs = PROJECTS[name](space), [LAUNCHER, "run", "--"], with_ccache(space)
+
+        def timed(way: str, prefix: list[str]) -> dict[Path, bytes]:
+            cost, outputs = build(space, prefix, script)
+            costs[way].append(cost)
+            return outputs
+
         if has_peer:
-            prefix = with_ccache(space)
-            cached = [build(space, prefix, script)[0] for _ in range(2)][1]
-            peer = f"{cached.wall:.1f} s", f"{cached.wall / second.wall:.1f}×"
+            build(space, theirs, script)
+        for _ in range(options.rounds):
+            shutil.rmtree(space.env["SDFG_LAUNCH_DIR"], ignore_errors=True)
+            expected, made = timed("bare", []), timed("first", ours)
+            space.wait_for_background()
+            space.run([LAUNCHER, "stats", "--zero"])
+            restored = timed("second", ours)
+            stats = space.stats()
+            if has_peer:
+                timed("ccache", theirs)
+    bare, first, second = (median(costs[way]) for way in ("bare", "first", "second"))
+    cached = median(costs["ccache"]).wall if has_peer else None
+    peer = (f"{cached:.1f} s", f"{cached / second.wall:.1f}×") if cached else ("", "")
     different = sorted(path for path in expected if not expected[path] == made.get(path) == restored.get(path))
     print(*different, stats["reasons"], sep="\n", file=sys.stderr)
     counts = [f"{stats[kind + 'hits']}, {stats[kind + 'misses']}" for kind in ("", "link_", "probe_")]
@@ -134,12 +149,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PROJECTS, default=list(PROJECTS))
     parser.add_argument("--no-ccache", action="store_true")
+    parser.add_argument("--rounds", type=int, default=1, help="each figure is the median of this many")
     parser.add_argument(
         "--without", default="", help="techniques to switch off; `allocator` leaves what observing costs"
     )
     args = parser.parse_args()
     has_peer = {name: not args.no_ccache and not name.startswith(("lapack", "modules")) for name in args.only}
-    results = [check(name, PROJECTS[name], has_peer[name], args.without) for name in args.only]
+    results = [check(name, has_peer[name], args) for name in args.only]
     header = ["Project", "Bare", "First, wall", "First, CPU", "Second", "Faster than bare", "ccache's second"]
     header += ["Faster than ccache", "Compile hits, misses", "Links", "Probes", "Files that differ"]
     print_table("Whole builds", header, [row for row, _ in results])
