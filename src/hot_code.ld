@@ -104,7 +104,6 @@ SECTIONS {
 .text._RNvNtNtNtCs*_3std3sys2fs4unix8readlink
 .text._RNvNtNtNtCs*_3std3sys2fs4unix9try_statx
 .text._RNvNtNtNtCs*_3std3sys4path4unix8absolute
-.text._RNvNtNtNtCs*_3std3sys6random5linux19hashmap_random_keys
 .text._RNvNtNtNtCs*_4core9core_arch3x865xsave7__xgetbv
 .text._RNvNtNtNtCs*_4core9core_arch3x865xsave7__xgetbv*
 .text._RNvNtNtNtNtCs*_3std3sys12thread_local11destructors10linux_like8register
@@ -124,7 +123,6 @@ SECTIONS {
 .text._RNvXs3_NtCs*_4core4bstrNtB5_7ByteStrNtNtB7_3fmt7Display3fmt
 .text._RNvXs6_NtNtCs*_3std2io5implsRShNtB7_4Read16is_read_vectored
 .text._RNvXsB_NtCs*_3std2fsNtB5_7ReadDirNtNtNtNtCs*_4core4iter6traits8iterator8Iterator4next
-.text._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write10write_char
 .text._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write9write_str
 .text._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write9write_str*
 .text._RNvXs_NvMs_NtNtNtCs*_3std2io8buffered9bufwriterINtB9_9BufWriterpE9flush_bufNtB4_8BufGuardNtNtNtCs*_4core3ops4drop4Drop4drop
@@ -277,9 +275,9 @@ SECTIONS {
 .text._ZN11sdfg_launch6launch4plan8identity6family17h*
 .text._ZN11sdfg_launch6launch5serve13load_settings17h*
 .text._ZN11sdfg_launch6launch5serve6Server4open17h*
-.text._ZN11sdfg_launch6launch5serve6Server5serve17h*
 .text._ZN11sdfg_launch6launch5serve6Server6finish17h*
 .text._ZN11sdfg_launch6launch5serve6Server6record17h*
+.text._ZN11sdfg_launch6launch5serve6launch28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text._ZN11sdfg_launch6launch6served6Served3hit17h*
 .text._ZN11sdfg_launch6launch6served6Served5print17h*
 .text._ZN11sdfg_launch6launch6stored6action6Stored11note_if_pch17h*
@@ -382,22 +380,17 @@ SECTIONS {
 .text._ZN4core3ptr104drop_in_place$LT$std..sync..poison..mutex..MutexGuard$LT$sdfg_launch..process..capture..Finished$GT$$GT$17h*
 .text._ZN4core3ptr106drop_in_place$LT$core..result..Result$LT$sdfg_launch..cache..Cache$C$sdfg_launch..reason..Declined$GT$$GT$17h*
 .text._ZN4core3ptr107drop_in_place$LT$sdfg_launch..launch..plan..identity..Memo$LT$sdfg_launch..compiler..family..Family$GT$$GT$17h*
-.text._ZN4core3ptr111drop_in_place$LT$alloc..vec..Vec$LT$indexmap..Bucket$LT$toml_edit..key..Key$C$toml_edit..item..Item$GT$$GT$$GT$17h*
 .text._ZN4core3ptr116drop_in_place$LT$zstd..stream..read..Decoder$LT$std..io..buffered..bufreader..BufReader$LT$std..fs..File$GT$$GT$$GT$17h*
 .text._ZN4core3ptr118drop_in_place$LT$core..result..Result$LT$sdfg_launch..config..settings..Config$C$sdfg_launch..reason..Declined$GT$$GT$17h*
 .text._ZN4core3ptr120drop_in_place$LT$core..option..Option$LT$core..array..iter..IntoIter$LT$std..ffi..os_str..OsString$C$1_usize$GT$$GT$$GT$17h*
 .text._ZN4core3ptr132drop_in_place$LT$alloc..vec..Vec$LT$$LP$bstr..bstring..BString$C$core..option..Option$LT$sdfg_launch..digest..Digest$GT$$RP$$GT$$GT$17h*
 .text._ZN4core3ptr141drop_in_place$LT$core..iter..adapters..peekable..Peekable$LT$alloc..vec..into_iter..IntoIter$LT$sdfg_launch..compiler..flags..Arg$GT$$GT$$GT$17h*
 .text._ZN4core3ptr153drop_in_place$LT$core..iter..adapters..chain..Chain$LT$std..env..ArgsOs$C$core..array..iter..IntoIter$LT$std..ffi..os_str..OsString$C$1_usize$GT$$GT$$GT$17h*
-.text._ZN4core3ptr159drop_in_place$LT$alloc..boxed..Box$LT$dyn$u20$core..iter..traits..iterator..Iterator$u2b$Item$u20$$u3d$$u20$$LP$$RF$str$C$$RF$toml_edit..item..Item$RP$$GT$$GT$17h*
 .text._ZN4core3ptr179drop_in_place$LT$core..iter..adapters..chain..Chain$LT$alloc..vec..into_iter..IntoIter$LT$bstr..bstring..BString$GT$$C$core..option..IntoIter$LT$bstr..bstring..BString$GT$$GT$$GT$17h*
 .text._ZN4core3ptr196drop_in_place$LT$hashbrown..scopeguard..ScopeGuard$LT$hashbrown..raw..RawTableInner$C$hashbrown..raw..RawTableInner..prepare_resize$LT$alloc..alloc..Global$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
 .text._ZN4core3ptr230drop_in_place$LT$alloc..collections..btree..dedup_sorted_iter..DedupSortedIter$LT$alloc..string..String$C$alloc..string..String$C$alloc..vec..into_iter..IntoIter$LT$$LP$alloc..string..String$C$alloc..string..String$RP$$GT$$GT$$GT$17h*
 .text._ZN4core3ptr38drop_in_place$LT$std..fs..DirEntry$GT$17h*
 .text._ZN4core3ptr42drop_in_place$LT$std..io..error..Error$GT$17h*
-.text._ZN4core3ptr42drop_in_place$LT$toml_edit..item..Item$GT$17h*
-.text._ZN4core3ptr43drop_in_place$LT$toml_edit..repr..Decor$GT$17h*
-.text._ZN4core3ptr44drop_in_place$LT$toml_edit..table..Table$GT$17h*
 .text._ZN4core3ptr46drop_in_place$LT$sdfg_launch..cache..Cache$GT$17h*
 .text._ZN4core3ptr46drop_in_place$LT$sdfg_launch..store..Store$GT$17h*
 .text._ZN4core3ptr52drop_in_place$LT$sdfg_launch..config..Assignment$GT$17h*
@@ -422,7 +415,6 @@ SECTIONS {
 .text._ZN4core3ptr64drop_in_place$LT$sdfg_launch..compiler..toolchain..Toolchain$GT$17h*
 .text._ZN4core3ptr65drop_in_place$LT$$u5b$sdfg_launch..journal..event..Cause$u5d$$GT$17h*
 .text._ZN4core3ptr65drop_in_place$LT$alloc..vec..Vec$LT$alloc..string..String$GT$$GT$17h*
-.text._ZN4core3ptr65drop_in_place$LT$toml_edit..document..Document$LT$$RF$str$GT$$GT$17h*
 .text._ZN4core3ptr66drop_in_place$LT$alloc..vec..Vec$LT$bstr..bstring..BString$GT$$GT$17h*
 .text._ZN4core3ptr66drop_in_place$LT$sdfg_launch..compiler..invocation..Invocation$GT$17h*
 .text._ZN4core3ptr66drop_in_place$LT$sdfg_launch..launch..plan..identity..Identity$GT$17h*
@@ -503,7 +495,6 @@ SECTIONS {
 .text._ZN6memchr6memmem8searcher8Searcher3new17h*
 .text._ZN6memchr6memmem9FinderRev5rfind17h*
 .text._ZN6rustix2fs5statx6compat10statx_init17h*
-.text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
 .text._ZN71_$LT$core..hash..sip..Hasher$LT$S$GT$$u20$as$u20$core..hash..Hasher$GT$5write17h*
 .text._ZN76_$LT$sdfg_launch..config..settings..Config$u20$as$u20$core..clone..Clone$GT$5clone17h*
 .text._ZN77_$LT$sdfg_launch..process..command..Command$u20$as$u20$core..clone..Clone$GT$5clone17h*
@@ -537,8 +528,6 @@ SECTIONS {
 .text._ZN99_$LT$alloc..collections..btree..map..IntoIter$LT$K$C$V$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
 .text._ZN9hashbrown3raw13RawTableInner16drop_inner_table17h*
 .text._ZN9hashbrown3raw13RawTableInner17new_uninitialized17h*
-.text._ZN9toml_edit6parser14parse_document17h*
-.text._ZN9toml_edit6parser8document5State12finish_table17h*
 .text.main
 .text.unlikely._RINvMNtNtCs*_3std4sync9once_lockINtB3_8OnceLockINtNtB5_14reentrant_lock13ReentrantLockINtNtCs*_4core4cell7RefCellINtNtNtNtB7_2io8buffered10linewriter10LineWriterNtNtB2e_5stdio9StdoutRawEEEE10initializeNCINvB2_11get_or_initNCNvB2V_6stdout0E0zEB7_
 .text.unlikely._RINvNvMs2_NtCs*_5alloc7raw_vecINtB8_11RawVecInnerpE7reserve21do_reserve_and_handleNtNtBa_5alloc6GlobalEBa_
@@ -556,7 +545,6 @@ SECTIONS {
 .text.unlikely._ZN3std3sys12thread_local6native4lazy20Storage$LT$T$C$D$GT$16get_or_init_slow17h*
 .text.unlikely._ZN3std4sync9once_lock17OnceLock$LT$T$GT$10initialize17h*
 .text.unlikely._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$11finish_grow17h*
-.text.unlikely._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$7reserve21do_reserve_and_handle17h*
 .text.unlikely._ZN6blake38platform15avx512_detected10has_avx5128init_get10init_inner17h*
 .text.unlikely._ZN6memchr4arch3all9rabinkarp12is_equal_raw17h*
 .text.unlikely._ZN8foldhash15hash_bytes_long17h*
@@ -642,6 +630,7 @@ SECTIONS {
 .text._RNvMs0_NtNtNtCs*_3std3sys6thread4unixNtB5_6Thread3new
 .text._RNvMs0_NtNtNtNtCs*_3std3sys7process4unix6commonNtB5_5Stdio14to_child_stdio
 .text._RNvMs16_NtCs*_3std4pathNtB6_4Path10is_symlink
+.text._RNvMs16_NtCs*_3std4pathNtB6_4Path9extension
 .text._RNvMs2_NtCs*_3std2fsNtB5_4File8try_lock
 .text._RNvMs2_NtCs*_3std2fsNtB5_4File9set_times
 .text._RNvMs5_NtNtCs*_3std2io5errorNtB5_5Error4kind*
@@ -686,6 +675,7 @@ SECTIONS {
 .text._RNvXs8_NtCs*_3std2fsRNtB5_4FileNtNtB7_2io5Write5write
 .text._RNvXs8_NtNtNtCs*_4core3fmt3num3impmNtB9_7Display3fmt
 .text._RNvXs9_NtNtNtCs*_4core3fmt3num3implNtB9_7Display3fmt
+.text._RNvXsZ_NtCs*_5alloc6stringNtB5_6StringNtNtCs*_4core3fmt5Write10write_char
 .text._RNvXs_NtCs*_3std4timeNtB4_7InstantINtNtNtCs*_4core3ops5arith3AddNtNtBN_4time8DurationE3add
 .text._RNvXs_NtNtCs*_3std2io5stdioNtB4_9StdoutRawNtB6_5Write9write_all
 .text._RNvXs_NvMs_NtNtCs*_5alloc3ffi5c_strNtB9_7CString3newRShNtB4_11SpecNewImpl13spec_new_impl
@@ -703,6 +693,7 @@ SECTIONS {
 .text._ZN104_$LT$core..iter..sources..from_fn..FromFn$LT$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
 .text._ZN104_$LT$sdfg_launch..launch..run..cuda..CudaRunner$u20$as$u20$sdfg_launch..launch..run..attempt..Runner$GT$3run17h*
 .text._ZN104_$LT$sdfg_launch..launch..run..cuda..CudaRunner$u20$as$u20$sdfg_launch..launch..run..attempt..Runner$GT$6report17h*
+.text._ZN106_$LT$core..iter..adapters..GenericShunt$LT$I$C$R$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
 .text._ZN106_$LT$core..iter..adapters..GenericShunt$LT$I$C$R$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold17h*
 .text._ZN107_$LT$sdfg_launch..compiler..family..clang..Clang$u20$as$u20$sdfg_launch..compiler..family..rules..Rules$GT$5steps17h*
 .text._ZN108_$LT$core..iter..adapters..filter..Filter$LT$I$C$P$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
@@ -730,6 +721,7 @@ SECTIONS {
 .text._ZN11sdfg_launch4host11free_memory17h*
 .text._ZN11sdfg_launch5bytes11without_bom17h*
 .text._ZN11sdfg_launch5store5Store5adopt17h*
+.text._ZN11sdfg_launch5store6bundle43_$LT$impl$u20$sdfg_launch..store..Store$GT$12write_bundle17h*
 .text._ZN11sdfg_launch5store6folder6Folder11make_folder17h*
 .text._ZN11sdfg_launch5store6folder6Folder14temporary_file17h*
 .text._ZN11sdfg_launch5store6folder6Folder17temporary_folders17h*
@@ -759,6 +751,7 @@ SECTIONS {
 .text._ZN11sdfg_launch5trace5calls13relative_part17h*
 .text._ZN11sdfg_launch5trace5calls17working_directory17h*
 .text._ZN11sdfg_launch5trace5calls7Meaning5usage17h*
+.text._ZN11sdfg_launch5trace5facts13folders_above17h*
 .text._ZN11sdfg_launch5trace5facts48_$LT$impl$u20$sdfg_launch..trace..log..Trace$GT$11temporaries17h*
 .text._ZN11sdfg_launch5trace5facts48_$LT$impl$u20$sdfg_launch..trace..log..Trace$GT$11temporaries28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text._ZN11sdfg_launch5trace5facts48_$LT$impl$u20$sdfg_launch..trace..log..Trace$GT$13changed_paths17h*
@@ -771,7 +764,6 @@ SECTIONS {
 .text._ZN11sdfg_launch5trace6filter6filter17h*
 .text._ZN11sdfg_launch5trace6follow11ProcessTree10note_error17h*
 .text._ZN11sdfg_launch5trace6follow11ProcessTree10note_paths17h*
-.text._ZN11sdfg_launch5trace6follow11ProcessTree10note_paths28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text._ZN11sdfg_launch5trace6follow11ProcessTree6handle17h*
 .text._ZN11sdfg_launch5trace6follow11ProcessTree8read_log17h*
 .text._ZN11sdfg_launch5trace6follow11ProcessTree9read_logs17h*
@@ -970,6 +962,7 @@ SECTIONS {
 .text._ZN11sdfg_launch8compiler10precompile63_$LT$impl$u20$sdfg_launch..compiler..invocation..Invocation$GT$11is_host_cxx17h*
 .text._ZN11sdfg_launch8compiler10precompile63_$LT$impl$u20$sdfg_launch..compiler..invocation..Invocation$GT$12is_optimised17h*
 .text._ZN11sdfg_launch8compiler10precompile63_$LT$impl$u20$sdfg_launch..compiler..invocation..Invocation$GT$16tracks_variables17h*
+.text._ZN11sdfg_launch8compiler10precompile63_$LT$impl$u20$sdfg_launch..compiler..invocation..Invocation$GT$20has_plain_line_table17h*
 .text._ZN11sdfg_launch8compiler10precompile63_$LT$impl$u20$sdfg_launch..compiler..invocation..Invocation$GT$23pch_reorders_debug_info17h*
 .text._ZN11sdfg_launch8compiler10precompile63_$LT$impl$u20$sdfg_launch..compiler..invocation..Invocation$GT$9check_pch17h*
 .text._ZN11sdfg_launch8compiler10side_files63_$LT$impl$u20$sdfg_launch..compiler..invocation..Invocation$GT$11has_own_pch17h*
@@ -999,16 +992,21 @@ SECTIONS {
 .text._ZN11sdfg_launch8compiler8comments63_$LT$impl$u20$sdfg_launch..compiler..invocation..Invocation$GT$17reshapes_messages17h*
 .text._ZN11sdfg_launch8compiler8comments63_$LT$impl$u20$sdfg_launch..compiler..invocation..Invocation$GT$19reads_renamed_files17h*
 .text._ZN11sdfg_launch8compiler8comments63_$LT$impl$u20$sdfg_launch..compiler..invocation..Invocation$GT$20records_source_times17h*
+.text._ZN11sdfg_launch8compiler8comments63_$LT$impl$u20$sdfg_launch..compiler..invocation..Invocation$GT$21records_file_contents17h*
+.text._ZN11sdfg_launch8compiler8comments63_$LT$impl$u20$sdfg_launch..compiler..invocation..Invocation$GT$28has_checksums_only_in_object17h*
 .text._ZN11sdfg_launch8compiler8comments63_$LT$impl$u20$sdfg_launch..compiler..invocation..Invocation$GT$4sees17h*
 .text._ZN11sdfg_launch8compiler8comments63_$LT$impl$u20$sdfg_launch..compiler..invocation..Invocation$GT$7dialect17h*
 .text._ZN11sdfg_launch8compiler8exposure51_$LT$impl$u20$sdfg_launch..compiler..flags..Arg$GT$18is_for_module_scan17h*
 .text._ZN11sdfg_launch8compiler8exposure63_$LT$impl$u20$sdfg_launch..compiler..invocation..Invocation$GT$11prefix_maps28_$u7b$$u7b$closure$u7d$$u7d$17h*
-.text._ZN11sdfg_launch9allocator9Allocator18run_without_thread17h*
-.text._ZN11sdfg_launch9allocator9Allocator7preload17h*
-.text._ZN11sdfg_launch9allocator9Preloaded6counts17h*
+.text._ZN11sdfg_launch8compiler9checksums1_99_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$sdfg_launch..compiler..checksums..Checksum$GT$9serialize17h*
+.text._ZN11sdfg_launch8compiler9checksums8Checksum2of17h*
+.text._ZN11sdfg_launch8compiler9checksums8Checksum7of_file17h*
+.text._ZN11sdfg_launch9allocator11has_workers17h*
+.text._ZN11sdfg_launch9allocator9Allocator10run_traced17h*
 .text._ZN11sdfg_launch9technique10Techniques3add17h*
 .text._ZN121_$LT$hashbrown..map..HashMap$LT$K$C$V$C$S$C$A$GT$$u20$as$u20$core..iter..traits..collect..Extend$LT$$LP$K$C$V$RP$$GT$$GT$6extend17h*
 .text._ZN201_$LT$sdfg_launch..inputs..directives.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$sdfg_launch..inputs..directives..Operand$GT$..deserialize..__Visitor$u20$as$u20$serde_core..de..Visitor$GT$10visit_enum17h*
+.text._ZN3md58compress8compress17h*
 .text._ZN3nix3sys4wait6waitid17h*
 .text._ZN3nix3sys6ptrace5linux10setoptions17h*
 .text._ZN3nix3sys6ptrace5linux5write17h*
@@ -1018,7 +1016,6 @@ SECTIONS {
 .text._ZN3nix3sys6ptrace5linux8getevent17h*
 .text._ZN3std2fs11remove_file17h*
 .text._ZN3std2fs4read17h*
-.text._ZN3std2io19default_read_to_end16small_probe_read17h*
 .text._ZN3std2io8buffered9bufwriter18BufWriter$LT$W$GT$10into_inner17h*
 .text._ZN3std2io8buffered9bufwriter18BufWriter$LT$W$GT$13with_capacity17h*
 .text._ZN3std3sys9backtrace28__rust_begin_short_backtrace17h*
@@ -1064,7 +1061,6 @@ SECTIONS {
 .text._ZN4core3ptr523drop_in_place$LT$alloc..collections..btree..dedup_sorted_iter..DedupSortedIter$LT$$LP$bstr..bstring..BString$C$bool$RP$$C$alloc..collections..btree..set_val..SetValZST$C$core..iter..adapters..map..Map$LT$core..array..iter..IntoIter$LT$$LP$bstr..bstring..BString$C$bool$RP$$C$1_usize$GT$$C$alloc..collections..btree..set..BTreeSet$LT$$LP$bstr..bstring..BString$C$bool$RP$$GT$..from_sorted_iter$LT$core..array..iter..IntoIter$LT$$LP$bstr..bstring..BString$C$bool$RP$$C$1_usize$GT$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$GT$17h*
 .text._ZN4core3ptr53drop_in_place$LT$sdfg_launch..action..claim..Turn$GT$17h*
 .text._ZN4core3ptr54drop_in_place$LT$sdfg_launch..action..place..Place$GT$17h*
-.text._ZN4core3ptr54drop_in_place$LT$sdfg_launch..allocator..Preloaded$GT$17h*
 .text._ZN4core3ptr54drop_in_place$LT$sdfg_launch..reason..pch..Refusal$GT$17h*
 .text._ZN4core3ptr55drop_in_place$LT$sdfg_launch..cuda..source..CutFile$GT$17h*
 .text._ZN4core3ptr55drop_in_place$LT$sdfg_launch..inputs..layout..State$GT$17h*
@@ -1124,6 +1120,7 @@ SECTIONS {
 .text._ZN4core4iter6traits8iterator8Iterator3any17h*
 .text._ZN4core4iter6traits8iterator8Iterator8find_map5check28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text._ZN4core4iter8adapters10filter_map19filter_map_try_fold28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN4core4iter8adapters11try_process17h*
 .text._ZN4core4iter8adapters3map12map_try_fold28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text._ZN4core4iter8adapters7flatten17and_then_or_clear17h*
 .text._ZN4core5slice29_$LT$impl$u20$$u5b$T$u5d$$GT$11copy_within17h*
@@ -1147,7 +1144,6 @@ SECTIONS {
 .text._ZN52_$LT$Q$u20$as$u20$hashbrown..Equivalent$LT$K$GT$$GT$10equivalent17h*
 .text._ZN52_$LT$std..path..Path$u20$as$u20$core..hash..Hash$GT$4hash17h*
 .text._ZN53_$LT$T$u20$as$u20$core..slice..cmp..SliceContains$GT$14slice_contains17h*
-.text._ZN56_$LT$std..io..Take$LT$T$GT$$u20$as$u20$std..io..Read$GT$4read17h*
 .text._ZN57_$LT$zstd_safe..CCtx$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
 .text._ZN58_$LT$$u5b$u8$u5d$$u20$as$u20$sdfg_launch..bytes..AnyOf$GT$10is_word_of17h*
 .text._ZN58_$LT$$u5b$u8$u5d$$u20$as$u20$sdfg_launch..bytes..AnyOf$GT$12contains_any17h*
@@ -1186,6 +1182,7 @@ SECTIONS {
 .text._ZN6rustix7backend13vdso_wrappers4init17h*
 .text._ZN6rustix7backend4vdso4Vdso3sym17h*
 .text._ZN6rustix7backend4vdso4Vdso9check_sym17h*
+.text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
 .text._ZN71_$LT$sdfg_launch..inputs..facts..Fact$u20$as$u20$core..clone..Clone$GT$5clone17h*
 .text._ZN71_$LT$sdfg_launch..inputs..search..Start$u20$as$u20$core..hash..Hash$GT$4hash17h*
 .text._ZN72_$LT$sdfg_launch..compiler..clock..Clock$u20$as$u20$core..fmt..Debug$GT$3fmt17h*
@@ -1204,6 +1201,7 @@ SECTIONS {
 .text._ZN8tempfile4file13NamedTempFile6new_in17h*
 .text._ZN94_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$core..convert..From$LT$$u5b$T$u3b$$u20$N$u5d$$GT$$GT$4from17h*
 .text._ZN96_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
+.text._ZN97_$LT$bstr..utf8..CharIndices$u20$as$u20$core..iter..traits..double_ended..DoubleEndedIterator$GT$9next_back17h*
 .text._ZN98_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
 .text._ZN99_$LT$core..str..iter..SplitInclusive$LT$P$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
 .text._ZN99_$LT$postcard..ser..flavors..io..WriteFlavor$LT$T$GT$$u20$as$u20$postcard..ser..flavors..Flavor$GT$8finalize17h*
