@@ -104,7 +104,8 @@ fn may_start_thread() -> bool {
 /// that are never used take up the rest of the page in which it is now.
 fn move_heap() {
     mallopt(M_TOP_PAD, SPAN_BYTES as c_int);
-    mallopt(M_TRIM_THRESHOLD, 2 * SPAN_BYTES as c_int);
+    // It must never shrink, since the second thread touches the pages ahead.
+    mallopt(M_TRIM_THRESHOLD, -1);
     mallopt(M_MMAP_THRESHOLD, SPAN_BYTES as c_int / 2);
     // No free block is this large, so it comes from the heap's end.
     const FIRST_BYTES: usize = 256 << 10;
