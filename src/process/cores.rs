@@ -12,6 +12,8 @@ const LOAD: &str = "/proc/loadavg";
 const FIRST_PAUSE: Duration = Duration::from_millis(8);
 /// The pause between looks doubles up to this.
 const LONGEST_PAUSE: Duration = Duration::from_millis(400);
+/// A shell that has forked can run beside its child for about this long.
+const OVERLAP: Duration = Duration::from_micros(400);
 /// With less free memory, another compiler beside ours could make both fail.
 const MIN_FREE_MEMORY: u64 = 1 << 30;
 
@@ -90,17 +92,26 @@ pub fn wait_for_idle_core(patience: Duration) -> bool {
 pub struct SpareCore {
     load: File,
     cores: usize,
+    last_free: Option<Instant>,
 }
 
 impl SpareCore {
     pub fn new() -> Option<Self> {
         let (load, cores) = (File::open(LOAD).ok()?, crate::host::cores());
-        if cores > 1 { Some(Self { load, cores }) } else { None }
+        if cores > 1 { Some(Self { load, cores, last_free: None }) } else { None }
     }
 
     /// Threads on cores that we may not use count too, so it errs towards no.
-    pub fn is_free(&self) -> bool {
-        runnable_threads(&self.load).is_some_and(|threads| threads <= self.cores)
+    pub fn is_free(&mut self) -> bool {
+        runnable_threads(&self.load).is_some_and(|threads| self.is_free_with(threads, Instant::now()))
+    }
+
+    /// One thread too many is borne for a moment, but only after the core was free.
+    fn is_free_with(&mut self, threads: usize, now: Instant) -> bool {
+        if threads <= self.cores {
+            self.last_free = Some(now);
+        }
+        threads <= self.cores + 1 && self.last_free.is_some_and(|then| now - then < OVERLAP)
     }
 }
 
@@ -249,6 +260,16 @@ impl ThreadStatus {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_core_stays_spare_during_a_fork_and_not_beside_more_work() {
+        let mut spare = SpareCore { load: File::open("/dev/null").unwrap(), cores: 2, last_free: None };
+        let start = Instant::now();
+        let looks = [(3, 0), (2, 10), (3, 200), (4, 210), (3, 1000), (2, 1010)];
+        let answers = looks.map(|(threads, micros)| spare.is_free_with(threads, start + Duration::from_micros(micros)));
+        assert_eq!(answers, [false, true, true, false, false, true]);
+        assert!(!spare.is_free(), "a load that cannot be read");
+    }
 
     #[test]
     fn the_last_jobs_flag_is_the_limit() {

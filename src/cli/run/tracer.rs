@@ -29,7 +29,7 @@ pub fn start_for_build(also_followed: Vec<BString>, finish: impl FnOnce(&Seen)) 
         let (mut catcher, mut seen) = (Catcher::new(also_followed), Seen::default());
         // A command that cannot start gets no closing line, and a nested `run` prints its own.
         let mut wants_line = false;
-        let end = follow_execs(root, SpareCore::new().as_ref(), |exec| {
+        let end = follow_execs(root, SpareCore::new(), |exec| {
             let verdict = catcher.judge(exec)?;
             wants_line = !(exec.is_root && verdict == Verdict::NestedRun);
             seen.launcher |= verdict == Verdict::Launcher;

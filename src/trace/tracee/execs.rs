@@ -84,17 +84,17 @@ pub fn attach(mut socket: UnixStream) -> Option<Tracee> {
 /// thread ends. The latter lets go of all other processes too.
 ///
 /// Waking us takes longer than handling a stop does. So after each stop we stay awake a little, while `spare` is free.
-pub fn follow_execs(root: Tracee, spare: Option<&SpareCore>, decide: impl FnMut(&Exec) -> io::Result<Next>) -> End {
+pub fn follow_execs(root: Tracee, spare: Option<SpareCore>, decide: impl FnMut(&Exec) -> io::Result<Next>) -> End {
     follow(root, spare, decide).unwrap_or(End::Killed)
 }
 
 fn follow(
     root: Tracee,
-    spare: Option<&SpareCore>,
+    mut spare: Option<SpareCore>,
     mut decide: impl FnMut(&Exec) -> io::Result<Next>,
 ) -> io::Result<End> {
     loop {
-        let tracee = match next_stop(root, spare)? {
+        let tracee = match next_stop(root, &mut spare)? {
             (tracee, libc::CLD_EXITED) if tracee == root => return Ok(End::Exited),
             (tracee, libc::CLD_KILLED | libc::CLD_DUMPED) if tracee == root => return Ok(End::Killed),
             (tracee, _) => tracee,
@@ -135,9 +135,9 @@ fn options(tracee: Tracee, next: Next) -> Options {
 }
 
 /// The next tracee that has stopped or ended, with its `CLD_` code. Its status is left to be collected.
-fn next_stop(root: Tracee, spare: Option<&SpareCore>) -> io::Result<(Tracee, i32)> {
+fn next_stop(root: Tracee, spare: &mut Option<SpareCore>) -> io::Result<(Tracee, i32)> {
     let deadline = Instant::now() + POLLING_TIME;
-    while Instant::now() < deadline && spare.is_some_and(SpareCore::is_free) {
+    while Instant::now() < deadline && spare.as_mut().is_some_and(SpareCore::is_free) {
         let stop @ (tracee, _) = peek(root, libc::WNOHANG)?;
         if tracee != Tracee(0) {
             return Ok(stop);
