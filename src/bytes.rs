@@ -85,6 +85,11 @@ pub fn tidy(path: &Path) -> PathBuf {
     tidy
 }
 
+/// `path` without each `.` and doubled slash, as clang writes it into a PCH. A `..` stays.
+pub fn without_dots(path: &[u8]) -> BString {
+    as_bytes(&PathBuf::from_iter(as_path(path).components().filter(|step| *step != Component::CurDir))).into()
+}
+
 /// The paths of what lies in `folder`, sorted. Empty if it cannot be read.
 pub fn paths_in(folder: &[u8]) -> Vec<BString> {
     let entries = std::fs::read_dir(as_path(folder)).into_iter().flatten().flatten();

@@ -32,7 +32,7 @@ techniques! {
     UnusedDefines, "unused_defines", 1, "It was made with other `-D` flags, which the source never uses.";
     SameTokens, "same_tokens", 3, "It was made for other macros or conditions that give the same tokens.";
     OtherCheckout, "other_checkout", 1, "It was made in another checkout.";
-    Pch, "pch", 4, "The source's first headers were precompiled.";
+    Pch, "pch", 5, "The source's first headers were precompiled.";
     BroadPch, "pch_broad", 1, "The precompiled header of `pch=broad` was forced in.";
     ForcedPch, "pch_header", 1, "The header that `pch_header` names was precompiled.";
     NvccSteps, "nvcc_steps", 1, "The launcher ran nvcc's steps itself.";

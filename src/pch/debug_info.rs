@@ -5,14 +5,13 @@ use super::numbering::without_numbers;
 use super::outline::{self, Scoped, Tokens};
 use super::preprocessed::{self, Item, Line};
 use super::rules::Flaw;
-use crate::bytes::{as_bytes, as_path, concat};
+use crate::bytes::{concat, join, without_dots};
 use crate::compiler::Checksum;
 use crate::reason::pch::NoPch;
 use bstr::{BString, ByteSlice, ByteVec};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Debug, Default)]
 pub struct Imports {
@@ -36,6 +35,25 @@ impl ImportFile {
     pub fn name(number: usize) -> String {
         format!("imports-{number}.h")
     }
+}
+
+/// The bare compiler's name for each header from whose path the PCH drops a `.` or a doubled slash, by the PCH's name.
+/// `respelled` stands for the current folder, and may go before a relative path in `lines`.
+pub fn bare_names(lines: &[Line], respelled: &[u8]) -> Result<BTreeMap<BString, BString>, Flaw> {
+    let mut names = BTreeMap::new();
+    for line in lines.iter().filter(|line| line.item == Item::Opened) {
+        let bare = line.file.strip_prefix(respelled).unwrap_or(line.file);
+        if without_dots(bare) == bare {
+            continue;
+        }
+        let in_pch = without_dots(&join(respelled, bare));
+        // A prefix map would end there.
+        if in_pch.contains(&b'=') {
+            return Err(Flaw::new(line.directive, NoPch::RelativePath.with("debug information")));
+        }
+        names.entry(in_pch).or_insert_with(|| bare.into());
+    }
+    Ok(names)
 }
 
 /// Repeats each import outside the system's headers, in its namespace and with its place. `respelled` goes before
@@ -143,7 +161,7 @@ pub fn described(module: &[u8], is_system: impl Fn(&[u8]) -> bool) -> Vec<BStrin
     let file_of = |node: &[u8]| node.split_once_str("file: !").and_then(|(_, rest)| nodes.get(digits(rest)));
     let source = nodes.values().find(|node| node.contains_str("!DICompileUnit(")).and_then(|unit| file_of(unit));
     let folder = source.map_or(b"".as_slice(), |source| field(source, "directory: \""));
-    // A PCH spells the path of a system header in its own way.
+    // Without their `using` declarations, the system's headers have other nodes.
     let name =
         |node: &[u8]| Some(name_of(node, folder)).filter(|name| !node.starts_with(b"!DIFile(") || !is_system(name));
     let describe =
@@ -170,8 +188,7 @@ fn name_of(node: &[u8], unit_folder: &[u8]) -> BString {
         return field(node, "name: \"").into();
     }
     let folder = Some(field(node, "directory: \"")).filter(|folder| !folder.is_empty()).unwrap_or(unit_folder);
-    let path = as_path(folder).join(as_path(field(node, "filename: \"")));
-    as_bytes(&PathBuf::from_iter(path.components())).into()
+    join(folder, field(node, "filename: \""))
 }
 
 /// Replaces each `!N`, whose number depends on the order of the nodes.

@@ -5,7 +5,7 @@ use super::replay::Replay;
 use super::rules::Flaw;
 use super::stored::{Details, Listed};
 use super::{Prefix, Purpose, Unit, debug_info, outline};
-use crate::bytes::{as_bytes, as_path, join, split_path};
+use crate::bytes::{as_bytes, as_path, join, split_path, without_dots};
 use crate::compiler::{Checksum, ClockWatch, MacroFlag};
 use crate::depfile::without_leading_dots;
 use crate::inputs::text::{directive_lines, words};
@@ -15,7 +15,8 @@ use crate::reason::pch::NoPch;
 use anyhow::{Context, Result, bail};
 use bstr::{BString, ByteSlice};
 use foldhash::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 /// A prefix that has been through the preprocessor.
 pub struct Examined {
@@ -54,8 +55,12 @@ impl Unit<'_> {
         let mut replay = Replay::default();
         let replayed = self.replay(prefix, (&passes, &inputs), &mut replay, scratch)?;
         let marks = self.replay_marks(&inputs, &mut replay).err();
+        let keeps_names = self.invocation.pch_reorders_debug_info() && prefix.purpose.is_exact();
+        let bare_names = debug_info::bare_names(if keeps_names { lines } else { &[] }, &self.respelled_folder());
+        let (bare_names, unnamed) = bare_names.map_or_else(|flaw| (BTreeMap::new(), Some(flaw)), |names| (names, None));
         let flaws = [
             replayed,
+            unnamed,
             marks.map(|(file, name)| Flaw::new(blame(&inputs.files[file]).unwrap_or(0), NoPch::Pragma.with(name))),
             inputs.files.iter().find_map(|file| Some(Flaw::new(blame(file)?, self.hazard_in_file(file, prefix)?))),
             (!finished.status.success()).then(|| Flaw::new(prefix.last(), NoPch::Twice)),
@@ -79,6 +84,7 @@ impl Unit<'_> {
             muted: replay.muted.clone(),
             widened: replay.imports.widened.clone(),
             import_files: replay.imports.files.clone(),
+            bare_names,
             ..self.outline(lines, prefix)
         };
         let flaw = flaw.map(|flaw| Flaw { directive: flaw.directive.min(prefix.last()), ..flaw });
@@ -203,13 +209,12 @@ impl Unit<'_> {
             if !self.invocation.pch_quirks().respells_paths {
                 self.respelled_folder()
             } else if line.file.starts_with(b"/") && !line.file.starts_with(&self.respelled_folder()) {
-                // clang drops each `.` and doubled slash, as `components` does.
-                join(as_bytes(&as_path(split_path(line.file).0).components().collect::<PathBuf>()), b"")
+                join(&without_dots(split_path(line.file).0), b"")
             } else {
                 join(self.cwd, b"")
             }
         };
-        Vec::from_iter(files.map(start).collect::<std::collections::BTreeSet<_>>())
+        Vec::from_iter(BTreeSet::from_iter(files.map(start)))
     }
 }
 

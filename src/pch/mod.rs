@@ -197,6 +197,9 @@ impl Unit<'_> {
             std::fs::write(&path, &file.text)?;
             flags.push(self.invocation.renaming_flag(as_bytes(&path), &file.header)?);
         }
+        for (path, bare) in &details.bare_names {
+            flags.push(self.invocation.renaming_flag(path, bare)?);
+        }
         flags.extend(details.muted.iter().map(|name| concat(&[b"-Wno-", &name[2..]])));
         flags.extend(self.spelling_flag().filter(|_| !self.invocation.pch_quirks().respells_paths));
         Ok(flags)
@@ -221,7 +224,7 @@ impl Unit<'_> {
         hasher.add(self.compiler).add(&self.invocation.command.program).add_all(self.invocation.pch_flags());
         hasher.add_all(self.invocation.variables().iter().flat_map(|(name, value)| [name.as_bytes(), value]));
         if self.invocation.pch_reorders_debug_info() {
-            hasher.add("with import files");
+            hasher.add("with import files and bare names");
         }
         if self.searches_relative_folders() {
             hasher.add(self.cwd);

@@ -48,6 +48,9 @@ pub struct Details {
     /// The files that the replay includes.
     #[serde(deserialize_with = "crate::store::or_default")]
     pub import_files: Vec<super::debug_info::ImportFile>,
+    /// What debug information must call the headers that the PCH spells differently.
+    #[serde(deserialize_with = "crate::store::or_default")]
+    pub bare_names: std::collections::BTreeMap<BString, BString>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

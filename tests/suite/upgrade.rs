@@ -3,7 +3,8 @@
 //! Each fixture has a cache, a journal and settings in one release's format. Its compiler is a script, so that its
 //! identity is the same on every machine.
 
-use crate::sandbox::{Sandbox, files_below};
+use crate::need;
+use crate::sandbox::{LAUNCHER, Sandbox, files_below};
 use bstr::{BString, ByteSlice};
 use sdfg_launch::journal::{Cause, Outcome};
 use sdfg_launch::store::{Entry, Kind};
@@ -94,6 +95,23 @@ fn a_result_of_an_older_epoch_is_checked_and_renewed_at_its_first_hit() {
         assert!(swap_epochs(&t, technique, 0).contains(&today), "{technique:?}");
         t.set("SDFG_LAUNCH_PCH", "off");
         assert_eq!(t.compile(line).miss(), Cause::Retired, "{technique:?}");
+    }
+}
+
+#[test]
+fn an_older_object_from_clang_s_pch_is_retired_only_if_its_debug_information_may_be_wrong() {
+    let cc = need!("clang/bin/clang++");
+    for (epoch, flags, is_retired) in [(4, "-g -I./inc", true), (4, "-I./inc", false), (3, "-g -I$PWD/inc", false)] {
+        let mut t = Sandbox::new();
+        t.set("SDFG_LAUNCH_PCH", "eager");
+        t.write("inc/a.h", "#pragma once\nstruct A { int a; };\n");
+        t.write("a.cpp", "#include <a.h>\nA a;\n");
+        let line = format!("sh -c '{LAUNCHER} {cc} {flags} -c a.cpp'");
+        t.run(&line);
+        assert!(t.last_step().used_pch(), "{line}");
+        swap_epochs(&t, Technique::Pch, epoch);
+        t.run(&line);
+        assert_eq!(t.last_step().0.outcome == Outcome::Miss(Cause::Retired), is_retired, "{line}");
     }
 }
 

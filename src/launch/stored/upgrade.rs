@@ -2,6 +2,7 @@
 
 use super::checkouts::reach;
 use crate::action::{Manifest, Reach};
+use crate::bytes::without_dots;
 use crate::compiler::{Exposure, Family, Invocation, Role, lacks_checksums, objects};
 use crate::digest::{Digest, Hasher};
 use crate::inputs::text::{directive_lines, identifier};
@@ -27,7 +28,11 @@ pub fn complete(manifest: &mut Manifest, compile: Compile) -> Result<(), Cause> 
     if had_pch.contains(&true) && may_show_numbers(manifest, compile) {
         return Err(Cause::Retired);
     }
-    if (had_pch[0] || manifest.techniques.renew(Technique::Pch, 3)) && has_lost_checksums(manifest, compile) {
+    let may_lack_checksums = had_pch[0] || manifest.techniques.renew(Technique::Pch, 3);
+    if may_lack_checksums && has_lost_checksums(manifest, compile) {
+        return Err(Cause::Retired);
+    }
+    if (may_lack_checksums || manifest.techniques.renew(Technique::Pch, 4)) && may_have_lost_dots(manifest, compile) {
         return Err(Cause::Retired);
     }
     // The trace's first epoch erred only in traced commands.
@@ -84,6 +89,14 @@ fn may_show_numbers(manifest: &Manifest, Compile { plan, cache, .. }: Compile) -
 fn has_lost_checksums(manifest: &Manifest, Compile { plan, cache, .. }: Compile) -> bool {
     let object = || cache.store.open_bundle(manifest.bundle).and_then(|mut bundle| bundle.read_part());
     plan.invocation.pch_reorders_debug_info() && object().map_or(true, |bytes| lacks_checksums(&bytes))
+}
+
+/// Whether the debug information may name a header without a `.` that the bare compiler keeps. A depfile drops a
+/// leading one too, so any relative path may have had it.
+fn may_have_lost_dots(manifest: &Manifest, Compile { plan, .. }: Compile) -> bool {
+    let may_have_dots = |path: &BString| !path.starts_with(b"/") || without_dots(path) != *path;
+    let mut headers = manifest.facts.iter().filter_map(Fact::file_read).filter(|path| **path != plan.invocation.source);
+    plan.invocation.pch_reorders_debug_info() && headers.any(may_have_dots)
 }
 
 /// Names the techniques that may have made a result from before they were stored.
