@@ -178,6 +178,15 @@ impl Toolchain {
         self.files.push(path.into());
     }
 
+    /// Before version 17, clang calls a folder by the first spelling that it saw, such as that of an `-I`.
+    pub fn has_one_name_per_folder(&self) -> bool {
+        let version = |folder: &BString| {
+            let version = folder.strip_suffix(b"/include")?.rsplit_once_str("/clang/")?.1;
+            version.split_str(".").next()?.to_str().ok()?.parse::<u32>().ok()
+        };
+        self.folders.iter().find_map(version).is_some_and(|major| major < 17)
+    }
+
     /// The text of all its specs and configuration files.
     pub fn flag_text(&self) -> Vec<u8> {
         bstr::join("\n", self.flag_files.iter().filter_map(|path| std::fs::read(as_path(path)).ok()))

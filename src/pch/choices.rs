@@ -10,7 +10,7 @@ use crate::digest::Digest;
 use crate::inputs::directives::{Operand, leading_directives, operand};
 use crate::inputs::pragmas::{Effect, Pragma};
 use crate::inputs::text::{identifier, keyword};
-use crate::inputs::{SearchPath, Searcher, Start};
+use crate::inputs::{SearchPath, Searcher, Stamp, Start};
 use crate::reason::pch::{NoPch, Refusal};
 use bstr::{BString, ByteSlice};
 
@@ -67,7 +67,7 @@ impl Unit<'_> {
     }
 }
 
-impl Collector<'_> {
+impl<'a> Collector<'a> {
     /// Adds the directives of `file` to `prefix`, and notes each place where it can end. `outer` is the file's
     /// include chain, if that starts in the source. Returns whether it got through them all.
     fn collect(&mut self, directives: &[Leading], file: &[u8], outer: Option<&[BString]>, prefix: &mut Prefix) -> bool {
@@ -122,6 +122,20 @@ impl Collector<'_> {
         self.collect(&leading(head).0, &path, trail, &mut prefix);
     }
 
+    /// The compiler's name for the folder of a file that has an `#include`.
+    fn as_the_compiler_spells<'f>(&self, folder: &'f [u8]) -> &'f [u8]
+    where
+        'a: 'f,
+    {
+        let Unit { invocation, toolchain, .. } = self.unit;
+        let folder = if folder.is_empty() { invocation.pch_quirks().current_folder.as_bytes() } else { folder };
+        if !toolchain.has_one_name_per_folder() {
+            return folder;
+        }
+        let identity = Stamp::identity_of(folder);
+        self.search.folders.iter().find(|it| Stamp::identity_of(it) == identity).map_or(folder, |it| it.as_slice())
+    }
+
     /// The directive that finds the same header from the cache folder, and the header's path if it is
     /// the project's own.
     fn resolve(&mut self, operand: Operand, folder: &[u8]) -> Option<(Directive, Option<BString>)> {
@@ -130,8 +144,7 @@ impl Collector<'_> {
             Operand::Angled(name) => (name, false),
             _ => return None,
         };
-        let folder =
-            if folder.is_empty() { self.unit.invocation.pch_quirks().current_folder.as_bytes() } else { folder };
+        let folder = self.as_the_compiler_spells(folder);
         let quote_folders = self.search.folders[..self.search.angled_start].iter().map(|folder| folder.as_slice());
         let mut near =
             [folder].into_iter().chain(quote_folders).filter(|_| is_quoted).map(|folder| join(folder, &name));

@@ -86,6 +86,10 @@ impl Unit<'_> {
             }
         }
         let (held, later): (Vec<_>, Vec<_>) = inputs.files.iter().partition(|file| loaded.holds(file));
+        // The prefix map that names a held `x.h` would rename a later `x.hpp` too.
+        if later.iter().any(|file| loaded.details.bare_names.keys().any(|start| file.path.starts_with(start))) {
+            return Err(NoPch::Respelled.into());
+        }
         let stamps = &self.cache.stamps;
         let has_target_pragma =
             || held.iter().any(|file| file.has(b"GCC target", stamps, |text| text.contains_str("GCC target")));

@@ -37,22 +37,25 @@ impl ImportFile {
     }
 }
 
-/// The bare compiler's name for each header from whose path the PCH drops a `.` or a doubled slash, by the PCH's name.
+/// The bare compiler's name for each file from whose path the PCH drops a `.` or a doubled slash, by the PCH's name.
 /// `respelled` stands for the current folder, and may go before a relative path in `lines`.
 pub fn bare_names(lines: &[Line], respelled: &[u8]) -> Result<BTreeMap<BString, BString>, Flaw> {
-    let mut names = BTreeMap::new();
-    for line in lines.iter().filter(|line| line.item == Item::Opened) {
+    let mut names = BTreeMap::<BString, BString>::new();
+    // The names come from the code, since a `#line` can name any file.
+    let code = Vec::from_iter(lines.iter().filter(|line| matches!(line.item, Item::Code(_))));
+    for line in code.chunk_by(|one, next| one.file == next.file).map(|lines| lines[0]) {
         let bare = line.file.strip_prefix(respelled).unwrap_or(line.file);
-        if without_dots(bare) == bare {
-            continue;
-        }
         let in_pch = without_dots(&join(respelled, bare));
-        // A prefix map would end there.
-        if in_pch.contains(&b'=') {
+        // A prefix map ends at an equals sign, and cannot give one file two names.
+        let is_unmappable = in_pch.contains(&b'=') && without_dots(bare) != bare;
+        if is_unmappable || *names.entry(in_pch).or_insert_with(|| bare.into()) != bare {
             return Err(Flaw::new(line.directive, NoPch::RelativePath.with("debug information")));
         }
-        names.entry(in_pch).or_insert_with(|| bare.into());
     }
+    // The map for `x.h` takes `x.hpp` too, unless that has a map of its own.
+    let dotted = names.iter().filter(|(_, bare)| without_dots(bare) != **bare);
+    let mapped = Vec::from_iter(dotted.map(|(in_pch, _)| in_pch.clone()));
+    names.retain(|in_pch, _| mapped.iter().any(|start| in_pch.starts_with(start)));
     Ok(names)
 }
 

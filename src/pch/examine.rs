@@ -76,9 +76,15 @@ impl Unit<'_> {
                 path.strip_prefix(self.respelled_folder().as_slice()).map_or(path.as_slice(), without_leading_dots);
             Listed { path: (!path.ends_with_str(MARKED_HEADER)).then(|| bare.into()), position, is_system: true }
         };
+        let mut listed = Vec::from_iter(listed.iter().map(as_listed));
+        if self.invocation.pch_quirks().respells_paths {
+            // Two paths can have become one, and clang lists each only once.
+            let mut seen = HashSet::default();
+            listed.retain(|file| seen.insert(file.path.clone()));
+        }
         let details = Details {
             facts: inputs.facts.clone(),
-            listed: listed.iter().map(as_listed).collect(),
+            listed,
             respelled: self.respelled_starts(lines),
             words: if prefix.purpose == Purpose::Broad { words_read(lines, &inputs) } else { Vec::new() },
             muted: replay.muted.clone(),

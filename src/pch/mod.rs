@@ -224,7 +224,7 @@ impl Unit<'_> {
         hasher.add(self.compiler).add(&self.invocation.command.program).add_all(self.invocation.pch_flags());
         hasher.add_all(self.invocation.variables().iter().flat_map(|(name, value)| [name.as_bytes(), value]));
         if self.invocation.pch_reorders_debug_info() {
-            hasher.add("with import files and bare names");
+            hasher.add("with import files and the bare names of code");
         }
         if self.searches_relative_folders() {
             hasher.add(self.cwd);

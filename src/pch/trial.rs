@@ -66,6 +66,7 @@ impl<'a> Trial<'a> {
 
     /// Compares the start of the source with `alone`, the preprocessed prefix. Returns the lines that come after it.
     pub fn lines_after(&self, prefix: &Prefix, alone: &[Line]) -> Result<Vec<Line<'_>>, Flaw> {
+        let respelled = self.unit.respelled_folder();
         let mut guards = Vec::from_iter(prefix.guards());
         let mut is_guard = |line: &Line| {
             let at = guards.iter().position(|guard| matches!(line.item, Item::Macro(name, Some(_)) if name == *guard));
@@ -74,11 +75,14 @@ impl<'a> Trial<'a> {
         let lines = preprocessed::read(&self.preprocessed).swap_remove(0).lines;
         let mut lines = lines.into_iter().filter(|line| line.item != Item::Opened && !is_guard(line));
         for expected in alone.iter().filter(|line| line.item != Item::Opened) {
-            let is_same = |line: Line| {
+            let is_same = |line: &Line| {
                 line.item == expected.item && (line.is_system == expected.is_system || line.file.starts_with(b"<"))
             };
-            if !lines.next().is_some_and(is_same) {
-                return Err(Flaw::new(expected.directive.min(prefix.last()), NoPch::OtherTokens));
+            let directive = expected.directive.min(prefix.last());
+            let line = lines.next().filter(is_same).ok_or_else(|| Flaw::new(directive, NoPch::OtherTokens))?;
+            let bare = expected.file.strip_prefix(respelled.as_slice()).unwrap_or(expected.file);
+            if matches!(line.item, Item::Code(_)) && line.file != bare {
+                return Err(Flaw::new(directive, NoPch::OtherPath.with(line.file.as_bstr())));
             }
         }
         Ok(lines.collect())

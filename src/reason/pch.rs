@@ -92,6 +92,7 @@ reasons! {
     OptimisedDebugInfo => "after a PCH, clang gives an optimised object other debug information",
     TracksVariables => "after a PCH, gcc may give the variables of optimised code or of a coroutine other debug information",
     Checksums => "its PCH has `using` declarations, and the checksums of their headers could not be put into its object",
+    OtherPath => "leads to {}, which a PCH would find by another path",
 }
 
 /// A reason, and what it is about.

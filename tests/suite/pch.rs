@@ -6,6 +6,7 @@ mod flags;
 mod libraries;
 mod queue;
 mod replay;
+mod spelling;
 mod state;
 
 use crate::inputs::for_each_compiler;

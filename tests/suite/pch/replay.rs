@@ -4,7 +4,7 @@ use super::state::{compile_after, edit_after, refusal};
 use super::{before_cc1plus, held, why_not, with_eager, with_eager_everywhere};
 use crate::need;
 use crate::outputs::strip_debug_info;
-use crate::sandbox::{LAUNCHER, Sandbox};
+use crate::sandbox::Sandbox;
 use sdfg_launch::reason::pch::NoPch;
 
 #[test]
@@ -200,42 +200,6 @@ fn a_header_that_only_an_import_names_has_its_checksum() {
             t.run(&format!("sdfg-launch {line}"));
             assert_eq!((bare.len(), files()), (4, bare), "{line}");
             assert_eq!(t.last_step().used_pch(), has_pch, "{line}: {:?}", t.last_step());
-        }
-    }
-}
-
-#[test]
-fn debug_information_spells_a_header_as_the_bare_compiler_does() {
-    for cc in [need!("clang++"), need!("clang/bin/clang++")] {
-        let mut t = Sandbox::new();
-        t.set("SDFG_LAUNCH_PCH", "eager");
-        t.write("near.h", "#pragma once\nstruct Near { int n; };\n");
-        t.write("inc/inner.h", "#pragma once\nstruct Inner { int n; };\nnamespace one { using ::Inner; }\n");
-        t.write("inc/outer.h", "#pragma once\n#include \"inner.h\"\nstruct Outer : Inner {};\n");
-        t.write("a.cpp", "#include \"near.h\"\n#include <outer.h>\nNear near;\nOuter outer;\n");
-        t.run("cp -r inc x=y");
-        t.run("ln -s . link");
-        // Each header's folder and name, as the line table has them.
-        let headers = || {
-            let table = t.run("readelf --debug-dump=rawline a.o");
-            let rows = |title: &str| {
-                let rows = table.lines().skip_while(|line| !line.contains(title)).skip(2);
-                Vec::from_iter(rows.take_while(|it| !it.is_empty()).map(|it| Vec::from_iter(it.split_whitespace())))
-            };
-            let folders = rows("Directory Table");
-            let path = |row: &Vec<&str>| {
-                format!("{} {}", folders[row[1].parse::<usize>().unwrap()].last().unwrap(), row.last().unwrap())
-            };
-            std::collections::BTreeSet::from_iter(rows("File Name Table").iter().map(path))
-        };
-        let cases = [(".", "./inc"), (".", "inc"), (".", "$PWD/./inc"), (".", "$PWD/inc/."), ("link", "./inc/")];
-        for (folder, include) in cases.into_iter().chain([(".", "./x=y")]) {
-            let line = format!("{cc} -g -I{include} -c a.cpp");
-            t.run(&format!("sh -c 'cd {folder} && {line}'"));
-            let bare = headers();
-            t.run(&format!("sh -c 'cd {folder} && {LAUNCHER} {line}'"));
-            assert_eq!((bare.len(), headers()), (4, bare), "{line}");
-            assert!(t.last_step().used_pch(), "{line}: {:?}", t.last_step());
         }
     }
 }
