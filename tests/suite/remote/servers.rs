@@ -8,6 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use tempfile::TempDir;
 
 pub struct Server {
@@ -175,9 +176,13 @@ impl Drop for Server {
     }
 }
 
+/// They lie below the range from which the kernel takes ports for connections, so none is gone before its server starts.
 pub fn free_ports<const N: usize>() -> [u16; N] {
-    let listeners = [(); N].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-    listeners.map(|listener| listener.local_addr().unwrap().port())
+    static TRIED: AtomicU32 = AtomicU32::new(0);
+    // Test programs that run side by side start far apart.
+    let start = std::process::id().wrapping_mul(997) % 20_000;
+    let mut ports = std::iter::repeat_with(|| 10_000 + ((start + TRIED.fetch_add(1, Relaxed)) % 20_000) as u16);
+    [(); N].map(|()| ports.find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap())
 }
 
 /// `ca.pem` has signed `server.pem` and `client.pem`; `other.pem` is an authority that has not.
