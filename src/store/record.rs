@@ -53,19 +53,31 @@ impl Store {
 /// Memos are records about this host. They lie in a fixed number of slots, so they need no eviction.
 impl Folder {
     pub fn recall<T: DeserializeOwned>(&self, key: Digest) -> Option<T> {
-        decode(Entry { kind: Kind::Note, key }, File::open(self.local().join(memo_slot(key))).ok()?)
+        memo_slots(key).iter().find_map(|slot| self.read_memo(slot, key))
     }
 
     /// A reader that sees it half written takes it for damaged.
     pub fn remember<T: Serialize>(&self, key: Digest, value: &T) -> io::Result<()> {
         let bytes = encode(Entry { kind: Kind::Note, key }, value)?;
-        let _ = std::fs::remove_file(self.local().join(memo_slot(key)));
-        self.open_local(&memo_slot(key), File::options().write(true))?.write_all(&bytes)
+        let mut slots = memo_slots(key);
+        for slot in slots.iter().filter(|slot| self.read_memo::<()>(slot, key).is_some()) {
+            let _ = std::fs::remove_file(self.local().join(slot));
+        }
+        // An empty slot comes first, and then the older one.
+        slots.sort_by_cached_key(|slot| self.local().join(slot).metadata().and_then(|it| it.modified()).ok());
+        let _ = std::fs::remove_file(self.local().join(&slots[0]));
+        self.open_local(&slots[0], File::options().write(true))?.write_all(&bytes)
+    }
+
+    fn read_memo<T: DeserializeOwned>(&self, slot: &str, key: Digest) -> Option<T> {
+        decode(Entry { kind: Kind::Note, key }, File::open(self.local().join(slot)).ok()?)
     }
 }
 
-fn memo_slot(key: Digest) -> String {
-    format!("memos/{key:.3}")
+/// With only one slot each, two memos that every compile needs could keep evicting each other.
+fn memo_slots(key: Digest) -> [String; 2] {
+    let digits = format!("{key:.6}");
+    [&digits[..3], &digits[3..]].map(|name| format!("memos/{name}"))
 }
 
 /// For `deserialize_with` on a last field that older values lack. An older reader ignores its bytes.
@@ -103,4 +115,25 @@ pub(super) fn unseal(entry: Entry, mut reader: impl Read) -> Option<Vec<u8>> {
 /// Covers the key, so a record that turns up under another name is refused.
 fn checksum(entry: Entry, packed: &[u8]) -> Digest {
     Hasher::new("record").add(entry.key).add(packed).finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Config;
+
+    #[test]
+    fn two_memos_that_want_one_slot_both_stay() {
+        let dir = tempfile::TempDir::new().unwrap();
+        let folder = Store::open(&Config { dir: dir.path().join("cache"), ..Config::default() }).unwrap().folder;
+        let [one, other] = [1, 2].map(|third_byte| {
+            let mut key = Digest::default();
+            key.0[2] = third_byte;
+            key
+        });
+        for (key, value) in [(one, 1), (other, 2), (one, 3), (other, 4), (other, 5)] {
+            folder.remember(key, &value).unwrap();
+        }
+        assert_eq!([one, other].map(|key| folder.recall::<i32>(key)), [Some(3), Some(5)]);
+    }
 }
