@@ -40,6 +40,12 @@ fn start_held(t: &Sandbox, line: &str) -> Child {
     child
 }
 
+fn has_claims_open(child: &Child) -> bool {
+    // A descriptor can close while the others are listed.
+    let descriptors = std::fs::read_dir(format!("/proc/{}/fd", child.id())).unwrap().flatten();
+    descriptors.flat_map(|it| it.path().read_link()).any(|path| path.to_string_lossy().contains("locks/claims"))
+}
+
 fn release(t: &Sandbox, mut child: Child) {
     t.write("../go", "");
     assert!(child.wait().unwrap().success());
@@ -50,8 +56,7 @@ fn the_second_of_two_equal_misses_takes_the_result_of_the_first() {
     let t = with_slow_compile();
     let first = start_held(&t, "sdfg-launch gcc -c a.c -o first.o");
     let mut second = t.command("sdfg-launch gcc -c a.c -o second.o").spawn().unwrap();
-    let open_files = format!("/proc/{}/fd", second.id());
-    wait_until("the second compile's wait", || t.run(&format!("ls -l {open_files}")).contains("locks/claims"));
+    wait_until("the second compile's wait", || has_claims_open(&second));
     release(&t, first);
     assert!(second.wait().unwrap().success());
     assert_eq!((t.read("../runs"), t.read("second.o")), ("x".into(), "an object".into()));
@@ -71,8 +76,7 @@ fn a_miss_with_other_headers_than_the_one_that_it_waited_for_compiles_by_itself(
     let first = start_held(&t, "sdfg-launch gcc -c a.c");
     t.cwd = t.home().join("two");
     let mut second = t.command("sdfg-launch gcc -c a.c").spawn().unwrap();
-    let open_files = format!("/proc/{}/fd", second.id());
-    wait_until("the second compile's wait", || t.run(&format!("ls -l {open_files}")).contains("locks/claims"));
+    wait_until("the second compile's wait", || has_claims_open(&second));
     release(&t, first);
     assert!(second.wait().unwrap().success());
     assert_eq!(t.read("../runs"), "xx");
