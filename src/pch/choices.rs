@@ -67,18 +67,18 @@ impl Unit<'_> {
     }
 }
 
-impl<'a> Collector<'a> {
+impl Collector<'_> {
     /// Adds the directives of `file` to `prefix`, and notes each place where it can end. `outer` is the file's
     /// include chain, if that starts in the source. Returns whether it got through them all.
     fn collect(&mut self, directives: &[Leading], file: &[u8], outer: Option<&[BString]>, prefix: &mut Prefix) -> bool {
-        let folder = split_path(file).0;
+        let folder = self.folder_of(file);
         let mut has_new_include = false;
         for Leading { line, text, is_enclosed } in directives {
             let place = concat(&[file, format!(":{line}").as_bytes()]);
             let trail = outer.map(|outer| [outer, &[place]].concat());
             let mut directive = Directive { text: text.clone(), trail: trail.clone().unwrap_or_default(), name: None };
             if let (b"include", rest) = keyword(text) {
-                let Some((included, path)) = operand(rest).and_then(|operand| self.resolve(operand, folder)) else {
+                let Some((included, path)) = operand(rest).and_then(|operand| self.resolve(operand, &folder)) else {
                     return false;
                 };
                 if let Some(path) = path.filter(|_| !is_enclosed) {
@@ -123,17 +123,16 @@ impl<'a> Collector<'a> {
     }
 
     /// The compiler's name for the folder of a file that has an `#include`.
-    fn as_the_compiler_spells<'f>(&self, folder: &'f [u8]) -> &'f [u8]
-    where
-        'a: 'f,
-    {
+    fn folder_of(&self, file: &[u8]) -> BString {
         let Unit { invocation, toolchain, .. } = self.unit;
+        let folder = split_path(file).0;
         let folder = if folder.is_empty() { invocation.pch_quirks().current_folder.as_bytes() } else { folder };
         if !toolchain.has_one_name_per_folder() {
-            return folder;
+            return folder.into();
         }
         let identity = Stamp::identity_of(folder);
-        self.search.folders.iter().find(|it| Stamp::identity_of(it) == identity).map_or(folder, |it| it.as_slice())
+        let searched = self.search.folders.iter().find(|it| Stamp::identity_of(it) == identity);
+        searched.cloned().unwrap_or_else(|| folder.into())
     }
 
     /// The directive that finds the same header from the cache folder, and the header's path if it is
@@ -144,7 +143,6 @@ impl<'a> Collector<'a> {
             Operand::Angled(name) => (name, false),
             _ => return None,
         };
-        let folder = self.as_the_compiler_spells(folder);
         let quote_folders = self.search.folders[..self.search.angled_start].iter().map(|folder| folder.as_slice());
         let mut near =
             [folder].into_iter().chain(quote_folders).filter(|_| is_quoted).map(|folder| join(folder, &name));

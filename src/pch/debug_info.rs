@@ -44,7 +44,7 @@ pub fn bare_names(lines: &[Line], respelled: &[u8]) -> Result<BTreeMap<BString, 
     // The names come from the code, since a `#line` can name any file.
     let code = Vec::from_iter(lines.iter().filter(|line| matches!(line.item, Item::Code(_))));
     for line in code.chunk_by(|one, next| one.file == next.file).map(|lines| lines[0]) {
-        let bare = line.file.strip_prefix(respelled).unwrap_or(line.file);
+        let bare = line.bare_file(respelled);
         let in_pch = without_dots(&join(respelled, bare));
         // A prefix map ends at an equals sign, and cannot give one file two names.
         let is_unmappable = in_pch.contains(&b'=') && without_dots(bare) != bare;
@@ -98,7 +98,7 @@ pub fn repeated_imports(
             }
             widened.push(concat(&[name, b"::", last]));
         }
-        let header = line.file.strip_prefix(respelled).unwrap_or(line.file);
+        let header = line.bare_file(respelled);
         if files.last().is_none_or(|file| file.header != header) {
             // The number keeps two of these files from having one checksum.
             let text = format!("/* {} */\n", files.len()).into();

@@ -99,7 +99,12 @@ pub fn code<'a>(lines: impl IntoIterator<Item = &'a Line<'a>>) -> Vec<u8> {
     bstr::join("\n", lines.into_iter().filter_map(|it| if let Item::Code(code) = it.item { Some(code) } else { None }))
 }
 
-impl Line<'_> {
+impl<'a> Line<'a> {
+    /// The bare compiler's name for its file. `respelled` stands for the current folder, and may go before a relative path.
+    pub fn bare_file(&self, respelled: &[u8]) -> &'a [u8] {
+        self.file.strip_prefix(respelled).unwrap_or(self.file)
+    }
+
     /// Whether it is one of the prefix's own directives, and not in a header that they include.
     pub fn is_own(&self) -> bool {
         self.file.ends_with_str(MARKED_HEADER)

@@ -80,8 +80,7 @@ impl<'a> Trial<'a> {
             };
             let directive = expected.directive.min(prefix.last());
             let line = lines.next().filter(is_same).ok_or_else(|| Flaw::new(directive, NoPch::OtherTokens))?;
-            let bare = expected.file.strip_prefix(respelled.as_slice()).unwrap_or(expected.file);
-            if matches!(line.item, Item::Code(_)) && line.file != bare {
+            if matches!(line.item, Item::Code(_)) && line.file != expected.bare_file(&respelled) {
                 return Err(Flaw::new(directive, NoPch::OtherPath.with(line.file.as_bstr())));
             }
         }
