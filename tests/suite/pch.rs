@@ -39,6 +39,15 @@ fn with_eager_everywhere(story: impl Fn(Sandbox, &str)) {
     }
 }
 
+/// Runs the story on clang 14, 16 and the newest.
+fn with_eager_clangs(story: impl Fn(Sandbox, &str)) {
+    for compiler in [need!("clang++"), need!("clang++-16"), need!("clang/bin/clang++")] {
+        let mut t = Sandbox::new();
+        t.set("SDFG_LAUNCH_PCH", "eager");
+        story(t, &compiler);
+    }
+}
+
 #[track_caller]
 fn why_not(step: &crate::sandbox::Step) -> NoPch {
     let Some(PchUse::Unused(why)) = &step.0.pch else { panic!("expected no PCH: {step:?}") };

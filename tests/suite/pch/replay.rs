@@ -1,7 +1,7 @@
 //! State that is put back after a PCH, the check on the real source, and debug information.
 
 use super::state::{compile_after, edit_after, refusal};
-use super::{before_cc1plus, held, why_not, with_eager, with_eager_everywhere};
+use super::{before_cc1plus, held, why_not, with_eager, with_eager_clangs, with_eager_everywhere};
 use crate::need;
 use crate::outputs::strip_debug_info;
 use crate::sandbox::Sandbox;
@@ -176,9 +176,7 @@ fn a_debugger_knows_the_names_that_a_header_imports() {
 
 #[test]
 fn a_header_that_only_an_import_names_has_its_checksum() {
-    for cc in [need!("clang++"), need!("clang++-16"), need!("clang/bin/clang++")] {
-        let mut t = Sandbox::new();
-        t.set("SDFG_LAUNCH_PCH", "eager");
+    with_eager_clangs(|t, cc| {
         t.write("inc/names.h", "#pragma once\nnamespace one { int first, second; }\nusing namespace one;\n");
         t.write("inc/inner.h", "#pragma once\nusing one::second;\n");
         t.write("inc/outer.h", "#pragma once\nusing one::first;\n#include <inner.h>\nnamespace brief = one;\n");
@@ -201,7 +199,7 @@ fn a_header_that_only_an_import_names_has_its_checksum() {
             assert_eq!((bare.len(), files()), (4, bare), "{line}");
             assert_eq!(t.last_step().used_pch(), has_pch, "{line}: {:?}", t.last_step());
         }
-    }
+    });
 }
 
 #[test]

@@ -1,19 +1,18 @@
 //! clang tidies the paths in a PCH. Its line table and its depfile must still spell them as the bare compiler does.
 
-use super::held;
+use super::{held, why_not, with_eager_clangs};
 use crate::need;
 use crate::sandbox::{LAUNCHER, Sandbox, Step};
+use sdfg_launch::reason::pch::NoPch;
 use std::collections::BTreeSet;
 
 fn with_each_clang(story: impl Fn(Sandbox, &str)) {
-    for compiler in [need!("clang++"), need!("clang++-16"), need!("clang/bin/clang++")] {
-        let mut t = Sandbox::new();
-        t.set("SDFG_LAUNCH_PCH", "eager");
+    with_eager_clangs(|t, cc| {
         t.write("near.h", "#pragma once\nstruct Near { int n; };\n");
         t.write("inc/inner.h", "#pragma once\nstruct Inner { int n; };\nnamespace one { using ::Inner; }\n");
         t.write("inc/outer.h", "#pragma once\n#include \"inner.h\"\nstruct Outer : Inner {};\n");
-        story(t, &compiler);
-    }
+        story(t, cc);
+    });
 }
 
 /// Each file's folder and name, as the line table has them.
@@ -53,6 +52,7 @@ fn a_header_keeps_the_dots_in_its_path() {
         for (folder, include) in cases.into_iter().chain([(".", "./x=y")]) {
             let step = compile(&t, folder, cc, &format!("-I{include} a.cpp"));
             assert!(step.used_pch(), "{cc} {include}: {step:?}");
+            assert_eq!(line_table(&t).len(), 4, "{cc} {include}");
         }
     });
 }
@@ -67,6 +67,16 @@ fn a_folder_that_is_also_searched_is_spelled_as_this_version_of_clang_does() {
             assert!(step.used_pch(), "{cc} {flags}: {step:?}");
         }
     });
+}
+
+#[test]
+fn a_header_that_the_source_finds_by_another_path_gets_no_pch() {
+    let (mut t, cc) = (Sandbox::new(), need!("clang++-16"));
+    t.set("SDFG_LAUNCH_PCH", "eager");
+    t.write("src/near.h", "#pragma once\nstruct Near { int n; };\n");
+    t.write("src/a.cpp", "#include \"near.h\"\nNear near;\n");
+    // This clang names the folder after the `-I`, although it searches the `-iquote` first.
+    assert_eq!(why_not(&compile(&t, ".", &cc, "-iquote ./src -I$PWD/src src/a.cpp")), NoPch::OtherPath);
 }
 
 #[test]
@@ -95,9 +105,13 @@ fn a_header_whose_name_starts_with_another_s_is_not_renamed() {
     with_each_clang(|t, cc| {
         t.write("near.hpp", "#pragma once\nstruct Far { int n; };\n");
         let absolute = t.root.join("near.hpp");
-        for between in ["", "int code;\n"] {
-            t.write("a.cpp", format!("#include \"near.h\"\n{between}#include {absolute:?}\nNear near;\nFar far;\n"));
-            compile(&t, ".", cc, "a.cpp");
-        }
+        t.write("a.cpp", format!("#include \"near.h\"\n#include {absolute:?}\nNear near;\nFar far;\n"));
+        assert!(held(&t, &compile(&t, ".", cc, "a.cpp")).contains("near.hpp"), "{cc}");
+
+        // The PCH is built and checked before the source gains the second header.
+        t.write("b.cpp", "#include \"near.h\"\nNear near;\n");
+        assert!(compile(&t, ".", cc, "b.cpp").used_pch(), "{cc}");
+        t.write("b.cpp", format!("#include \"near.h\"\nNear near;\n#include {absolute:?}\nFar far;\n"));
+        assert_eq!(why_not(&compile(&t, ".", cc, "b.cpp")), NoPch::Respelled, "{cc}");
     });
 }
