@@ -32,7 +32,7 @@ techniques! {
     UnusedDefines, "unused_defines", 1, "It was made with other `-D` flags, which the source never uses.";
     SameTokens, "same_tokens", 3, "It was made for other macros or conditions that give the same tokens.";
     OtherCheckout, "other_checkout", 1, "It was made in another checkout.";
-    Pch, "pch", 5, "The source's first headers were precompiled.";
+    Pch, "pch", 6, "The source's first headers were precompiled.";
     BroadPch, "pch_broad", 1, "The precompiled header of `pch=broad` was forced in.";
     ForcedPch, "pch_header", 1, "The header that `pch_header` names was precompiled.";
     NvccSteps, "nvcc_steps", 1, "The launcher ran nvcc's steps itself.";
@@ -44,6 +44,7 @@ techniques! {
     NvccKeptHost, "nvcc_kept_host", 1, "The host code of an earlier compile was kept around new device code.";
     NvccWaiting, "nvcc_waiting", 1, "One of nvcc's front ends had read the start of the source before the compile came.";
     Allocator, "allocator", 1, "The compiler's front end ran with the preloaded allocator.";
+    Pipe, "pipe", 1, "gcc's assembler ran beside the compiler.";
     Farm, "farm", 1, "It was compiled on the build farm.";
     Prefix, "prefix", 1, "It was compiled behind the setting `prefix`.";
     CmakeProbes, "cmake_probes", 1, "The `cmake` shim recorded a probe.";

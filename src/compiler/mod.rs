@@ -26,6 +26,7 @@ pub mod open_mpi;
 mod pasted_clock;
 mod pch_flags;
 mod pch_quirks;
+pub mod pipe;
 mod precompile;
 mod probe;
 mod reading;

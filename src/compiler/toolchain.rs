@@ -180,11 +180,20 @@ impl Toolchain {
 
     /// Before version 17, clang calls a folder by the first spelling that it saw, such as that of an `-I`.
     pub fn has_one_name_per_folder(&self) -> bool {
+        self.clang_version().is_some_and(|major| major < 17)
+    }
+
+    /// Since version 15, any prefix map has clang drop each `./` from `__FILE__`.
+    pub fn tidies_mapped_file_macro(&self) -> bool {
+        self.clang_version().is_some_and(|major| major >= 15)
+    }
+
+    fn clang_version(&self) -> Option<u32> {
         let version = |folder: &BString| {
             let version = folder.strip_suffix(b"/include")?.rsplit_once_str("/clang/")?.1;
             version.split_str(".").next()?.to_str().ok()?.parse::<u32>().ok()
         };
-        self.folders.iter().find_map(version).is_some_and(|major| major < 17)
+        self.folders.iter().find_map(version)
     }
 
     /// The text of all its specs and configuration files.

@@ -5,12 +5,13 @@ use super::observe::Audit;
 use super::plan::Compile;
 use super::record;
 use super::reuse::Similar;
-use super::run::{Attempt, Compiled, Runner, runners};
+use super::run::{Attempt, Compiled, Runner, note_edit_without_compile, runners};
 use super::served::Served;
 use super::stored::Stored;
 use crate::journal::{Cause, Outcome};
 use crate::process::survive;
 use crate::reason::{Declined, Reason};
+use crate::technique::Technique;
 
 /// `near_miss` is what was wrong with a stored result for this very key. It declines only while nothing has been
 /// printed, so that the compiler can still run.
@@ -18,6 +19,9 @@ pub fn serve(stored: &Stored, near_miss: Option<Cause>) -> Result<Served, Declin
     let compile @ Compile { plan, .. } = stored.compile;
     let similar = Similar::new(stored);
     if let Some(hit) = similar.find_elsewhere() {
+        if hit.manifest.techniques.has(Technique::Comments) {
+            survive(|| note_edit_without_compile(compile));
+        }
         return Ok(Served::print(hit));
     }
 
@@ -61,7 +65,7 @@ fn first_that_runs(
     compile: Compile,
     audit: &Audit,
 ) -> Result<Compiled, Declined> {
-    let attempt = Attempt::new(compile, &audit.observer)?;
+    let attempt = Attempt::new(compile, audit)?;
     for runner in runners {
         if let Some(compiled) = runner.run(&attempt)? {
             return Ok(compiled);

@@ -181,7 +181,7 @@ impl Unit<'_> {
         if prefix.purpose == Purpose::Broad {
             command = command.args(self.invocation.instantiation_flag());
         }
-        let finished = command.args(self.spelling_flag()).capture(Stderr::LikeOurs)?;
+        let finished = command.args(self.spelling_flags()).capture(Stderr::LikeOurs)?;
         let size = output.metadata().map_or(0, |status| status.len());
         if let Some(reason) = self.fault_of_build(prefix, &finished, as_bytes(&header_path)) {
             return Ok(Err(Flaw::new(blamed_directive(&finished.stderr, as_bytes(&header_path), prefix), reason)));

@@ -17,7 +17,7 @@ const POINTS_FOR_EDIT: u32 = 5;
 const POINTS_FOR_SOURCE: u32 = 2;
 const POINTS_FOR_HEADER: u32 = 1;
 /// A gain below either of these is not worth 50 MB.
-const MIN_GAIN_MS: u64 = 60;
+pub(super) const MIN_GAIN_MS: u64 = 60;
 const MIN_GAIN_PERCENT: u64 = 15;
 /// A small header at the end, such as a `config.h`, adds only the risk of going out of date.
 const MIN_STEP_PERCENT: u64 = 1;

@@ -173,7 +173,7 @@ impl Unit<'_> {
         let (header, depfile) = (scratch.join(MARKED_HEADER), scratch.join("examined"));
         let _ = std::fs::remove_file(&depfile);
         let mut command =
-            self.invocation.examine_command(macros, &header, &depfile).args(flags).args(self.spelling_flag());
+            self.invocation.examine_command(macros, &header, &depfile).args(flags).args(self.spelling_flags());
         let watch = ClockWatch::start(self.toolchain.clock, &mut command)?;
         let finished = command.capture(Stderr::NoTerminal)?;
         let read_clock = watch.tripped(&finished);

@@ -12,7 +12,7 @@ use crate::digest::Digest;
 use crate::inputs::{Fact, Inputs, SourceFile, Stamp};
 use crate::process::Finished;
 use crate::reason::pch::{NoPch, Refusal};
-use bstr::{BString, ByteSlice};
+use bstr::BString;
 use std::path::Path;
 
 /// It starts each change of colour.
@@ -144,14 +144,13 @@ impl Unit<'_> {
         if let Some(missed) = prefix.entered.iter().find(|header| !was_read(&header.path)) {
             return Err(NoPch::HeaderSkipped.with(&missed.path));
         }
+        let (from_pch, listed) = self.split_listing(listed);
         let listed = self.merge(found, listed, steps.complete, &[&header, scratch]);
         let hoisted =
             prefix.directives.iter().filter(|_| pch.purpose == Purpose::Broad).filter_map(|it| it.name.clone());
         let inputs = scan(&listed, &Vec::from_iter(hoisted)).map_err(|declined| NoPch::Uncached.with(declined))?;
-        let contents = details
-            .facts
-            .iter()
-            .filter_map(|fact| if let Fact::Content { digest, .. } = fact { Some(*digest) } else { None });
+        check_hidden_paths(&from_pch, &listed, &inputs)?;
+        let contents = details.facts.iter().filter_map(content).map(|(_, digest)| digest);
         let loaded = Loaded { pch: pch.clone(), details: details.clone(), contents: contents.collect() };
         self.confirm(&mut preprocessor, &loaded, &inputs)?;
         if history.was_preprocessed != preprocessor.was_needed {
@@ -200,15 +199,18 @@ impl Unit<'_> {
         merged.extend(others.map(|(_, path)| path));
         let is_ours = |path: &BString| ours.iter().any(|start| as_path(path).starts_with(start));
         let spelled: foldhash::HashSet<&BString> = merged.iter().collect();
-        let mut rest: Vec<_> = listed.into_iter().filter(|path| !spelled.contains(path) && !is_ours(path)).collect();
-        if self.invocation.pch_quirks().respells_paths && !rest.is_empty() {
-            // A PCH makes paths absolute, but adds no `..`. Only later code can have spelled a header so.
-            let kind = |path: &BString| (Stamp::identity_of(path), path.contains_str("../"));
-            let known: foldhash::HashSet<_> = merged.iter().map(kind).collect();
-            rest.retain(|path| !known.contains(&kind(path)));
-        }
+        let rest: Vec<_> = listed.into_iter().filter(|path| !spelled.contains(path) && !is_ours(path)).collect();
         merged.extend(rest);
         merged
+    }
+
+    /// clang first lists the files of the PCH, by paths of its own making, and then the source and what that includes.
+    fn split_listing(&self, mut listed: Vec<BString>) -> (Vec<BString>, Vec<BString>) {
+        let source = without_leading_dots(&self.invocation.source);
+        let start =
+            listed.iter().position(|path| path == source).filter(|_| self.invocation.pch_quirks().respells_paths);
+        let later = listed.split_off(start.unwrap_or(0));
+        (listed, later)
     }
 
     fn learn_from(&self, why: &Refusal, Match { pch, prefix, .. }: &Match, history: &mut PchHistory) {
@@ -225,10 +227,33 @@ impl Unit<'_> {
         }
         if matches!(
             why.reason,
-            NoPch::PrivateFields | NoPch::Concept | NoPch::WidenedNamespace | NoPch::Renumbered | NoPch::Checksums
+            NoPch::PrivateFields
+                | NoPch::SecondPath
+                | NoPch::Concept
+                | NoPch::WidenedNamespace
+                | NoPch::Renumbered
+                | NoPch::Checksums
         ) {
             history.note_too_long(prefix.chain(), why.clone());
         }
         self.amend(pch, |pch| pch.fallbacks += 1);
+    }
+}
+
+fn content(fact: &Fact) -> Option<(&BString, Digest)> {
+    if let Fact::Content { path, digest } = fact { Some((path, *digest)) } else { None }
+}
+
+/// clang lists no path twice. So it does not show whether later code names a header by the path that the PCH has made
+/// for it, which the bare compiler would then list.
+fn check_hidden_paths(from_pch: &[BString], listed: &[BString], inputs: &Inputs) -> Result<(), Refusal> {
+    let mut hidden: foldhash::HashSet<&BString> = from_pch.iter().collect();
+    listed.iter().for_each(|path| _ = hidden.remove(path));
+    let read = || inputs.facts.iter().filter_map(content);
+    // An older clang spells even a header's only path otherwise than the scan.
+    let has_two_paths = |digest| read().filter(|(_, other)| *other == digest).count() > 1;
+    match read().find(|(path, digest)| hidden.contains(path) && has_two_paths(*digest)) {
+        Some((path, _)) => Err(NoPch::SecondPath.with(path)),
+        None => Ok(()),
     }
 }

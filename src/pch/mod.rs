@@ -42,6 +42,7 @@ mod warnings;
 mod witness;
 
 pub use catalogue::{Catalogue, Pch};
+pub use demand::Due;
 pub use find::Match;
 pub use forced::force_header;
 pub use generated::{Generated, StartPch};
@@ -130,6 +131,15 @@ impl PchHistory {
         self.bare_cpu_ms.is_some()
     }
 
+    /// It is 0 for a source that has not been compiled here without a PCH.
+    pub fn bare_cpu_ms(&self) -> u64 {
+        self.bare_cpu_ms.unwrap_or(0)
+    }
+
+    pub fn is_worth_a_pch(&self) -> bool {
+        self.bare_cpu_ms() >= demand::MIN_GAIN_MS
+    }
+
     pub fn note_bare_compile(&mut self, finished: &crate::process::Finished) {
         if !finished.status.success() {
             return;
@@ -179,14 +189,18 @@ impl Unit<'_> {
     }
 
     /// Gives `__FILE__` its relative path back, and with gcc the debug information too.
-    fn spelling_flag(&self) -> Option<BString> {
+    fn spelling_flags(&self) -> Vec<BString> {
         let is_needed = !self.invocation.source.starts_with(b"/")
             || self.invocation.forced_includes().any(|it| !it.starts_with(b"/"))
             || self.searches_relative_folders();
         let can_map = !self.cwd.contains(&b'=') && self.invocation.prefix_maps().next().is_none();
         let flag =
             if self.invocation.pch_quirks().respells_paths { "-fmacro-prefix-map=" } else { "-ffile-prefix-map=" };
-        (is_needed && can_map).then(|| concat(&[flag.as_bytes(), &self.respelled_folder(), b"="]))
+        if !is_needed || !can_map {
+            return Vec::new();
+        }
+        let keeps_dots = self.toolchain.tidies_mapped_file_macro().then(|| "-fno-file-reproducible".into());
+        [concat(&[flag.as_bytes(), &self.respelled_folder(), b"="])].into_iter().chain(keeps_dots).collect()
     }
 
     /// The flags that load `pch` and put back what it loses.
@@ -201,7 +215,7 @@ impl Unit<'_> {
             flags.push(self.invocation.renaming_flag(path, bare)?);
         }
         flags.extend(details.muted.iter().map(|name| concat(&[b"-Wno-", &name[2..]])));
-        flags.extend(self.spelling_flag().filter(|_| !self.invocation.pch_quirks().respells_paths));
+        flags.extend(self.spelling_flags().into_iter().filter(|_| !self.invocation.pch_quirks().respells_paths));
         Ok(flags)
     }
 

@@ -31,7 +31,7 @@ pub struct Request {
     pub folder: BString,
     /// The compiler and its arguments.
     pub words: Vec<BString>,
-    /// The prefixes that are due. The longest that is safe gets the PCH.
+    /// The prefixes that are due. The longest that is safe gets the PCH. If there are none, the builder finds them.
     pub chains: Vec<Digest>,
     pub urgency: Urgency,
     pub gain_ms: u64,

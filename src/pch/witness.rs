@@ -150,7 +150,7 @@ impl<'a> Witness<'a> {
 impl Compiled {
     fn new(unit: &Unit, macros: &[MacroFlag], source: &Path, loading: Option<&[BString]>) -> Result<Self> {
         let output = source.with_extension("s");
-        let command = unit.invocation.witness_command(macros, source, &output, loading).args(unit.spelling_flag());
+        let command = unit.invocation.witness_command(macros, source, &output, loading).args(unit.spelling_flags());
         let finished = command.capture(Stderr::NoTerminal)?;
         let code = std::fs::read(&output).unwrap_or_default();
         let _ = std::fs::remove_file(&output);

@@ -88,6 +88,12 @@ pub fn wait_for_idle_core(patience: Duration) -> bool {
     true
 }
 
+/// Whether a core is idle at this moment. Threads on cores that we may not use count too, so it errs towards no.
+pub fn has_idle_core() -> bool {
+    let threads = || runnable_threads(&File::open(LOAD).ok()?);
+    pretends_idle() || threads().is_some_and(|threads| threads < crate::host::cores())
+}
+
 /// Tells within microseconds whether this thread takes its core from nobody.
 pub struct SpareCore {
     load: File,

@@ -23,6 +23,7 @@ mod nvcc_wrapper;
 mod nvhpc;
 mod outputs;
 mod pch;
+mod pipe;
 mod probes;
 mod process;
 mod projects;

@@ -116,6 +116,21 @@ fn an_older_object_from_clang_s_pch_is_retired_only_if_its_debug_information_may
 }
 
 #[test]
+fn an_older_result_from_clang_s_pch_is_retired_only_if_its_depfile_may_lack_a_path() {
+    for (later, is_retired) in [("#if 0\n#include \"link/a.h\"\n#endif\n", true), ("#include <a.h>\n", false)] {
+        let mut t = Sandbox::new();
+        t.set("SDFG_LAUNCH_PCH", "eager");
+        t.write("inc/a.h", "#pragma once\nstruct A { int a; };\n");
+        t.run("ln -s inc link");
+        t.write("a.cpp", format!("#include <a.h>\nA a;\n{later}"));
+        let line = "clang++ -I./inc -MD -c a.cpp";
+        assert!(t.compile(line).used_pch());
+        swap_epochs(&t, Technique::Pch, 5);
+        assert_eq!(t.compile(line).0.outcome == Outcome::Miss(Cause::Retired), is_retired, "{later}");
+    }
+}
+
+#[test]
 fn an_older_result_whose_output_may_have_hidden_a_header_is_retired() {
     let t = Sandbox::new();
     t.write("late/v.h", "int a;\n");

@@ -4,6 +4,7 @@
 //! touched nothing beyond what the scan and the flag tables predict, later misses go by the scan alone.
 
 use super::residue::{self, Residue};
+use crate::compiler::pipe::ends_in_gnu_assembler;
 use crate::digest::{Digest, Hasher};
 use crate::inputs::{Fact, Inputs, check_all, unscannable};
 use crate::launch::plan::identity::on_this_machine;
@@ -17,7 +18,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Serialize, Deserialize)]
 enum Verdict {
     /// The scan sees everything but these facts, which are the same for every source.
-    Scan(Vec<Fact>),
+    Scan { facts: Vec<Fact>, has_gnu_assembler: bool },
     /// What the scan misses may differ from source to source, so each miss is traced.
     Trace,
     /// The plan does not describe such a compile. It is cached as a traced command, or not at all.
@@ -46,6 +47,8 @@ pub struct Audit<'a> {
     /// It is equal for the compiles that one verdict covers.
     kind: Digest,
     pub observer: Observer,
+    /// An earlier trace has shown that the compile is gcc's compiler and GNU's assembler.
+    pub has_gnu_assembler: bool,
 }
 
 impl<'a> Audit<'a> {
@@ -67,7 +70,9 @@ impl<'a> Audit<'a> {
         let verdicts = [kind, source_key(compile)].map(|key| cache.store.folder.recall::<Verdict>(key));
         let observer = match verdicts {
             [Some(Verdict::Decline(declined)), _] | [_, Some(Verdict::Decline(declined))] => return Err(declined),
-            [Some(Verdict::Scan(facts)), _] if check_all(&facts, &cache.stamps).is_ok() => Observer::Predicted(facts),
+            [Some(Verdict::Scan { facts, has_gnu_assembler }), _] if check_all(&facts, &cache.stamps).is_ok() => {
+                return Ok(Self { compile, kind, observer: Observer::Predicted(facts), has_gnu_assembler });
+            }
             _ if may_trace && trace::is_permitted() => {
                 Observer::Trace(invocation.tracer.get_or_init(Tracer::default).clone())
             }
@@ -78,7 +83,7 @@ impl<'a> Audit<'a> {
                 None => Observer::Predicted(Vec::new()),
             },
         };
-        Ok(Self { compile, kind, observer })
+        Ok(Self { compile, kind, observer, has_gnu_assembler: false })
     }
 
     /// What a successful compile rests on beyond `inputs`.
@@ -90,7 +95,10 @@ impl<'a> Audit<'a> {
         let residue = residue::find(self.compile, &tracer.trace(), inputs);
         log::debug!("the audit leaves {:?}", residue.as_ref().map(|residue| (residue.is_constant, &residue.facts)));
         match &residue {
-            Ok(Residue { facts, is_constant: true }) => self.remember(self.kind, &Verdict::Scan(facts.clone())),
+            Ok(Residue { facts, is_constant: true }) => {
+                let has_gnu_assembler = ends_in_gnu_assembler(&tracer.trace());
+                self.remember(self.kind, &Verdict::Scan { facts: facts.clone(), has_gnu_assembler });
+            }
             Ok(_) => self.remember(self.kind, &Verdict::Trace),
             Err(declined) if declined.reason == Reason::InputChanged => {}
             Err(declined) => self.remember(self.kind, &Verdict::Decline(declined.clone())),

@@ -1,15 +1,16 @@
 //! What every way to compile shares: scratch space, the commands, and the state of the files before they run.
 
+use super::pipe::Pipe;
 use crate::bytes::{as_bytes, as_path};
 use crate::compiler::{ClockWatch, EPOCH, Steps};
 use crate::inputs::{Fact, FileId, Inputs, Listing, NamedVariables, Stamp};
 use crate::launch::allocator;
-use crate::launch::observe::{self, Observer};
+use crate::launch::observe::{self, Audit, Observer};
 use crate::launch::plan::Compile;
 use crate::launch::served::Served;
 use crate::process::{Command, Finished, Stderr, may_fail_for_our_limits};
 use crate::reason::{Declined, Reason};
-use crate::technique::Techniques;
+use crate::technique::{Technique, Techniques};
 use bstr::{BString, ByteSlice};
 use std::io;
 use std::path::Path;
@@ -46,6 +47,7 @@ pub struct Attempt<'a> {
     pub observer: &'a Observer,
     scratch: tempfile::TempDir,
     steps: Steps,
+    pipe: Option<Pipe<'a>>,
     /// Each output with its stamp before the compile.
     outputs: Vec<(BString, Option<Stamp>)>,
     /// The folders of the search path that existed before the compile.
@@ -55,8 +57,8 @@ pub struct Attempt<'a> {
 type RunStep<'a> = &'a dyn Fn(&Command) -> io::Result<Finished>;
 
 impl<'a> Attempt<'a> {
-    pub fn new(compile: Compile<'a>, observer: &'a Observer) -> io::Result<Self> {
-        let Compile { plan, cache, .. } = compile;
+    pub fn new(compile: Compile<'a>, audit: &'a Audit) -> io::Result<Self> {
+        let (Compile { plan, cache, .. }, observer) = (compile, &audit.observer);
         let scratch = cache.store.folder.scratch()?;
         let steps = plan.invocation.steps(&plan.config, as_bytes(&scratch.path().join("listing")));
         let outputs = plan.invocation.outputs().into_iter();
@@ -70,7 +72,8 @@ impl<'a> Attempt<'a> {
         {
             invocation.allocator.get_or_init(|| allocator);
         }
-        Ok(Self { compile, observer, scratch, steps, outputs, include_folders })
+        let pipe = Pipe::new(compile, audit, scratch.path());
+        Ok(Self { compile, observer, scratch, steps, pipe, outputs, include_folders })
     }
 
     pub fn scratch(&self) -> &Path {
@@ -83,7 +86,11 @@ impl<'a> Attempt<'a> {
     }
 
     pub fn run_step(&self, command: &Command) -> io::Result<Finished> {
-        self.compile.plan.invocation.run_step(command, Stderr::LikeOurs)
+        let capture = |command: &Command| self.compile.plan.invocation.run_step(command, Stderr::LikeOurs);
+        match &self.pipe {
+            Some(pipe) => pipe.run(command, capture),
+            None => capture(command),
+        }
     }
 
     pub fn run_as_called(&self) -> Result<Compiled, Declined> {
@@ -118,7 +125,11 @@ impl<'a> Attempt<'a> {
     /// The techniques that have served the steps so far, whichever runner ran them.
     pub fn techniques(&self) -> Techniques {
         let Compile { plan, cache, .. } = self.compile;
-        allocator::learn(plan.invocation.allocator.get(), &plan.invocation.command, cache)
+        let mut techniques = allocator::learn(plan.invocation.allocator.get(), &plan.invocation.command, cache);
+        if self.pipe.as_ref().is_some_and(Pipe::was_used) {
+            techniques.add(Technique::Pipe);
+        }
+        techniques
     }
 
     /// `forced` are headers that a PCH put before the command line's own.

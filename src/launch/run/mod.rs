@@ -5,12 +5,13 @@ mod cuda;
 mod farm;
 mod pch;
 mod pch_builder;
+mod pipe;
 mod prefix;
 
 pub use attempt::{Attempt, Compiled, Runner};
 pub use cuda::PrepareCuda;
 pub use farm::{FirstOfKind, Stay};
-pub use pch_builder::BuildPch;
+pub use pch_builder::{BuildPch, note_edit_without_compile};
 
 use super::plan::Compile;
 

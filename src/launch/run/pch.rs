@@ -1,7 +1,7 @@
 //! Compiles a miss with a precompiled header, and asks for one for the next.
 
 use super::attempt::{Attempt, Compiled, Runner};
-use super::pch_builder::request_pch;
+use super::pch_builder::{request, request_pch};
 use crate::cache::Cache;
 use crate::compiler::Invocation;
 use crate::config::PchMode;
@@ -9,7 +9,7 @@ use crate::inputs::Inputs;
 use crate::journal::PchUse;
 use crate::launch::plan::{self, Plan};
 use crate::launch::served::Served;
-use crate::pch::{Loaded, PchHistory, Prefix, Purpose, Request, RunStep, Unit};
+use crate::pch::{Loaded, PchHistory, Prefix, Purpose, RunStep, Unit};
 use crate::process::Finished;
 use crate::reason::pch::{NoPch, Refusal};
 use crate::reason::{Declined, Reason};
@@ -142,9 +142,7 @@ impl Runner for PchRunner<'_> {
             }
             (Evidence::Automatic(choices), Some(inputs)) if plan.config.pch != PchMode::Eager => {
                 if let Some(due) = pch.observe(choices, &before, inputs, cpu_ms, self.loaded.as_ref()) {
-                    let words = [&plan.called.program].into_iter().chain(&plan.called.args).cloned().collect();
-                    let (chains, urgency, gain_ms) = (due.chains, due.urgency, due.gain_ms);
-                    request_pch(&pch, Request { folder: plan.place.cwd.clone(), words, chains, urgency, gain_ms });
+                    request_pch(&pch, request(plan, due));
                 }
             }
             _ => {}

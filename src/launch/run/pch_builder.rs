@@ -1,11 +1,16 @@
 //! The background job that builds the PCHs in the queue, one at a time.
 
 use super::pch::PchPlan;
+use crate::bytes::as_bytes;
 use crate::cache::Cache;
-use crate::config::Config;
-use crate::launch::plan::{Call, Plan};
-use crate::pch::{Directive, PchHistory, Prefix, Purpose, Queue, Request, Unit, Urgency};
-use crate::process::{Job, wait_for_idle_core};
+use crate::config::{Config, PchMode};
+use crate::digest::Digest;
+use crate::inputs::Listing;
+use crate::launch::observe;
+use crate::launch::plan::{Call, Compile, Key, Plan};
+use crate::pch::{Directive, Due, PchHistory, Prefix, Purpose, Queue, Request, Unit, Urgency};
+use crate::process::{Job, Stderr, wait_for_idle_core};
+use crate::reason::pch::Refusal;
 use anyhow::{Context, Result};
 use bstr::BString;
 use std::time::{Duration, Instant};
@@ -34,7 +39,7 @@ pub fn request_pch(unit: &Unit, request: Request) {
         queue.push(&request);
     } else if queue.note_builder(true) && request.urgency != Urgency::Guess {
         // The last builder was killed, as when a container ends with its compile. So this compile builds.
-        let _ = build(unit, &request);
+        let _ = build(unit, &request.chains);
         queue.note_builder(false);
     } else {
         let first = if queue.push(&request) { None } else { Some(request) };
@@ -45,10 +50,38 @@ pub fn request_pch(unit: &Unit, request: Request) {
 }
 
 /// The source may have been edited since it asked, so its prefixes are found anew.
-fn build(unit: &Unit, request: &Request) -> Result<()> {
+fn build(unit: &Unit, chains: &[Digest]) -> Result<()> {
     let mut choices = unit.choices()?;
-    choices.retain(|prefix| request.chains.contains(&prefix.chain()));
+    choices.retain(|prefix| chains.contains(&prefix.chain()));
     unit.build(&choices, &mut PchHistory::load(unit))
+}
+
+/// An edit that needed no compile is as much a sign of the next as any other, and has outdated the same PCHs.
+/// The builder weighs it, so that the hit need not wait.
+pub fn note_edit_without_compile(Compile { plan, cache, .. }: Compile) {
+    let pch_plan = PchPlan::new(plan, cache);
+    let unit = pch_plan.unit();
+    let is_automatic = plan.config.pch == PchMode::Auto && plan.forced_header.is_none() && !plan.config.read_only;
+    let is_possible = || unit.check_automatic(plan.source_bytes()).and_then(|()| unit.check_exact()).is_ok();
+    if is_automatic && is_possible() && PchHistory::load(&unit).is_worth_a_pch() {
+        request_pch(&unit, request(plan, Due { chains: Vec::new(), urgency: Urgency::Guess, gain_ms: 0 }));
+    }
+}
+
+pub fn request(plan: &Plan, Due { chains, urgency, gain_ms }: Due) -> Request {
+    let words = [&plan.called.program].into_iter().chain(&plan.called.args).cloned().collect();
+    Request { folder: plan.place.cwd.clone(), words, chains, urgency, gain_ms }
+}
+
+/// Counts the source as if it had just been compiled.
+fn find_due(plan: &Plan, cache: &Cache, unit: &Unit) -> Result<Option<Due>> {
+    let (scratch, key) = (cache.store.folder.scratch()?, Key::new(plan, cache).map_err(Refusal::from)?);
+    let depfile = scratch.path().join("listing");
+    plan.invocation.list_command(as_bytes(&depfile)).capture(Stderr::NoTerminal)?;
+    let files = plan.invocation.read_depfile(as_bytes(&depfile)).map_err(Refusal::from)?;
+    let inputs = observe::scan(Compile { plan, key: &key, cache }, Listing { files: &files, complete: true }, &[]);
+    let history = PchHistory::load(unit);
+    Ok(unit.observe(&unit.choices()?, &history, &inputs.map_err(Refusal::from)?, history.bare_cpu_ms(), None))
 }
 
 fn serve(request: &Request) -> Result<()> {
@@ -57,7 +90,10 @@ fn serve(request: &Request) -> Result<()> {
     let unit = pch_plan.unit();
     unit.check_automatic(plan.source_bytes())?;
     unit.check_exact()?;
-    let built = build(&unit, request);
+    let built = match request.chains[..] {
+        [] => find_due(&plan, &cache, &unit).and_then(|due| due.map_or(Ok(()), |due| build(&unit, &due.chains))),
+        _ => build(&unit, &request.chains),
+    };
     cache.settle();
     built
 }

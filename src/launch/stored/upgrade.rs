@@ -4,6 +4,7 @@ use super::checkouts::reach;
 use crate::action::{Manifest, Reach};
 use crate::bytes::without_dots;
 use crate::compiler::{Exposure, Family, Invocation, Role, lacks_checksums, objects};
+use crate::depfile::without_leading_dots;
 use crate::digest::{Digest, Hasher};
 use crate::inputs::text::{directive_lines, identifier};
 use crate::inputs::{Fact, Inputs, Listing, SourceFile, Stamp};
@@ -15,6 +16,7 @@ use crate::pch::gcc_numbers;
 use crate::process::Command;
 use crate::technique::{Technique, Techniques};
 use bstr::{BString, ByteSlice};
+use foldhash::HashSet;
 
 /// Adds the facts that today's scan would give the result, and today's techniques, unless it may be wrong. This happens
 /// once, when its facts hold. It is then stored in today's format.
@@ -32,7 +34,11 @@ pub fn complete(manifest: &mut Manifest, compile: Compile) -> Result<(), Cause> 
     if may_lack_checksums && has_lost_checksums(manifest, compile) {
         return Err(Cause::Retired);
     }
-    if (may_lack_checksums || manifest.techniques.renew(Technique::Pch, 4)) && may_have_lost_dots(manifest, compile) {
+    let may_lack_dots = may_lack_checksums || manifest.techniques.renew(Technique::Pch, 4);
+    if may_lack_dots && may_have_lost_dots(manifest, compile) {
+        return Err(Cause::Retired);
+    }
+    if (may_lack_dots || manifest.techniques.renew(Technique::Pch, 5)) && may_lack_second_path(manifest, compile) {
         return Err(Cause::Retired);
     }
     // The trace's first epoch erred only in traced commands.
@@ -97,6 +103,18 @@ fn may_have_lost_dots(manifest: &Manifest, Compile { plan, .. }: Compile) -> boo
     let may_have_dots = |path: &BString| !path.starts_with(b"/") || without_dots(path) != *path;
     let mut headers = manifest.facts.iter().filter_map(Fact::file_read).filter(|path| **path != plan.invocation.source);
     plan.invocation.pch_reorders_debug_info() && headers.any(may_have_dots)
+}
+
+/// Whether a directive leads to a prerequisite by a path that is none.
+fn may_lack_second_path(manifest: &Manifest, Compile { plan, .. }: Compile) -> bool {
+    if !plan.invocation.pch_quirks().respells_paths {
+        return false;
+    }
+    let paths: HashSet<&[u8]> = manifest.prerequisites.iter().map(|path| path.as_slice()).collect();
+    let files: HashSet<_> = paths.iter().filter_map(|path| Stamp::identity_of(path)).collect();
+    let read = manifest.facts.iter().filter_map(Fact::file_read);
+    read.filter(|path| !paths.contains(without_leading_dots(path)))
+        .any(|path| Stamp::identity_of(path).is_some_and(|file| files.contains(&file)))
 }
 
 /// Names the techniques that may have made a result from before they were stored.

@@ -41,6 +41,21 @@ fn after_a_header_edit_its_readers_get_their_pchs_dearest_first_and_the_next_edi
 }
 
 #[test]
+fn the_edit_of_a_comment_counts_although_it_hits() {
+    let mut t = Sandbox::new();
+    t.set("SDFG_TEST_IDLE_CORES", "1");
+    t.write("a.cpp", "#include <regex>\n#include \"version.h\"\n");
+    let compile = |header: &str| {
+        t.write("version.h", header);
+        t.compile("g++ -c a.cpp")
+    };
+    compile("int version = 1; // One\n").miss();
+    compile("int version = 1; // Two\n").hit();
+    wait_until("the PCH", || !pchs(&t).is_empty());
+    assert_eq!(held(&t, &compile("int version = 2; // Two\n")), "#include <regex>");
+}
+
+#[test]
 fn those_take_only_a_share_of_the_cache() {
     let mut t = Sandbox::new();
     t.set("SDFG_TEST_IDLE_CORES", "1");

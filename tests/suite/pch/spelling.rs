@@ -89,6 +89,33 @@ fn a_header_that_two_routes_lead_to_is_listed_once() {
 }
 
 #[test]
+fn a_second_path_after_the_pch_is_listed_too() {
+    with_each_clang(|t, cc| {
+        t.run("ln -s inc link");
+        let source =
+            |later: &str| t.write("a.cpp", format!("#include <inner.h>\nInner inner;\n#include \"{later}\"\n"));
+        for later in ["link/inner.h", "inc//inner.h", "inc/../inc/inner.h"] {
+            source(later);
+            assert!(compile(&t, ".", cc, "-Iinc a.cpp").used_pch(), "{cc} {later}");
+        }
+        // clang lists this path for the PCH's sake in any case.
+        source(t.root.join("inc/inner.h").to_str().unwrap());
+        assert_eq!(why_not(&compile(&t, ".", cc, "-Iinc a.cpp")), NoPch::SecondPath, "{cc}");
+    });
+}
+
+#[test]
+fn the_file_macro_keeps_the_dots_in_its_path() {
+    with_each_clang(|t, cc| {
+        t.write("inc/where.h", "#pragma once\ninline const char *where() { return __FILE__; }\n");
+        t.write("inc/all.h", "#pragma once\n#include \"./where.h\"\n");
+        t.write("a.cpp", "#include <all.h>\nconst char *place = where();\n");
+        let step = t.compile(&format!("{cc} -I{}/inc -c a.cpp", t.root.display()));
+        assert_eq!(held(&t, &step), "#include <all.h>", "{cc}");
+    });
+}
+
+#[test]
 fn a_file_that_a_line_directive_names_keeps_that_name() {
     with_each_clang(|t, cc| {
         t.write("grammar.h", "#pragma once\n#line 5 \"./grammar.y\"\nstruct Value { int n; };\n");
