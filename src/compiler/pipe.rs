@@ -1,8 +1,8 @@
 //! gcc's `-pipe`, with which the assembler works while the compiler is still writing.
 
-use super::flags::Dep;
+use super::flags::{Dep, Paths};
 use super::response::ResponseFiles;
-use super::{Arg, Exposure, Family, Invocation, Language, Role};
+use super::{Family, Invocation, Language, Role};
 use crate::bytes::{AnyOf, as_path};
 use crate::inputs::programs::is_compiler;
 use crate::process::{Command, Finished};
@@ -18,7 +18,7 @@ impl Invocation {
         self.family == Family::Gcc
             && matches!(self.language, Language::C | Language::Cxx)
             && self.has(Role::Action("o"))
-            && self.exposure() != Exposure::Everything
+            && self.all_args().all(|arg| arg.effects.paths != Paths::Any)
             && self.outputs().len() == 1
             && self.response_files.is_empty()
             && self.all_args().all(|arg| arg.name != "-pipe")
@@ -44,7 +44,7 @@ impl Invocation {
         }
         let needs_target = driver_writes_depfile && !has(Dep::Target) && !has(Dep::QuotedTarget);
         let target = [b"-MQ".as_slice(), &self.output].into_iter().filter(|_| needs_target);
-        let kept = args.iter().filter(|arg| arg.role != Role::Output).flat_map(|arg: &Arg| &arg.words);
+        let kept = args.iter().filter(|arg| arg.role != Role::Output).flat_map(|arg| &arg.words);
         Some(compile.without_args().args(kept).args(target).args([b"-pipe".as_slice(), b"-o", object]))
     }
 }

@@ -14,7 +14,6 @@ const FIRST_PAUSE: Duration = Duration::from_millis(8);
 const LONGEST_PAUSE: Duration = Duration::from_millis(400);
 /// A shell that has forked can run beside its child for about this long.
 const OVERLAP: Duration = Duration::from_micros(400);
-/// With less free memory, another compiler beside ours could make both fail.
 const MIN_FREE_MEMORY: u64 = 1 << 30;
 
 /// The cores that this process may use. Job tokens go back when it is dropped.
@@ -37,7 +36,7 @@ impl Cores {
             return Self::exactly(3);
         }
         let cores = crate::host::cores();
-        if cores == 1 || crate::host::free_memory().is_some_and(|free| free < MIN_FREE_MEMORY) {
+        if cores == 1 || !has_spare_memory() {
             return Self::exactly(1);
         }
         // SAFETY: inherited descriptors are checked to be pipes, and are opened anew.
@@ -88,10 +87,9 @@ pub fn wait_for_idle_core(patience: Duration) -> bool {
     true
 }
 
-/// Whether a core is idle at this moment. Threads on cores that we may not use count too, so it errs towards no.
-pub fn has_idle_core() -> bool {
-    let threads = || runnable_threads(&File::open(LOAD).ok()?);
-    pretends_idle() || threads().is_some_and(|threads| threads < crate::host::cores())
+/// With little free memory, another program beside our compiler could make both fail.
+pub fn has_spare_memory() -> bool {
+    crate::host::free_memory().is_none_or(|free| free >= MIN_FREE_MEMORY)
 }
 
 /// Tells within microseconds whether this thread takes its core from nobody.

@@ -15,7 +15,7 @@ pub mod spawn;
 
 pub use capture::{Finished, Stderr, anonymous_file, cpu_time, end_with_us, path_for_others, wait};
 pub use command::{Command, Environment};
-pub use cores::{Cores, SpareCore, has_idle_core, is_stopped, is_stopped_or_above_us, wait_for_idle_core};
+pub use cores::{Cores, SpareCore, has_spare_memory, is_stopped, is_stopped_or_above_us, wait_for_idle_core};
 pub use job::{Job, detach, run_job, start_beside};
 pub use limits::{may_fail_for_our_limits, may_refuse_memory, tight_limit};
 pub use locate::{

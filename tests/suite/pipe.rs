@@ -6,10 +6,9 @@ use sdfg_launch::technique::Technique;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 
-/// A sandbox with an idle core, in which `line` has had its audit.
+/// A sandbox in which `line` has had its audit.
 fn audited(line: &str, source: &str) -> Sandbox {
-    let mut t = Sandbox::new();
-    t.set("SDFG_TEST_IDLE_CORES", "1");
+    let t = Sandbox::new();
     t.write(source, "int first;\n");
     assert!(!t.compile(line).used(Technique::Pipe));
     t
@@ -18,7 +17,15 @@ fn audited(line: &str, source: &str) -> Sandbox {
 #[test]
 fn objects_depfiles_and_messages_are_the_bare_compiler_s() {
     for compiler in ["g++".to_owned(), need!("gcc/bin/g++")] {
-        for flags in ["", "-O2 -g -MD -o b$.o", "-g -MMD -MP -MT x -MF b.d -ob.o", "-Wp,-MD,b.d -o b.o", "-MD"] {
+        for flags in [
+            "",
+            "-O2 -g -MD -o b$.o",
+            "-g -MMD -MP -MT x -MF b.d -ob.o",
+            "-Wp,-MD,b.d -o b.o",
+            "-MD",
+            "-g -fsanitize=address,undefined -o b.o",
+            "-flto -frandom-seed=1 -o b.o",
+        ] {
             let line = format!("{compiler} -Wall {flags} -c a.cpp");
             let t = audited(&line, "a.cpp");
             for text in [
@@ -123,7 +130,6 @@ fn it_stands_aside_where_it_might_show() {
 #[test]
 fn another_assembler_gets_its_file() {
     let mut t = Sandbox::new();
-    t.set("SDFG_TEST_IDLE_CORES", "1");
     let assembler = r#"
         #include <stdio.h>
         #include <string.h>

@@ -1,4 +1,4 @@
-//! Has gcc's assembler work beside the compiler, on a core that is idle.
+//! Has gcc's assembler work beside the compiler. Even with no idle core, that is cheaper than a temporary file.
 //!
 //! The assembler makes its output as it starts. So it gets a file of ours, or else a compile that fails would lose the
 //! old object, and one that is killed would leave an empty one.
@@ -9,7 +9,7 @@ use crate::digest::{Digest, Hasher};
 use crate::launch::observe::Audit;
 use crate::launch::plan::Compile;
 use crate::launch::plan::identity::on_this_machine;
-use crate::process::{Command, Finished, has_idle_core};
+use crate::process::{Command, Finished, has_spare_memory};
 use crate::technique::Technique;
 use std::fs::File;
 use std::io;
@@ -28,7 +28,7 @@ impl<'a> Pipe<'a> {
         let Compile { plan, cache, .. } = compile;
         let is_wanted = plan.config.allows(Technique::Pipe) && plan.config.prefix.is_empty();
         let is_fit = || audit.has_gnu_assembler && cache.store.folder.recall(messages_key(compile)) != Some(true);
-        if !is_wanted || !plan.invocation.can_pipe() || !has_idle_core() || !is_fit() {
+        if !is_wanted || !plan.invocation.can_pipe() || !has_spare_memory() || !is_fit() {
             return None;
         }
         Some(Self { compile, object: scratch.join("piped.o"), was_used: false.into() })
