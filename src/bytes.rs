@@ -85,6 +85,11 @@ pub fn tidy(path: &Path) -> PathBuf {
     tidy
 }
 
+/// Such a name may lead to a regular file today, and to a pipe next time.
+pub fn names_descriptor(path: &[u8]) -> bool {
+    path.starts_with_any(&["/dev/std", "/dev/fd/", "/proc/self/fd/"])
+}
+
 /// `path` without each `.` and doubled slash, as clang writes it into a PCH. A `..` stays.
 pub fn without_dots(path: &[u8]) -> BString {
     as_bytes(&PathBuf::from_iter(as_path(path).components().filter(|step| *step != Component::CurDir))).into()

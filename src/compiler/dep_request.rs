@@ -41,7 +41,8 @@ impl Invocation {
         let has_unknown_order = self.quirks().preprocessor_names_target
             && self.has(Role::Dep(Dep::Target))
             && self.has(Role::Dep(Dep::QuotedTarget));
-        if conflicts || has_unknown_order || path == "-" || self.language == Language::Unpreprocessed {
+        let is_no_own_file = path == "-" || without_leading_dots(&path) == without_leading_dots(&self.output);
+        if conflicts || has_unknown_order || is_no_own_file || self.language == Language::Unpreprocessed {
             return Err(refuse());
         }
         let spell = |arg: &Arg| {

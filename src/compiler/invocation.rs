@@ -170,6 +170,8 @@ impl Invocation {
             [] if self.makes_pch() || self.args.iter().any(|arg| arg.name == "-emit-llvm") => {
                 Err(Reason::Flag.with("no -o"))
             }
+            // Compilers disagree on whether a leading dot starts an extension.
+            [] if split_path(&self.source).1.rfind_byte(b'.') == Some(0) => Err(Reason::Flag.with("no -o")),
             [] => Ok(self.default_output(extension)),
             _ => Err(Reason::Flag.with("several -o")),
         }

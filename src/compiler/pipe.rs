@@ -3,7 +3,7 @@
 use super::flags::{Dep, Paths};
 use super::response::ResponseFiles;
 use super::{Family, Invocation, Language, Role};
-use crate::bytes::{AnyOf, as_path};
+use crate::bytes::{AnyOf, as_path, concat};
 use crate::inputs::programs::is_compiler;
 use crate::process::{Command, Finished};
 use crate::trace::Trace;
@@ -13,13 +13,13 @@ use bstr::ByteSlice;
 const ASSEMBLER_HEADING: &str = "Assembler messages";
 
 impl Invocation {
-    /// Whether the compile gives one object, which is the same wherever it is written.
+    /// Whether the compile gives an object, and the same outputs wherever that is written.
     pub fn can_pipe(&self) -> bool {
         self.family == Family::Gcc
             && matches!(self.language, Language::C | Language::Cxx)
             && self.has(Role::Action("o"))
             && self.all_args().all(|arg| arg.effects.paths != Paths::Any)
-            && self.outputs().len() == 1
+            && self.all_args().all(|arg| !matches!(arg.role, Role::Side(ending) if ending != "ddi"))
             && self.response_files.is_empty()
             && self.all_args().all(|arg| arg.name != "-pipe")
             && self.has_english_messages()
@@ -42,10 +42,19 @@ impl Invocation {
         if driver_writes_depfile && !has(Dep::File) {
             return None;
         }
-        let needs_target = driver_writes_depfile && !has(Dep::Target) && !has(Dep::QuotedTarget);
-        let target = [b"-MQ".as_slice(), &self.output].into_iter().filter(|_| needs_target);
-        let kept = args.iter().filter(|arg| arg.role != Role::Output).flat_map(|arg| &arg.words);
-        Some(compile.without_args().args(kept).args(target).args([b"-pipe".as_slice(), b"-o", object]))
+        let mut piped =
+            compile.without_args().args(args.iter().filter(|it| it.role != Role::Output).flat_map(|it| &it.words));
+        if driver_writes_depfile && !has(Dep::Target) && !has(Dep::QuotedTarget) {
+            piped = piped.args([b"-MQ".as_slice(), &self.output]);
+        }
+        // It does the same for the list of modules, which CMake has it write for every source in C++20.
+        if args.iter().any(|arg| arg.name == "-fdeps-format=") {
+            piped = piped.args([
+                concat(&[b"-fdeps-file=", &self.beside_output("ddi")]),
+                concat(&[b"-fdeps-target=", &self.output]),
+            ]);
+        }
+        Some(piped.args([b"-pipe".as_slice(), b"-o", object]))
     }
 }
 
@@ -55,8 +64,9 @@ pub fn ends_in_gnu_assembler(trace: &Trace) -> bool {
     is_compiler(compiler) && std::fs::read(as_path(assembler)).is_ok_and(|code| code.contains_str("GNU assembler"))
 }
 
+/// The compiler has no other stdout than the pipe.
 pub fn has_assembler_messages(finished: &Finished) -> bool {
-    finished.stderr.contains_str(ASSEMBLER_HEADING)
+    finished.stderr.contains_str(ASSEMBLER_HEADING) || !finished.stdout.is_empty()
 }
 
 /// Whether the assembler took no part in what was printed, or in a failure. Without a pipe, it names another input,

@@ -56,6 +56,9 @@ impl Invocation {
             let names = bstr::join(" or ", toolchain.variables.iter().map(|(name, _)| name));
             return Err(Reason::Flag.with(format_args!("those in {}", BString::from(names))));
         }
+        if toolchain.looks_at_output {
+            return Err(Reason::Flag.with("a specs file that uses the output's name"));
+        }
         let added = toolchain.host.unwrap_or(self.family).rules();
         let added = added.split(&toolchain.added_flags, &mut Default::default())?;
         if let Some(arg) = added.iter().find(|arg| matches!(arg.role, Role::Dep(_) | Role::Source)) {

@@ -1,7 +1,7 @@
 //! Arguments that name a pipe or a device. What is read from one is gone, so such a command must run once, and bare.
 
 use super::{Arg, Role};
-use crate::bytes::{AnyOf, as_path};
+use crate::bytes::{as_path, names_descriptor};
 use crate::reason::{Declined, Reason};
 use bstr::ByteSlice;
 
@@ -24,8 +24,6 @@ fn without_flag(item: &[u8]) -> &[u8] {
 }
 
 fn is_stream(path: &[u8]) -> bool {
-    // Such a name may lead to a regular file today, and to a pipe next time.
-    let is_descriptor = path.starts_with_any(&["/dev/std", "/dev/fd/", "/proc/self/fd/"]);
     let is_special = || as_path(path).metadata().is_ok_and(|status| !status.is_file() && !status.is_dir());
-    is_descriptor || !path.is_empty() && path != b"/dev/null" && is_special()
+    names_descriptor(path) || !path.is_empty() && path != b"/dev/null" && is_special()
 }

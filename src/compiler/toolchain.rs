@@ -42,6 +42,8 @@ pub struct Toolchain {
     pub variables: Vec<(BString, crate::digest::Digest)>,
     /// Those change its commands, in ways that no table of flags has seen.
     pub takes_flags_from_variables: bool,
+    /// A specs file does something of its own with the output's name.
+    pub looks_at_output: bool,
     /// The names of the libraries that its programs load at their start.
     pub libraries: Vec<BString>,
     /// The path of the libm with which LLVM's optimiser works out constants.
@@ -217,6 +219,6 @@ fn reads_or_writes_files(arg: &Arg) -> bool {
     match arg.role {
         Plain => arg.shows_every_path(),
         Decline(reason) => matches!(reason, Reason::Timing | Reason::Modules),
-        role => matches!(role, Debug | Reads | Side(_) | Profile | RecordsCommand),
+        role => matches!(role, Debug | Dep(_) | Reads | Side(_) | Profile | RecordsCommand),
     }
 }

@@ -249,11 +249,17 @@ fn content(fact: &Fact) -> Option<(&BString, Digest)> {
 fn check_hidden_paths(from_pch: &[BString], listed: &[BString], inputs: &Inputs) -> Result<(), Refusal> {
     let mut hidden: foldhash::HashSet<&BString> = from_pch.iter().collect();
     listed.iter().for_each(|path| _ = hidden.remove(path));
-    let read = || inputs.facts.iter().filter_map(content);
     // An older clang spells even a header's only path otherwise than the scan.
-    let has_two_paths = |digest| read().filter(|(_, other)| *other == digest).count() > 1;
-    match read().find(|(path, digest)| hidden.contains(path) && has_two_paths(*digest)) {
-        Some((path, _)) => Err(NoPch::SecondPath.with(path)),
-        None => Ok(()),
+    let has_two_paths = |digest| inputs.facts.iter().filter_map(content).filter(|it| it.1 == digest).count() > 1;
+    for fact in &inputs.facts {
+        match fact {
+            Fact::Content { path, digest } if hidden.contains(path) && has_two_paths(*digest) => {
+                return Err(NoPch::SecondPath.with(path));
+            }
+            // clang also lists a file that it is only asked about.
+            Fact::Exists { path } if hidden.contains(path) => return Err(NoPch::SecondPath.with(path)),
+            _ => {}
+        }
     }
+    Ok(())
 }

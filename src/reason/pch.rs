@@ -93,7 +93,7 @@ reasons! {
     TracksVariables => "after a PCH, gcc may give the variables of optimised code or of a coroutine other debug information",
     Checksums => "its PCH has `using` declarations, and the checksums of their headers could not be put into its object",
     OtherPath => "leads to {}, which a PCH would find by another path",
-    SecondPath => "it may also include a header as {}, which a PCH would keep out of the depfile",
+    SecondPath => "it may also name a header as {}, which a PCH would keep out of the depfile",
 }
 
 /// A reason, and what it is about.

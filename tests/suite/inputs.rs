@@ -360,6 +360,36 @@ fn flags_in_specs_and_configuration_files_count() {
 }
 
 #[test]
+fn specs_may_use_the_output_s_name_or_ask_for_a_depfile() {
+    let specs = ["*cpp:\n+ -DOUT=\"%b\"", "*cpp:\n+ %{pipe:-DOUT=\"piped\"}", "*self_spec:\n+ -MD"];
+    for (compiler, spec) in ["gcc".to_owned(), need!("gcc/bin/gcc")].iter().flat_map(|it| specs.map(|spec| (it, spec)))
+    {
+        let t = Sandbox::new();
+        t.write("my.specs", format!("{spec}\n\n"));
+        for (edit, output) in [(1, "one.o"), (1, "two.o"), (2, "two.o")] {
+            t.write("a.c", format!("int edit = {edit};\n#ifdef OUT\nchar name[] = OUT;\n#endif\n"));
+            t.warm(&format!("{compiler} -specs=my.specs -c a.c -o {output}"));
+        }
+    }
+}
+
+#[test]
+fn outputs_with_odd_names_are_the_bare_compiler_s() {
+    for compiler in ["gcc", "clang"] {
+        need!(compiler);
+        let t = Sandbox::new();
+        for edit in 0..2 {
+            t.write(".hidden", format!("int a = {edit};\n"));
+            t.write("a.c", format!("int a = {edit};\n"));
+            for flags in ["-x c -c .hidden", "-MD -x c -c .hidden", "-MD -MF a.o -c a.c"] {
+                t.compile(&format!("{compiler} {flags}"));
+                t.compile(&format!("{compiler} {flags}"));
+            }
+        }
+    }
+}
+
+#[test]
 fn a_new_assembler_on_path_is_a_new_compiler() {
     let mut t = Sandbox::new();
     t.write("a.c", "int x;\n");

@@ -53,6 +53,22 @@ fn it_goes_together_with_a_pch() {
 }
 
 #[test]
+fn cmake_s_list_of_modules_names_the_real_object() {
+    let scanning = "-fmodules-ts -fmodule-mapper=a.modmap -MD -fdeps-format=p1689r5 -x c++";
+    let line =
+        format!("{} -std=c++20 -MT b.cpp.o -MF b.d {scanning} -o obj/b.cpp.o -c src/a.cpp", need!("gcc/bin/g++"));
+    let mut t = Sandbox::new();
+    t.write("a.modmap", "$root .\n");
+    t.write("obj/empty", "");
+    for (edit, pch) in ["off", "off", "eager"].into_iter().enumerate() {
+        t.set("SDFG_LAUNCH_PCH", pch);
+        t.write("src/a.cpp", format!("#include <cstddef>\nint a = {edit};\n"));
+        let step = t.compile(&line);
+        assert_eq!(step.used(Technique::Pipe), edit > 0, "{step:?}");
+    }
+}
+
+#[test]
 fn the_old_object_is_kept_replaced_or_written_into_as_without_it() {
     let t = audited("gcc -c a.c", "a.c");
     let object = t.root.join("a.o");
@@ -101,6 +117,22 @@ fn a_source_of_which_the_assembler_speaks_runs_again_without_it_and_only_once() 
         }
         assert_eq!(runs, [1, 0], "{directive}");
     }
+}
+
+#[test]
+fn an_assembler_that_would_not_have_run_prints_nothing() {
+    let line = "gcc -Wall -Werror -c a.c";
+    let t = audited(line, "a.c");
+    t.write("a.c", "__asm__(\".print \\\"early\\\"\");\nint f(void) { int unset; return unset; }\n");
+    assert!(!t.compile(line).used(Technique::Pipe));
+}
+
+#[test]
+fn a_source_that_includes_its_stdin_is_compiled_once() {
+    let t = audited("gcc -c a.c", "a.c");
+    t.write("a.c", "#include \"/dev/stdin\"\n__asm__(\".warning\");\n");
+    t.run(&format!("sh -c 'echo \"int from_stdin;\" | {LAUNCHER} gcc -c a.c'"));
+    assert!(t.run("nm a.o").contains("from_stdin"));
 }
 
 #[test]

@@ -1,13 +1,14 @@
 //! gcc and g++.
 
-use super::{Fails, Quirks, Rules};
+use super::{Fails, Quirks, Rules, specs};
 use crate::bytes::{as_path, lines_after};
+use crate::compiler::ask::ask;
 use crate::compiler::flags::Dep;
 use crate::compiler::response::ResponseFiles;
 use crate::compiler::{Arg, Clock, Invocation, Language, Role, Toolchain, gnu_flags};
 use crate::config::Config;
 use crate::process::find_program;
-use crate::reason::Declined;
+use crate::reason::{Declined, Reason};
 use bstr::{BString, ByteSlice};
 
 const QUIRKS: Quirks = Quirks {
@@ -58,10 +59,17 @@ impl Rules for Gcc {
     }
 
     fn probe(&self, invocation: &Invocation) -> Result<Toolchain, Declined> {
+        // Each of our questions would leave a depfile behind.
+        let named_specs = invocation.args.iter().filter(|arg| arg.name.ends_with("-specs"));
+        if named_specs.flat_map(|arg| std::fs::read(as_path(&arg.value))).any(|text| specs::adds_depfile(&text)) {
+            return Err(Reason::Flag.with("a specs file that asks for a depfile"));
+        }
         let (mut toolchain, plan) = Toolchain::probe_gnu_style(&invocation.probe_command())?;
         toolchain.looks_for_gch = true;
         toolchain.files.extend(lines_after(&plan, "COLLECT_GCC=").next().and_then(find_program));
         lines_after(&plan, "Reading specs from ").for_each(|path| toolchain.add_flag_file(path));
+        let built_in = || ask(invocation.command.without_args().args(["-dumpspecs"])).unwrap_or_default().stdout;
+        toolchain.looks_at_output = specs::looks_at_output(&toolchain.flag_text(), built_in);
         if toolchain.clock == Clock::Text {
             toolchain.clock = QUIRKS.clock_behind_wrapper;
         }

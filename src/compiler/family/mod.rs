@@ -9,6 +9,7 @@ mod nvhpc;
 mod offload;
 mod repairs;
 mod rules;
+mod specs;
 
 pub use repairs::{may_need_repair, refuses};
 pub use rules::PchLoading;

@@ -1,10 +1,10 @@
 //! One file that a compile has read. What the scan finds in it is remembered by its stamp, so a header is read once
 //! and not for every source. Its text is read again only for a question whose answer is not remembered.
 
-use crate::bytes::as_path;
+use crate::bytes::{as_path, names_descriptor};
 use crate::digest::Digest;
 use crate::inputs::assembler::has_unfollowed_directive;
-use crate::inputs::directives::{self, ASKERS, Directives, Include, Probe};
+use crate::inputs::directives::{self, ASKERS, Directives, Include, Operand, Probe};
 use crate::inputs::pasting::{Pieces, pieces_in_directives};
 use crate::inputs::records::own_question;
 use crate::inputs::text::{has_trigraph_splice, line_directives, normalize};
@@ -151,6 +151,14 @@ fn read_directives(bytes: Vec<u8>, path: &BString) -> Result<(Vec<u8>, Directive
     let found = directives::scan(&text);
     if let Some(construct) = &found.unsupported {
         return Err(Reason::UnexplainedInput.with(format_args!("{construct} in {path}")));
+    }
+    // What one run has read from there is gone, so the compile must not run twice.
+    let is_descriptor = |include: &Include| match &include.operand {
+        Operand::Quoted(name) | Operand::Angled(name) => names_descriptor(name),
+        _ => false,
+    };
+    if found.includes.iter().any(is_descriptor) {
+        return Err(Reason::UnexplainedInput.with(format_args!("an include of an open file in {path}")));
     }
     if has_unfollowed_directive(&text) {
         return Err(Reason::AssemblerInput.with(path));

@@ -58,7 +58,8 @@ impl<'a> Pipe<'a> {
         if output.metadata().is_ok_and(|old| old.len() > 0) {
             std::fs::remove_file(output)?;
         }
-        io::copy(&mut object, &mut File::create(output)?).map(drop)
+        let mut file = File::options().read(true).write(true).create(true).truncate(true).open(output)?;
+        io::copy(&mut object, &mut file).map(drop)
     }
 
     pub fn was_used(&self) -> bool {

@@ -112,8 +112,10 @@ fn may_lack_second_path(manifest: &Manifest, Compile { plan, .. }: Compile) -> b
     }
     let paths: HashSet<&[u8]> = manifest.prerequisites.iter().map(|path| path.as_slice()).collect();
     let files: HashSet<_> = paths.iter().filter_map(|path| Stamp::identity_of(path)).collect();
-    let read = manifest.facts.iter().filter_map(Fact::file_read);
-    read.filter(|path| !paths.contains(without_leading_dots(path)))
+    let found = manifest.facts.iter().filter(|fact| matches!(fact, Fact::Content { .. } | Fact::Exists { .. }));
+    found
+        .flat_map(Fact::paths)
+        .filter(|path| !paths.contains(without_leading_dots(path)))
         .any(|path| Stamp::identity_of(path).is_some_and(|file| files.contains(&file)))
 }
 

@@ -101,6 +101,9 @@ fn a_second_path_after_the_pch_is_listed_too() {
         // clang lists this path for the PCH's sake in any case.
         source(t.root.join("inc/inner.h").to_str().unwrap());
         assert_eq!(why_not(&compile(&t, ".", cc, "-Iinc a.cpp")), NoPch::SecondPath, "{cc}");
+        let absolute = t.root.join("inc/inner.h");
+        t.write("b.cpp", format!("#include <inner.h>\nInner inner;\n#if __has_include({absolute:?})\n#endif\n"));
+        assert_eq!(why_not(&compile(&t, ".", cc, "-Iinc b.cpp")), NoPch::SecondPath, "{cc}");
     });
 }
 
