@@ -5,7 +5,7 @@ use crate::digest::{Digest, Hasher};
 use crate::inputs::Purpose;
 use crate::process::{Command, as_shell_finds};
 use crate::reason::{Declined, Reason};
-use bstr::{BString, ByteSlice};
+use bstr::BString;
 
 impl Invocation {
     pub fn probe_toolchain(&self) -> Result<Toolchain, Declined> {
@@ -46,12 +46,7 @@ impl Invocation {
 
     /// Takes in the flags that the toolchain adds, so that their files and effects count.
     pub fn add_toolchain_flags(&mut self, toolchain: &Toolchain) -> Result<(), Declined> {
-        // Before release 16, clang's own folder was named after its whole version.
-        let has_whole_version = |folder: &BString| {
-            let version = folder.split_str("/").skip_while(|step| *step != b"clang").nth(1);
-            version.is_some_and(|version| version.contains(&b'.'))
-        };
-        self.is_old_clang = toolchain.folders.iter().any(has_whole_version);
+        self.is_old_clang = toolchain.clang_version().is_some_and(|major| major < 16);
         if toolchain.takes_flags_from_variables {
             let names = bstr::join(" or ", toolchain.variables.iter().map(|(name, _)| name));
             return Err(Reason::Flag.with(format_args!("those in {}", BString::from(names))));

@@ -55,29 +55,30 @@ impl Toolchain {
     /// `-###` printed.
     pub(super) fn probe_gnu_style(compiler: &Command) -> Result<(Self, Vec<u8>), Declined> {
         let mut toolchain = Self::default();
+        let (plan, description) = toolchain.ask_for_plan(compiler)?;
         // Spack's wrapper takes -v for a question about the version, and then adds none of its flags.
         let mut verbose = compiler.clone().args(["-E", "--verbose", "/dev/null"]);
         // Without /proc there is no such watch.
         let watch = ClockWatch::start(Clock::Zone, &mut verbose).ok();
         // The three run side by side, since the first compile on every new CI runner waits for them.
-        let (verbose, loads_zone, plan) = std::thread::scope(|scope| {
+        let (verbose, loads_zone, followed) = std::thread::scope(|scope| {
             let verbose = scope.spawn(|| answer(verbose));
             let loads_zone = scope.spawn(|| loads_zone_for_time(compiler));
-            let plan = toolchain.follow_plan(compiler);
-            (result_of(verbose), result_of(loads_zone), plan)
+            let followed = toolchain.follow_plan(&plan);
+            (result_of(verbose), result_of(loads_zone), followed)
         });
         let verbose = verbose?;
         toolchain.read_folders(&verbose.stderr)?;
         if watch.is_some_and(|watch| !watch.tripped(&verbose)) && loads_zone? {
             toolchain.clock = Clock::Zone;
         }
-        let (plan, description) = plan?;
+        followed?;
         toolchain.description.extend(description);
         Ok((toolchain, plan))
     }
 
-    /// Adds the programs that `-###` names. Returns what it printed, and its lasting words.
-    fn follow_plan(&mut self, compiler: &Command) -> Result<(Vec<u8>, Vec<BString>), Declined> {
+    /// What `-###` prints, and its lasting words.
+    fn ask_for_plan(&mut self, compiler: &Command) -> Result<(Vec<u8>, Vec<BString>), Declined> {
         let tracer = crate::trace::is_permitted().then(Tracer::default);
         let (plan, description) = plan_of(compiler, tracer.as_ref()).or_else(|declined| match declined.reason {
             Reason::Compiler if tracer.is_some() => plan_of(compiler, None),
@@ -94,7 +95,15 @@ impl Toolchain {
         }
         if description.is_empty() {
             return Err(Reason::Compiler.with(&compiler.program));
+        } else if description.iter().any(|word| word.is_one_of(&["-MD", "-MMD", "-dependency-file"])) {
+            // Each of our other questions would leave one behind.
+            return Err(Reason::Flag.with("a specs or configuration file that asks for a depfile"));
         }
+        Ok((plan, description))
+    }
+
+    /// Adds the programs that `-###` has named.
+    fn follow_plan(&mut self, plan: &[u8]) -> Result<(), Declined> {
         for words in plan.lines().filter_map(command_words) {
             self.add_program(&words[0])?;
             // A configuration or specs file can force a header in, and so does clang for a GPU.
@@ -104,7 +113,7 @@ impl Toolchain {
                 }
             }
         }
-        Ok((plan, description))
+        Ok(())
     }
 
     fn read_folders(&mut self, report: &[u8]) -> Result<(), Declined> {
@@ -190,7 +199,7 @@ impl Toolchain {
         self.clang_version().is_some_and(|major| major >= 15)
     }
 
-    fn clang_version(&self) -> Option<u32> {
+    pub(super) fn clang_version(&self) -> Option<u32> {
         let version = |folder: &BString| {
             let version = folder.strip_suffix(b"/include")?.rsplit_once_str("/clang/")?.1;
             version.split_str(".").next()?.to_str().ok()?.parse::<u32>().ok()

@@ -86,7 +86,7 @@ impl Unit<'_> {
                 }
             };
             log::debug!("no PCH: {why}");
-            self.save_rejection(chain, facts, &why)?;
+            self.save_rejection(chain, facts, why)?;
             Catalogue::reject(&self.cache.store, (self.family(), chain));
         }
         Ok(())
@@ -181,7 +181,10 @@ impl Unit<'_> {
         if prefix.purpose == Purpose::Broad {
             command = command.args(self.invocation.instantiation_flag());
         }
+        // If the cache has lost the header meanwhile, that is to blame and not the prefix.
+        let check_header = || if self.cache.is_intact(header.key) { Ok(()) } else { Err(NoPch::Evicted.with("")) };
         let finished = command.args(self.spelling_flags()).capture(Stderr::LikeOurs)?;
+        check_header()?;
         let size = output.metadata().map_or(0, |status| status.len());
         if let Some(reason) = self.fault_of_build(prefix, &finished, as_bytes(&header_path)) {
             return Ok(Err(Flaw::new(blamed_directive(&finished.stderr, as_bytes(&header_path), prefix), reason)));
@@ -193,8 +196,10 @@ impl Unit<'_> {
         }
         details.replay = replay.header();
         let loading = self.loading_flags(&output, &details, scratch)?;
+        let checked = witness.check(&loading, &finished.stderr)?;
+        check_header()?;
         let mut gain_ms;
-        (gain_ms, details.renumbered) = match witness.check(&loading, &finished.stderr)? {
+        (gain_ms, details.renumbered) = match checked {
             Ok(measured) => measured,
             Err(flaw) => return Ok(Err(flaw)),
         };
@@ -218,6 +223,7 @@ impl Unit<'_> {
         if let Some(trial) = trial
             && !trial.passes(&invocation, as_bare)?
         {
+            check_header()?;
             let is_own_fault = trial.bare_outputs().any(|object| details.renumbered.shows_in(object));
             return Ok(Err(Flaw::new(
                 prefix.last(),

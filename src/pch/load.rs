@@ -11,6 +11,7 @@ use crate::depfile::{without_leading_dots, write_in_place};
 use crate::digest::Digest;
 use crate::inputs::{Fact, Inputs, SourceFile, Stamp};
 use crate::process::Finished;
+use crate::reason::Reason;
 use crate::reason::pch::{NoPch, Refusal};
 use bstr::BString;
 use std::path::Path;
@@ -148,7 +149,11 @@ impl Unit<'_> {
         let listed = self.merge(found, listed, steps.complete, &[&header, scratch]);
         let hoisted =
             prefix.directives.iter().filter(|_| pch.purpose == Purpose::Broad).filter_map(|it| it.name.clone());
-        let inputs = scan(&listed, &Vec::from_iter(hoisted)).map_err(|declined| NoPch::Uncached.with(declined))?;
+        let inputs = scan(&listed, &Vec::from_iter(hoisted)).map_err(|declined| match declined.reason {
+            // A file that is saved during this compile says nothing about the next.
+            Reason::InputChanged => Refusal::from(declined),
+            _ => NoPch::Uncached.with(declined),
+        })?;
         check_hidden_paths(&from_pch, &listed, &inputs)?;
         let contents = details.facts.iter().filter_map(content).map(|(_, digest)| digest);
         let loaded = Loaded { pch: pch.clone(), details: details.clone(), contents: contents.collect() };

@@ -9,9 +9,12 @@ use crate::reason::pch::Refusal;
 use bstr::BString;
 use serde::{Deserialize, Serialize};
 use std::io;
+use std::time::{Duration, SystemTime};
 
 /// The exit status of a manifest whose data says why no PCH may hold a prefix.
 const REJECTED: u8 = 1;
+/// A prefix's first rejection holds only this long, since a killed compiler or a full disk may have caused it.
+const FIRST_REJECTION: Duration = Duration::from_secs(600);
 
 /// What a compile needs to know of a PCH.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -63,6 +66,14 @@ pub struct Listed {
     pub is_system: bool,
 }
 
+#[derive(Serialize, Deserialize)]
+struct Rejection {
+    why: Refusal,
+    /// It is `None` once the prefix has been rejected twice.
+    #[serde(deserialize_with = "crate::store::or_default")]
+    expires: Option<SystemTime>,
+}
+
 struct Precompile {
     family: Digest,
     chain: Digest,
@@ -108,11 +119,17 @@ impl Unit<'_> {
 
     /// Why no PCH may hold this chain or site, if the headers that were to blame are unchanged.
     pub(super) fn rejection(&self, chain: Digest) -> Option<Refusal> {
+        let Rejection { why, expires } = self.latest_rejection(chain)?;
+        expires.is_none_or(|time| SystemTime::now() < time).then_some(why)
+    }
+
+    fn latest_rejection(&self, chain: Digest) -> Option<Rejection> {
         postcard::from_bytes(&self.manifest(chain, |it| it.code == REJECTED)?.data).ok()
     }
 
-    pub(super) fn save_rejection(&self, chain: Digest, facts: Vec<Fact>, why: &Refusal) -> io::Result<()> {
-        let data = postcard::to_stdvec(why).map_err(io::Error::other)?.into();
+    pub(super) fn save_rejection(&self, chain: Digest, facts: Vec<Fact>, why: Refusal) -> io::Result<()> {
+        let expires = self.latest_rejection(chain).is_none().then(|| SystemTime::now() + FIRST_REJECTION);
+        let data = postcard::to_stdvec(&Rejection { why, expires }).map_err(io::Error::other)?.into();
         self.save(chain, &Manifest { code: REJECTED, facts, data, ..Manifest::default() })
     }
 }

@@ -108,8 +108,13 @@ impl Command {
         std::iter::once(self.name.as_ref().unwrap_or(&self.program)).chain(&self.args)
     }
 
+    /// The program's path, and then the arguments.
+    pub fn words(&self) -> Vec<BString> {
+        std::iter::once(&self.program).chain(&self.args).cloned().collect()
+    }
+
     pub fn shell_line(&self) -> BString {
-        shell_line(std::iter::once(&self.program).chain(&self.args))
+        shell_line(&self.words())
     }
 
     pub fn to_std(&self) -> std::process::Command {

@@ -374,6 +374,16 @@ fn specs_may_use_the_output_s_name_or_ask_for_a_depfile() {
 }
 
 #[test]
+fn flags_that_the_command_does_not_name_may_ask_for_a_depfile() {
+    let t = Sandbox::new();
+    t.write("a.c", "int a;\n");
+    t.write("tools/specs", t.run("gcc -dumpspecs") + "*self_spec:\n+ -MD\n\n");
+    t.warm("gcc -Btools/ -c a.c");
+    t.write("my.cfg", "-MD\n");
+    t.compile("clang --config ./my.cfg -c a.c");
+}
+
+#[test]
 fn outputs_with_odd_names_are_the_bare_compiler_s() {
     for compiler in ["gcc", "clang"] {
         need!(compiler);

@@ -469,6 +469,65 @@ fn a_pch_that_is_damaged_while_in_use_does_not_reach_the_object() {
     assert_eq!(why_not(&step), NoPch::Evicted);
 }
 
+/// Compiles with `pch=eager`, while `mishap` strikes once, in the first run of gcc that matches `pattern`.
+fn compile_with_mishap(t: &mut Sandbox, pattern: &str, mishap: &str) -> NoPch {
+    t.set("SDFG_LAUNCH_PCH", "eager");
+    before_cc1plus(t, pattern, &format!("rm ../mishap 2>/dev/null && {{ {mishap}; }}"));
+    t.write("../mishap", "");
+    t.write("v.h", "#pragma once\n");
+    t.write("a.cpp", "#include \"v.h\"\nint first;\n");
+    t.run("sdfg-launch g++ -c a.cpp");
+    t.write("a.cpp", "#include \"v.h\"\nint second;\n");
+    why_not(&t.last_step())
+}
+
+#[test]
+fn a_header_that_the_cache_loses_during_a_build_is_not_held_against_the_source() {
+    let mut t = Sandbox::new();
+    assert_eq!(compile_with_mishap(&mut t, "*--output-pch*", "find .. -name '*.plain' -delete"), NoPch::Evicted);
+    assert!(t.compile("g++ -c a.cpp").used_pch());
+}
+
+#[test]
+fn a_file_that_is_saved_during_a_compile_does_not_cost_the_next_its_pch() {
+    let mut t = Sandbox::new();
+    assert_eq!(compile_with_mishap(&mut t, "*listing*", "echo >>a.cpp"), NoPch::Other);
+    assert!(t.compile("g++ -c a.cpp").used_pch());
+}
+
+#[test]
+fn a_build_that_is_killed_gets_one_more_try_later() {
+    let library = need!("/usr/lib/x86_64-linux-gnu/faketime/libfaketime.so.1");
+    let killer = r#"#include <signal.h>
+        #include <string.h>
+        #include <unistd.h>
+        int main(int count, char **args) {
+            while (--count) if (strstr(args[count], "--output-pch") && !unlink("../kill")) raise(SIGKILL);
+            return execv(args[0] = REAL, args);
+        }"#;
+    for is_killed_again in [false, true] {
+        let mut t = Sandbox::new();
+        t.write("bin/killer.c", killer.replace("REAL", &format!("{:?}", t.run("g++ -print-prog-name=cc1plus").trim())));
+        t.run("gcc bin/killer.c -o bin/cc1plus");
+        t.set("COMPILER_PATH", t.root.join("bin"));
+        t.set("SDFG_LAUNCH_PCH", "eager");
+        t.set("LD_PRELOAD", &library);
+        ["NO_FAKE_STAT", "FAKETIME_DONT_FAKE_MONOTONIC"].iter().for_each(|name| t.set(name, "1"));
+        t.write("v.h", "#pragma once\n");
+        let mut edit = |minutes: u32, is_killed: bool| {
+            t.set("FAKETIME", format!("+{minutes}m"));
+            t.write(if is_killed { "../kill" } else { "../spare" }, "");
+            t.write("a.cpp", format!("#include \"v.h\"\nint edit = {minutes};\n"));
+            t.run("sdfg-launch g++ -c a.cpp");
+            t.last_step()
+        };
+        assert_eq!(why_not(&edit(0, true)), NoPch::Incomplete);
+        assert_eq!(why_not(&edit(1, false)), NoPch::Incomplete);
+        assert_eq!(edit(60, is_killed_again).used_pch(), !is_killed_again);
+        assert_eq!(edit(120, false).used_pch(), !is_killed_again);
+    }
+}
+
 #[test]
 fn a_small_last_header_stays_out_even_if_it_has_not_changed() {
     let t = Sandbox::new();

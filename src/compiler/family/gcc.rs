@@ -8,7 +8,7 @@ use crate::compiler::response::ResponseFiles;
 use crate::compiler::{Arg, Clock, Invocation, Language, Role, Toolchain, gnu_flags};
 use crate::config::Config;
 use crate::process::find_program;
-use crate::reason::{Declined, Reason};
+use crate::reason::Declined;
 use bstr::{BString, ByteSlice};
 
 const QUIRKS: Quirks = Quirks {
@@ -59,11 +59,6 @@ impl Rules for Gcc {
     }
 
     fn probe(&self, invocation: &Invocation) -> Result<Toolchain, Declined> {
-        // Each of our questions would leave a depfile behind.
-        let named_specs = invocation.args.iter().filter(|arg| arg.name.ends_with("-specs"));
-        if named_specs.flat_map(|arg| std::fs::read(as_path(&arg.value))).any(|text| specs::adds_depfile(&text)) {
-            return Err(Reason::Flag.with("a specs file that asks for a depfile"));
-        }
         let (mut toolchain, plan) = Toolchain::probe_gnu_style(&invocation.probe_command())?;
         toolchain.looks_for_gch = true;
         toolchain.files.extend(lines_after(&plan, "COLLECT_GCC=").next().and_then(find_program));

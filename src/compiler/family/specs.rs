@@ -26,11 +26,6 @@ pub fn looks_at_output(text: &[u8], built_in: impl FnOnce() -> Vec<u8>) -> bool 
     !suspects.iter().all(|word| usual.contains(word))
 }
 
-/// Whether it gives the flag whatever the command line says.
-pub fn adds_depfile(text: &[u8]) -> bool {
-    words(text).any(|word| word.is_one_of(&["-MD", "-MMD"]))
-}
-
 fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.split(u8::is_ascii_whitespace)
 }

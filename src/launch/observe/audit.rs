@@ -4,6 +4,7 @@
 //! touched nothing beyond what the scan and the flag tables predict, later misses go by the scan alone.
 
 use super::residue::{self, Residue};
+use crate::compiler::Family;
 use crate::compiler::pipe::ends_in_gnu_assembler;
 use crate::digest::{Digest, Hasher};
 use crate::inputs::{Fact, Inputs, check_all, unscannable};
@@ -96,7 +97,8 @@ impl<'a> Audit<'a> {
         log::debug!("the audit leaves {:?}", residue.as_ref().map(|residue| (residue.is_constant, &residue.facts)));
         match &residue {
             Ok(Residue { facts, is_constant: true }) => {
-                let has_gnu_assembler = ends_in_gnu_assembler(&tracer.trace());
+                let is_gcc = self.compile.plan.invocation.family == Family::Gcc;
+                let has_gnu_assembler = is_gcc && ends_in_gnu_assembler(&tracer.trace());
                 self.remember(self.kind, &Verdict::Scan { facts: facts.clone(), has_gnu_assembler });
             }
             Ok(_) => self.remember(self.kind, &Verdict::Trace),

@@ -5,4 +5,4 @@ mod residue;
 mod scan;
 
 pub use audit::{Audit, Observer};
-pub use scan::{check_pasted_clock, scan};
+pub use scan::{check_pasted_clock, list_and_scan, scan};

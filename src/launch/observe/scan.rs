@@ -26,16 +26,7 @@ pub fn scan(compile: Compile, listing: Listing, forced: &[BString]) -> Result<In
     let mut inputs = match inputs::scan_lazily(&reading, listing, &cache.stamps, started) {
         Ok(inputs) => inputs,
         Err(Unscanned::Declined(declined)) => return Err(declined),
-        Err(Unscanned::NeedsCompleteListing) => {
-            let scratch = cache.store.folder.scratch()?;
-            let depfile = scratch.path().join("listing");
-            invocation.list_command(as_bytes(&depfile)).capture(Stderr::NoTerminal)?;
-            return scan(
-                compile,
-                Listing { files: &invocation.read_depfile(as_bytes(&depfile))?, complete: true },
-                forced,
-            );
-        }
+        Err(Unscanned::NeedsCompleteListing) => return list_and_scan(compile, forced),
     };
     if Key::new(plan, cache)? != *key {
         return Err(Reason::InputChanged.with(&invocation.source));
@@ -67,6 +58,15 @@ pub fn scan(compile: Compile, listing: Listing, forced: &[BString]) -> Result<In
     }
     inputs.check_texts()?;
     Ok(inputs)
+}
+
+/// As `scan`, but has the preprocessor list the files.
+pub fn list_and_scan(compile: Compile, forced: &[BString]) -> Result<Inputs, Declined> {
+    let invocation = &compile.plan.invocation;
+    let scratch = compile.cache.store.folder.scratch()?;
+    let depfile = scratch.path().join("listing");
+    invocation.list_command(as_bytes(&depfile)).capture(Stderr::NoTerminal)?;
+    scan(compile, Listing { files: &invocation.read_depfile(as_bytes(&depfile))?, complete: true }, forced)
 }
 
 /// Declines a compile that pastes a name of the clock which its watch does not notice. The preprocessor is asked only

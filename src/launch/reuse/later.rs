@@ -35,8 +35,7 @@ struct Request {
 
 /// Asks for the tokens of the compile whose result is in `bundle`. It replaces any request for the same output.
 pub fn request_tokens(Compile { plan, key, cache }: Compile, bundle: Digest) -> Option<()> {
-    let words = [&plan.called.program].into_iter().chain(&plan.called.args).cloned().collect();
-    let request = Request { folder: plan.place.cwd.clone(), words, key: key.digest(), bundle };
+    let request = Request { folder: plan.place.cwd.clone(), words: plan.called.words(), key: key.digest(), bundle };
     let bytes = signed::seal(purpose(), &request)?;
     let name = format!("{}/{:.16}", queue_name(), Digest::of(&plan.absolute_output()));
     let _ = fs::remove_file(cache.store.folder.local().join(&name));

@@ -1,15 +1,13 @@
 //! The background job that builds the PCHs in the queue, one at a time.
 
 use super::pch::PchPlan;
-use crate::bytes::as_bytes;
 use crate::cache::Cache;
 use crate::config::{Config, PchMode};
 use crate::digest::Digest;
-use crate::inputs::Listing;
 use crate::launch::observe;
 use crate::launch::plan::{Call, Compile, Key, Plan};
 use crate::pch::{Directive, Due, PchHistory, Prefix, Purpose, Queue, Request, Unit, Urgency};
-use crate::process::{Job, Stderr, wait_for_idle_core};
+use crate::process::{Job, wait_for_idle_core};
 use crate::reason::pch::Refusal;
 use anyhow::{Context, Result};
 use bstr::BString;
@@ -69,19 +67,15 @@ pub fn note_edit_without_compile(Compile { plan, cache, .. }: Compile) {
 }
 
 pub fn request(plan: &Plan, Due { chains, urgency, gain_ms }: Due) -> Request {
-    let words = [&plan.called.program].into_iter().chain(&plan.called.args).cloned().collect();
-    Request { folder: plan.place.cwd.clone(), words, chains, urgency, gain_ms }
+    Request { folder: plan.place.cwd.clone(), words: plan.called.words(), chains, urgency, gain_ms }
 }
 
 /// Counts the source as if it had just been compiled.
 fn find_due(plan: &Plan, cache: &Cache, unit: &Unit) -> Result<Option<Due>> {
-    let (scratch, key) = (cache.store.folder.scratch()?, Key::new(plan, cache).map_err(Refusal::from)?);
-    let depfile = scratch.path().join("listing");
-    plan.invocation.list_command(as_bytes(&depfile)).capture(Stderr::NoTerminal)?;
-    let files = plan.invocation.read_depfile(as_bytes(&depfile)).map_err(Refusal::from)?;
-    let inputs = observe::scan(Compile { plan, key: &key, cache }, Listing { files: &files, complete: true }, &[]);
+    let key = Key::new(plan, cache).map_err(Refusal::from)?;
+    let inputs = observe::list_and_scan(Compile { plan, key: &key, cache }, &[]).map_err(Refusal::from)?;
     let history = PchHistory::load(unit);
-    Ok(unit.observe(&unit.choices()?, &history, &inputs.map_err(Refusal::from)?, history.bare_cpu_ms(), None))
+    Ok(unit.observe(&unit.choices()?, &history, &inputs, history.bare_cpu_ms(), None))
 }
 
 fn serve(request: &Request) -> Result<()> {
@@ -102,8 +96,7 @@ impl BuildPch {
     /// For the compile `words`, and sources that start by including each `<name>`.
     pub fn of_headers(words: &[BString], names: Vec<BString>) -> Option<Self> {
         let chains = Prefix::new(Purpose::Automatic, names.into_iter().map(Directive::angled)).chains;
-        let command = Call::new(words).ok()?.command;
-        let words = [command.program].into_iter().chain(command.args).collect();
+        let words = Call::new(words).ok()?.command.words();
         let folder = crate::action::working_directory().ok()?;
         Some(Self { first: Some(Request { folder, words, chains, urgency: Urgency::Now, gain_ms: 0 }) })
     }

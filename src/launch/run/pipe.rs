@@ -28,7 +28,7 @@ impl<'a> Pipe<'a> {
         let Compile { plan, cache, .. } = compile;
         let is_wanted = plan.config.allows(Technique::Pipe) && plan.config.prefix.is_empty();
         let is_fit = || audit.has_gnu_assembler && cache.store.folder.recall(messages_key(compile)) != Some(true);
-        if !is_wanted || !plan.invocation.can_pipe() || !has_spare_memory() || !is_fit() {
+        if !is_wanted || !plan.invocation.can_pipe() || !is_fit() || !has_spare_memory() {
             return None;
         }
         Some(Self { compile, object: scratch.join("piped.o"), was_used: false.into() })
