@@ -26,6 +26,16 @@ pub fn limits() -> Digest {
     Hasher::new("limits").add_all(limits.map(u64::to_le_bytes)).finish()
 }
 
+/// To read it is to change it for a moment, so that is done once, before any other thread makes a file.
+pub fn umask() -> u32 {
+    static UMASK: LazyLock<u32> = LazyLock::new(|| {
+        let mask = rustix::process::umask(rustix::fs::Mode::empty());
+        rustix::process::umask(mask);
+        mask.bits() as _
+    });
+    *UMASK
+}
+
 /// Differs from one machine to the next and, where the system says, from one boot to the next.
 pub fn boot() -> &'static [u8] {
     static BOOT: LazyLock<Vec<u8>> = LazyLock::new(|| {

@@ -17,7 +17,7 @@ mod v1;
 
 pub use claim::Turn;
 pub use manifest::{Manifest, Manifests, Output, Reach};
-pub use old_output::{is_like_new_file, umask};
+pub use old_output::is_like_new_file;
 pub use place::{Place, absolute, isolated_build_folder, working_directory};
 
 use crate::bytes::as_path;

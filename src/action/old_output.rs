@@ -2,6 +2,7 @@
 //! which has happened.
 
 use crate::bytes::{as_bytes, as_path, join, split_path};
+use crate::host::umask;
 use bstr::ByteSlice;
 use rustix::fs::Mode;
 use rustix::io::Errno;
@@ -52,10 +53,4 @@ fn attributes(path: &Path) -> Vec<(Vec<u8>, Vec<u8>)> {
     let names = read(&|buffer| rustix::fs::listxattr(path, buffer));
     let names = names.split_str("\0").filter(|name| !name.is_empty() && !name.starts_with(b"security."));
     names.map(|name| (name.to_vec(), read(&|buffer| rustix::fs::getxattr(path, name, buffer)))).collect()
-}
-
-pub fn umask() -> u32 {
-    let mask = rustix::process::umask(Mode::empty());
-    rustix::process::umask(mask);
-    mask.bits() as _
 }

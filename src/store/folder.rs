@@ -9,7 +9,7 @@
 use super::private::private_folder;
 use crate::bytes::as_bytes;
 use crate::digest::Digest;
-use crate::host::is_on_network;
+use crate::host::{is_on_network, umask};
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
@@ -33,6 +33,9 @@ impl Folder {
     pub(super) fn open(dir: PathBuf, shared: bool) -> io::Result<Self> {
         if !dir.is_absolute() {
             return Err(io::Error::other("there is no home folder; set SDFG_LAUNCH_DIR"));
+        } else if umask() & 0o700 != 0 {
+            // What we made now would stay closed to all later calls.
+            return Err(io::Error::other("the umask takes permissions from a file's own owner"));
         }
         let mut folder = Self { local: dir.join(FORMAT).join("local"), dir, shared };
         refuse_foreign(&folder.dir.join(FORMAT), shared)?;

@@ -50,6 +50,19 @@ fn a_killed_launcher_leaves_no_compiler_behind() {
 }
 
 #[test]
+fn a_umask_that_locks_the_owner_out_leaves_the_cache_alone() {
+    let t = with_source();
+    for mask in ["177", "277", "444"] {
+        let observe = |way: &str| {
+            t.observe(&format!("sh -c 'umask {mask}; {way} gcc -pipe -MD -c a.c; ls -l a.[do] | cut -c1-10'"))
+        };
+        assert_eq!(observe(LAUNCHER), observe(""));
+        assert!(!t.cache().exists(), "{mask}");
+    }
+    t.warm("gcc -MD -c a.c");
+}
+
+#[test]
 fn no_limit_under_which_the_compiler_works_ends_the_launcher() {
     let t = with_source();
     for (limit, is_too_tight) in

@@ -1,7 +1,7 @@
 //! Makes a manifest of a traced command, or says why its result would not come again.
 
 use super::{REWRITES_OUTPUT, Tool, Traced, jobserver_kind};
-use crate::action::{Manifest, Output, Reach, umask};
+use crate::action::{Manifest, Output, Reach};
 use crate::bytes::{as_bytes, as_path, join, split_path, variable};
 use crate::compiler::{Arg, Clock, Family, Purpose, RANDOM_FLAGS, Role, objects, presentation};
 use crate::digest::Digest;
@@ -34,9 +34,6 @@ impl Traced<'_> {
         // No fact would show that an output can be written now.
         if has_failed && (self.line.purpose != Purpose::Probe || !trace.written.keys().all(|path| is_writable(path))) {
             return Err(Reason::CompileFailed.into());
-        }
-        if umask() & 0o100 != 0 {
-            return Err(Reason::Output.with("the umask hides which outputs are programs"));
         }
         // The driver may have such a flag from a specs or configuration file.
         let mut arguments = trace.runs.iter().flat_map(|(_, arguments)| arguments);
