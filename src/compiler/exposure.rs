@@ -73,8 +73,11 @@ impl Invocation {
             || !super::pragmas_are_spelled_out(preprocessed)
     }
 
+    /// The flags that a toolchain adds may come before the command line's or after them, so neither overrules the other.
     pub fn has_debug_info(&self) -> bool {
-        self.all_args().filter(|arg| arg.role == Role::Debug).last().is_some_and(|arg| arg.name != "-g0")
+        let ask_for_it =
+            |args: &[Arg]| args.iter().rfind(|arg| arg.role == Role::Debug).is_some_and(|arg| arg.name != "-g0");
+        ask_for_it(&self.args) || ask_for_it(&self.hidden)
     }
 
     /// Whether every macro may be part of the output, as under `-g3`.

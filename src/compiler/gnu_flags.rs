@@ -114,6 +114,7 @@ fn is_assembler_debug_flag(flag: &[u8]) -> bool {
 fn is_harmless_assembler_flag(flag: &[u8]) -> bool {
     let harmless = [
         "-m",
+        "--mlink-relax",
         "--noexecstack",
         "--32",
         "--64",

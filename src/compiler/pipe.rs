@@ -51,7 +51,7 @@ impl Invocation {
         if args.iter().any(|arg| arg.name == "-fdeps-format=") {
             piped = piped.args([
                 concat(&[b"-fdeps-file=", &self.beside_output("ddi")]),
-                concat(&[b"-fdeps-target=", &self.output]),
+                concat(&[b"-fdeps-target=", &self.beside_output("o")]),
             ]);
         }
         Some(piped.args([b"-pipe".as_slice(), b"-o", object]))

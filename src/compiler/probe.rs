@@ -51,8 +51,8 @@ impl Invocation {
             let names = bstr::join(" or ", toolchain.variables.iter().map(|(name, _)| name));
             return Err(Reason::Flag.with(format_args!("those in {}", BString::from(names))));
         }
-        if toolchain.looks_at_output {
-            return Err(Reason::Flag.with("a specs file that uses the output's name"));
+        if let Some(word) = &toolchain.unfollowed {
+            return Err(Reason::Flag.with(format_args!("{word}, in a specs or configuration file")));
         }
         let added = toolchain.host.unwrap_or(self.family).rules();
         let added = added.split(&toolchain.added_flags, &mut Default::default())?;

@@ -2,6 +2,7 @@
 
 use super::ask::{answer, ask, command_words, is_temporary, plan_of};
 use super::clock::loads_zone_for_time;
+use super::flags::Effects;
 use super::{Arg, Clock, ClockWatch, Family, Role};
 use crate::bytes::{AnyOf, as_bytes, as_path, join, split_path};
 use crate::inputs::Access;
@@ -42,8 +43,8 @@ pub struct Toolchain {
     pub variables: Vec<(BString, crate::digest::Digest)>,
     /// Those change its commands, in ways that no table of flags has seen.
     pub takes_flags_from_variables: bool,
-    /// A specs file does something of its own with the output's name.
-    pub looks_at_output: bool,
+    /// Something in a specs or configuration file that only a trace can follow.
+    pub unfollowed: Option<BString>,
     /// The names of the libraries that its programs load at their start.
     pub libraries: Vec<BString>,
     /// The path of the libm with which LLVM's optimiser works out constants.
@@ -168,25 +169,35 @@ impl Toolchain {
         Ok(path)
     }
 
-    /// Adds a specs or configuration file. Any flag that it names may reach the compiler, so those
-    /// that read or write files count as given.
+    /// Adds a specs or configuration file.
     pub(super) fn add_flag_file(&mut self, path: &[u8]) {
-        let text = std::fs::read(as_path(path)).unwrap_or_default();
-        let words = text.split(|byte| byte.is_ascii_whitespace() || b"{}:;|".contains(byte));
-        let flags: Vec<BString> =
-            words.filter(|word| word.starts_with(b"-") && !word.contains(&b'%')).map(BString::from).collect();
-        // A whole specs file mentions every flag; one that stands alone on a line is given.
-        let is_given = |arg: &Arg| {
-            text.lines().any(|line| !line.contains(&b'%') && line.contains_str(&arg.words[0])) || text.len() < 1024
-        };
-        let args = flags.chunks(1).flat_map(|flag| super::gnu_flags::split(&[], flag));
-        self.added_flags
-            .extend(args.filter(|arg| reads_or_writes_files(arg) && is_given(arg)).flat_map(|arg| arg.words));
-        // clang's can include others, which it does not name.
-        self.volatile |= text.lines().any(|line| line.trim_ascii_start().starts_with(b"@"));
         self.reorders_folders = true;
         self.flag_files.push(path.into());
         self.files.push(path.into());
+    }
+
+    /// Takes in the flags of those files, or what in them could not be followed.
+    pub(super) fn add_flags_of_files(&mut self, args: Result<Vec<Arg>, BString>) {
+        use Role::*;
+        let args = args.inspect_err(|word| self.unfollowed = Some(word.clone())).unwrap_or_default();
+        for arg in args.into_iter().filter(|arg| !matches!(arg.name, "-Wl," | "-Xlinker" | "-L" | "-l")) {
+            let has_effects = arg.effects != Effects::NONE;
+            match arg.role {
+                // The probe has shown what comes of these.
+                Search(_) | Define | Undefine | Force | Target | TargetPath if !has_effects => {}
+                Plain | Debug => {
+                    // An earlier release could overlook these, so its results must not be found.
+                    if has_effects || arg.role == Debug || arg.name == "-O" {
+                        self.description.extend(arg.words.clone());
+                    }
+                    self.added_flags.extend(arg.words);
+                }
+                ChecksFolders | MayRead | Reads | Side(_) | Profile | RecordsCommand => {
+                    self.added_flags.extend(arg.words)
+                }
+                _ => self.unfollowed = Some(arg.text()),
+            }
+        }
     }
 
     /// Before version 17, clang calls a folder by the first spelling that it saw, such as that of an `-I`.
@@ -221,13 +232,4 @@ impl Toolchain {
 
 fn result_of<T>(thread: std::thread::ScopedJoinHandle<Result<T, Declined>>) -> Result<T, Declined> {
     thread.join().unwrap_or_else(|_| Err(Reason::Compiler.into()))
-}
-
-fn reads_or_writes_files(arg: &Arg) -> bool {
-    use Role::*;
-    match arg.role {
-        Plain => arg.shows_every_path(),
-        Decline(reason) => matches!(reason, Reason::Timing | Reason::Modules),
-        role => matches!(role, Debug | Dep(_) | Reads | Side(_) | Profile | RecordsCommand),
-    }
 }

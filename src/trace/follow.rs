@@ -34,7 +34,10 @@ pub fn run(tracer: &Tracer, command: &Command, streams: Streams) -> io::Result<E
     let (status, cpu) = start(command, &streams, watched, |root| {
         tree.follow(root).inspect_err(|_| tree.alive.iter().for_each(|tracee| tracee.kill()))
     })??;
-    tree.outlast_stragglers();
+    // A driver that is killed leaves its compiler running, which says nothing about the next.
+    if tree.outlast_stragglers() && status.code().is_some() {
+        tracer.trace().gap = Some(Gap::Daemon);
+    }
     match &tracer.trace().gap {
         _ if !tree.has_started => Err(io::Error::other("the program did not start")),
         // What it read from there is gone, so it cannot run again.
@@ -127,20 +130,19 @@ impl ProcessTree<'_> {
         }
     }
 
-    /// With the filter on and no tracer, a program could open no file. So none may stay behind.
-    fn outlast_stragglers(&mut self) {
+    /// With the filter on and no tracer, a program could open no file. So none may stay behind. Returns whether any
+    /// had to be killed.
+    fn outlast_stragglers(&mut self) -> bool {
         let deadline = Instant::now() + STRAGGLER_TIME;
         while !self.alive.is_empty() && Instant::now() < deadline {
             match wait(-1, libc::WNOHANG) {
                 Ok(Some((tracee, stop, _))) => self.handle(tracee, stop),
                 Ok(None) => std::thread::sleep(Duration::from_micros(200)),
-                Err(_) => return,
+                Err(_) => return false,
             }
         }
-        for straggler in self.alive.drain() {
-            straggler.kill();
-            self.tracer.trace().gap = Some(Gap::Daemon);
-        }
+        self.alive.iter().for_each(|straggler| straggler.kill());
+        !self.alive.is_empty()
     }
 
     fn handle(&mut self, tracee: Tracee, stop: Stop) {

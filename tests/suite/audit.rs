@@ -199,3 +199,24 @@ fn the_maths_library_counts_where_clang_optimises() {
         assert!(matches!(t.compile(line).miss(), Cause::HeaderChanged(path) if path.ends_with("libm.so.6")), "{line}");
     }
 }
+
+#[test]
+fn the_time_in_one_object_is_not_held_against_other_sources() {
+    let t = Sandbox::new();
+    t.write("version.c", "long built = BUILD_TIME;\n");
+    t.run(&format!("sh -c '{LAUNCHER} gcc -DBUILD_TIME=$(date +%s) -c version.c'"));
+    t.last_step().uncached(Reason::Clock);
+    t.write("a.c", "int a;\n");
+    t.warm("gcc -c a.c");
+}
+
+#[test]
+fn a_driver_that_is_killed_is_not_taken_for_one_that_leaves_a_program_running() {
+    let mut t = Sandbox::new();
+    t.script("bin/killer", "kill $PPID\nexec sleep 5");
+    t.script("bin/as", "case \"$*\" in *killed.o*) exec killer ;; esac\nexec /usr/bin/as \"$@\"");
+    t.prepend_path("bin");
+    t.write("a.c", "int a;\n");
+    assert_eq!(t.output("sdfg-launch gcc -c a.c -o killed.o").status.code(), None);
+    t.warm("gcc -c a.c");
+}

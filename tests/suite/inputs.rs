@@ -4,6 +4,7 @@ use crate::need;
 use crate::sandbox::Sandbox;
 use sdfg_launch::journal::Cause;
 use sdfg_launch::reason::Reason;
+use sdfg_launch::technique::Technique;
 use std::os::unix::fs::symlink;
 
 /// Debian's gcc and clang.
@@ -357,6 +358,71 @@ fn flags_in_specs_and_configuration_files_count() {
     t.write("my.cfg", "-fstack-usage\n");
     t.warm("g++ -specs=my.specs -c a.cpp");
     t.warm("clang++ --config ./my.cfg -c a.cpp");
+}
+
+#[test]
+fn debug_information_is_noticed_however_a_file_of_flags_is_written() {
+    let (gcc, clang) = ("gcc -specs=$W/flags".to_owned(), need!("clang/bin/clang") + " --config=$W/flags");
+    for (compiler, text, flag) in [
+        (&clang, "-gdwarf-4 -g0\n", "-g"),
+        (&clang, "-g\n# Use -g0 for a release.\n", ""),
+        (&clang, "\"-g\"\r\n", ""),
+        (&clang, "@base\n", ""),
+        (&clang, "--config=./base\n", ""),
+        (&gcc, "*self_spec:\n+ %{!g*:-g0}\n\n", "-g"),
+        (&gcc, "*ours:\n-g\n\n*cc1:\n+ %(ours)\n\n", ""),
+    ] {
+        let mut t = Sandbox::new();
+        t.write("flags", text);
+        t.write("base", "-g\n");
+        for folder in ["one", "two"] {
+            t.write(format!("{folder}/a.c"), "int a;\n");
+            t.cd(folder);
+            let step = t.compile(&format!("{compiler} {flag} -c a.c"));
+            assert!(step.used(Technique::Scan), "{text}: {step:?}");
+        }
+    }
+}
+
+#[test]
+fn an_included_configuration_file_may_change() {
+    let t = Sandbox::new();
+    t.write("a.c", "int a;\n");
+    t.write("my.cfg", "@base.cfg\n");
+    for folder in ["/old", "/new"] {
+        t.write("base.cfg", format!("-g -fdebug-compilation-dir={folder}\n"));
+        t.warm("clang --config ./my.cfg -c a.c");
+    }
+}
+
+#[test]
+fn a_flag_in_a_specs_file_has_the_effects_that_it_has_on_the_command_line() {
+    for flags in ["-Wimplicit-fallthrough=1", "-fprofile-arcs -frandom-seed=1", "-O2 -g"] {
+        let mut t = Sandbox::new();
+        t.set("SDFG_LAUNCH_PCH", "eager");
+        t.write("my.specs", t.run("gcc -dumpspecs").replace("*cc1_options:\n", &format!("*cc1_options:\n{flags} ")));
+        for (step, comment) in [(1, "/* x */"), (2, "/* x */"), (2, "       ")] {
+            let code =
+                format!("int f(int x) {{ switch (x) {{ case 1: x += {step}; {comment}\ncase 2: x++; }} return x; }}");
+            t.write("a.cpp", format!("#include <cstddef>\n{code}\n"));
+            t.compile("g++ -specs=my.specs -c a.cpp");
+        }
+    }
+}
+
+#[test]
+fn a_distribution_s_files_of_flags_cost_no_shortcut() {
+    let hardening = "*self_spec:\n+ %{!r:%{!fpic:%{!fPIC:-fPIE}}}\n\n*link:\n+ %{!static:-pie} --as-needed\n\n";
+    let defaults = "--gcc-triple=x86_64-conda-linux-gnu -gdwarf-4 -g0 -fstack-clash-protection\n$-Wl,-z,now\n";
+    let clang = need!("clang/bin/clang++") + " --config=$W/flags";
+    for (compiler, text) in [(need!("gcc/bin/g++") + " -specs=$W/flags", hardening), (clang, defaults)] {
+        let mut t = Sandbox::new();
+        t.set("SDFG_LAUNCH_PCH", "eager");
+        t.write("flags", text);
+        t.write("a.cpp", "#include <cstddef>\nint a;\n");
+        let step = t.compile(&format!("{compiler} -c a.cpp"));
+        assert!(step.used_pch(), "{step:?}");
+    }
 }
 
 #[test]

@@ -56,7 +56,7 @@ fn it_goes_together_with_a_pch() {
 fn cmake_s_list_of_modules_names_the_real_object() {
     let scanning = "-fmodules-ts -fmodule-mapper=a.modmap -MD -fdeps-format=p1689r5 -x c++";
     let line =
-        format!("{} -std=c++20 -MT b.cpp.o -MF b.d {scanning} -o obj/b.cpp.o -c src/a.cpp", need!("gcc/bin/g++"));
+        format!("{} -std=c++20 -MT b.cpp.o -MF b.d {scanning} -o obj/b.cpp.obj -c src/a.cpp", need!("gcc/bin/g++"));
     let mut t = Sandbox::new();
     t.write("a.modmap", "$root .\n");
     t.write("obj/empty", "");
@@ -104,8 +104,9 @@ fn a_compile_that_is_killed_leaves_the_old_object() {
 }
 
 #[test]
-fn a_source_of_which_the_assembler_speaks_runs_again_without_it_and_only_once() {
-    for directive in [".warning", ".error"] {
+fn a_source_of_which_the_assembler_speaks_runs_again_without_it() {
+    // An error may have another cause, such as a full disk, and will be mended in any case.
+    for (directive, piped_runs) in [(".warning", [1, 0]), (".error", [1, 1])] {
         let mut t = audited("gcc -Wall -c a.c", "a.c");
         let mut runs = Vec::new();
         for edit in 0..2 {
@@ -115,7 +116,7 @@ fn a_source_of_which_the_assembler_speaks_runs_again_without_it_and_only_once() 
             assert!(!t.compile("gcc -Wall -c a.c").used(Technique::Pipe));
             runs.push(std::fs::read_to_string(log).unwrap().matches("-pipe").count());
         }
-        assert_eq!(runs, [1, 0], "{directive}");
+        assert_eq!(runs, piped_runs, "{directive}");
     }
 }
 

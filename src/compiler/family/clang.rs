@@ -1,6 +1,6 @@
 //! clang, and the compilers made from it.
 
-use super::{Fails, PchLoading, Quirks, Rules, offload};
+use super::{Fails, PchLoading, Quirks, Rules, clang_config, offload};
 use crate::bytes::{AnyOf, lines_after, split_path};
 use crate::compiler::ask::plan_of;
 use crate::compiler::flags::{self, Flag, Role, UNKNOWN, table};
@@ -22,14 +22,14 @@ const FLAGS: &[Flag] = table! {
     Nothing  Plain,                          Known  Unsafe Comments Any     => "-emit-llvm";
     Equals   TargetPath,                     Known  Safe   Tokens   Hidden  => "--config";
     Nothing  Target,                         Known  Safe   Tokens   Hidden  => "--no-default-config";
-    Equals   Target,                         Known  Safe   Tokens   Hidden  => "--stdlib";
+    Equals   Target,                         Known  Safe   Tokens   Hidden  => "--stdlib" "--gcc-triple";
     Nothing  ChecksFolders,                  Traced Unsafe Comments Hidden  => "-Weverything";
     Nothing  RecordsCommand,                 Known  Unsafe Comments Any     => "-grecord-gcc-switches"
         "-grecord-command-line";
     Nothing  Plain,                          Known  Safe   Tokens   Hidden  => "--start-no-unused-arguments"
-        "--end-no-unused-arguments";
+        "--end-no-unused-arguments" "-frtlib-add-rpath";
     Joined   Plain,                          Known  Safe   Tokens   Hidden  => "--unwindlib=" "--ld-path="
-        "--offload-jobs=" "-fcrash-diagnostics-dir=";
+        "-unwindlib=" "--offload-jobs=" "-fcrash-diagnostics-dir=";
     Either   UNKNOWN                         => "-MJ";
     Separate UNKNOWN                         => "--serialize-diagnostics";
     Joined   UNKNOWN                         => "-object" "-objc";
@@ -89,7 +89,14 @@ impl Rules for Clang {
         if invocation.language.has_device_passes() {
             offload::complete_probe(&mut toolchain, &plan);
         }
-        lines_after(&plan, "Configuration file: ").for_each(|path| toolchain.add_flag_file(path));
+        for path in lines_after(&plan, "Configuration file: ") {
+            let mut files = ResponseFiles::default();
+            let args = clang_config::read(path, &mut files, 0).and_then(|words| {
+                invocation.family.rules().split(&words, &mut files).map_err(|declined| declined.detail.into())
+            });
+            files.paths.iter().for_each(|path| toolchain.add_flag_file(path));
+            toolchain.add_flags_of_files(args);
+        }
         toolchain.watch_home_of(&invocation.command.program);
         // clang takes its C++ library from the newest gcc that is installed.
         let gcc_versions =

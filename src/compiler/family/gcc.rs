@@ -2,7 +2,7 @@
 
 use super::{Fails, Quirks, Rules, specs};
 use crate::bytes::{as_path, lines_after};
-use crate::compiler::ask::ask;
+use crate::compiler::ask::answer;
 use crate::compiler::flags::Dep;
 use crate::compiler::response::ResponseFiles;
 use crate::compiler::{Arg, Clock, Invocation, Language, Role, Toolchain, gnu_flags};
@@ -63,8 +63,10 @@ impl Rules for Gcc {
         toolchain.looks_for_gch = true;
         toolchain.files.extend(lines_after(&plan, "COLLECT_GCC=").next().and_then(find_program));
         lines_after(&plan, "Reading specs from ").for_each(|path| toolchain.add_flag_file(path));
-        let built_in = || ask(invocation.command.without_args().args(["-dumpspecs"])).unwrap_or_default().stdout;
-        toolchain.looks_at_output = specs::looks_at_output(&toolchain.flag_text(), built_in);
+        if !toolchain.flag_files.is_empty() {
+            let built_in = answer(invocation.command.without_args().args(["-dumpspecs"]))?.stdout;
+            toolchain.add_flags_of_files(specs::added_flags(&toolchain.flag_text(), &built_in));
+        }
         if toolchain.clock == Clock::Text {
             toolchain.clock = QUIRKS.clock_behind_wrapper;
         }

@@ -1,6 +1,7 @@
 //! The families of compilers. Each is one file, or one folder, that implements `Rules`.
 
 mod clang;
+mod clang_config;
 mod gcc;
 mod hipcc;
 mod intel;

@@ -103,6 +103,10 @@ impl<'a> Audit<'a> {
             }
             Ok(_) => self.remember(self.kind, &Verdict::Trace),
             Err(declined) if declined.reason == Reason::InputChanged => {}
+            // The time in an object may well be the source's own doing.
+            Err(declined) if declined.reason == Reason::Clock => {
+                self.remember(source_key(self.compile), &Verdict::Decline(declined.clone()));
+            }
             Err(declined) => self.remember(self.kind, &Verdict::Decline(declined.clone())),
         }
         residue

@@ -46,7 +46,7 @@ impl<'a> Pipe<'a> {
         }
         log::debug!("the compile runs again without a pipe");
         let finished = capture(compile)?;
-        if has_assembler_messages(&finished) {
+        if finished.status.success() && has_assembler_messages(&finished) {
             let _ = cache.store.folder.remember(messages_key(self.compile), &true);
         }
         Ok(finished)
