@@ -58,7 +58,7 @@ impl Invocation {
         Ok(())
     }
 
-    fn host_quirks(&self, toolchain: &Toolchain) -> &'static Quirks {
+    pub(super) fn host_quirks(&self, toolchain: &Toolchain) -> &'static Quirks {
         toolchain.host.unwrap_or(self.family).rules().quirks()
     }
 

@@ -68,14 +68,16 @@ impl Invocation {
     }
 
     /// Whether even a comment in a file with code in it changes the outputs, by the file's checksum.
-    pub fn records_file_contents(&self) -> bool {
-        self.quirks().records_file_contents && self.exposure() > Exposure::OnRequest && self.may_have_debug_info()
+    pub fn records_file_contents(&self, toolchain: &Toolchain) -> bool {
+        self.host_quirks(toolchain).records_file_contents
+            && self.exposure() > Exposure::OnRequest
+            && self.may_have_debug_info()
     }
 
     /// Whether those checksums are all in the line table of the object, which is then the only output.
-    pub fn has_checksums_only_in_object(&self) -> bool {
+    pub fn has_checksums_only_in_object(&self, toolchain: &Toolchain) -> bool {
         let has_other_output = self.all_args().any(|arg| matches!(arg.role, Role::Side(_)));
-        self.records_file_contents() && self.has_one_pass() && self.has_plain_line_table() && !has_other_output
+        self.records_file_contents(toolchain) && self.has_one_pass() && self.has_plain_line_table() && !has_other_output
     }
 
     fn may_have_debug_info(&self) -> bool {

@@ -231,6 +231,11 @@ impl Arg {
         Self { role: Role::RecordsCommand, effects, ..Self::refused("(a recorded command line)") }
     }
 
+    pub(super) fn microsoft_target() -> Self {
+        let effects = Effects { pch: Pch::Unsafe, paths: Paths::Spelled, ..Effects::NONE };
+        Self { role: Role::Plain, effects, ..Self::refused("(Microsoft's target)") }
+    }
+
     pub fn text(&self) -> BString {
         bstr::join(" ", &self.words).into()
     }

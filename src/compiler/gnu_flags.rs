@@ -97,7 +97,7 @@ fn has_unknown_value(Arg { name, role, value, .. }: &Arg) -> bool {
 
 /// Whether it is a `-D` or `-U` that names no header and no other macro. Neither the scan nor the proof that a macro is
 /// unused sees these.
-fn is_harmless_macro_flag(flag: &[u8]) -> bool {
+pub fn is_harmless_macro_flag(flag: &[u8]) -> bool {
     let [b'-', b'D' | b'U', definition @ ..] = flag else { return false };
     match crate::inputs::text::identifier(definition) {
         ([], _) => false,

@@ -61,6 +61,16 @@ impl Invocation {
         }
         super::flags::refusal(added.iter())?;
         self.hidden.extend(added);
+        if toolchain.describes_command && self.has_debug_info() {
+            self.hidden.push(Arg::recorded_command());
+        }
+        if toolchain.is_like_microsoft {
+            self.hidden.push(Arg::microsoft_target());
+        }
+        if toolchain.host.is_some() && self.records_file_contents(toolchain) {
+            // An earlier release overlooked the host compiler's checksums, so its results must not be found.
+            self.key_notes.push("(with checksums)".into());
+        }
         Ok(())
     }
 

@@ -3,6 +3,7 @@
 use super::ask::{answer, ask, command_words, is_temporary, plan_of};
 use super::clock::loads_zone_for_time;
 use super::flags::Effects;
+use super::gnu_flags::is_harmless_macro_flag;
 use super::{Arg, Clock, ClockWatch, Family, Role};
 use crate::bytes::{AnyOf, as_bytes, as_path, join, split_path};
 use crate::inputs::Access;
@@ -45,6 +46,11 @@ pub struct Toolchain {
     pub takes_flags_from_variables: bool,
     /// Something in a specs or configuration file that only a trace can follow.
     pub unfollowed: Option<BString>,
+    /// It targets Microsoft's system. So a header is looked for beside every file that is being included, and the name of
+    /// an unnamed namespace has a hash of the source's path.
+    pub is_like_microsoft: bool,
+    /// Its debug information has the command line.
+    pub describes_command: bool,
     /// The names of the libraries that its programs load at their start.
     pub libraries: Vec<BString>,
     /// The path of the libm with which LLVM's optimiser works out constants.
@@ -180,14 +186,20 @@ impl Toolchain {
     pub(super) fn add_flags_of_files(&mut self, args: Result<Vec<Arg>, BString>) {
         use Role::*;
         let args = args.inspect_err(|word| self.unfollowed = Some(word.clone())).unwrap_or_default();
-        for arg in args.into_iter().filter(|arg| !matches!(arg.name, "-Wl," | "-Xlinker" | "-L" | "-l")) {
+        for arg in args.into_iter().filter(|arg| !matches!(arg.name, "-Wl," | "-Xlinker" | "-L" | "-l" | "-T")) {
             let has_effects = arg.effects != Effects::NONE;
+            // The probe has shown such a folder, whose path the driver may have to complete.
+            let is_probed = self.folders.contains(&arg.value) || self.watched.contains(&arg.value);
+            let is_known_folder = matches!(arg.name, "-I" | "-isystem" | "-idirafter")
+                && (is_probed || arg.value.starts_with(b"=") || arg.value.contains(&b'%'));
             match arg.role {
-                // The probe has shown what comes of these.
-                Search(_) | Define | Undefine | Force | Target | TargetPath if !has_effects => {}
-                Plain | Debug => {
+                _ if is_known_folder => {}
+                Define | Undefine if is_harmless_macro_flag(&arg.words.concat()) => {}
+                // The probe has shown what comes of these too.
+                Force | Target | TargetPath if !has_effects => {}
+                Plain | Debug | Define | Undefine | Search(_) => {
                     // An earlier release could overlook these, so its results must not be found.
-                    if has_effects || arg.role == Debug || arg.name == "-O" {
+                    if has_effects || arg.role != Plain || arg.name == "-O" {
                         self.description.extend(arg.words.clone());
                     }
                     self.added_flags.extend(arg.words);

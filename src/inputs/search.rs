@@ -16,6 +16,16 @@ pub struct SearchPath {
     pub unordered: bool,
 }
 
+impl SearchPath {
+    /// For a compiler that looks for `"name"` beside every file that is being included. Any of `files` may be one.
+    pub fn add_folders_of(&mut self, files: &[BString]) {
+        let folders = std::collections::BTreeSet::from_iter(files.iter().map(|file| split_path(file).0));
+        self.angled_start += folders.len();
+        self.folders.splice(..0, folders.into_iter().map(BString::from));
+        self.unordered = true;
+    }
+}
+
 /// Where a search begins.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Start {

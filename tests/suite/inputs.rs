@@ -411,8 +411,30 @@ fn a_flag_in_a_specs_file_has_the_effects_that_it_has_on_the_command_line() {
 }
 
 #[test]
+fn the_scan_knows_the_macros_and_folders_in_a_file_of_flags() {
+    for (compiler, text, new_header) in [
+        ("clang --config ./flags", "-DNAME=<new.h>\n", "inc/new.h"),
+        ("gcc -specs=flags", "*cpp:\n+ -DNAME=<new.h>\n\n", "inc/new.h"),
+        ("gcc -specs=flags -pthread", "*cpp:\n+ %{pthread:-Ithreads}\n\n", "threads/old.h"),
+    ] {
+        let t = Sandbox::new();
+        t.write("flags", text);
+        t.write("threads/other.h", "");
+        t.write("inc/old.h", "int before;\n");
+        t.write("first.c", "int audited;\n");
+        t.write("a.c", "#ifndef NAME\n#define NAME <old.h>\n#endif\n#if __has_include(NAME)\n#include NAME\n#endif\n");
+        t.compile(&format!("{compiler} -isystem inc -c first.c"));
+        let line = format!("{compiler} -isystem inc -c a.c");
+        t.warm(&line);
+        t.write(new_header, "int after;\n");
+        t.compile(&line).miss();
+    }
+}
+
+#[test]
 fn a_distribution_s_files_of_flags_cost_no_shortcut() {
-    let hardening = "*self_spec:\n+ %{!r:%{!fpic:%{!fPIC:-fPIE}}}\n\n*link:\n+ %{!static:-pie} --as-needed\n\n";
+    let hardening =
+        "*self_spec:\n+ %{!r:%{!fpic:%{!fPIC:-fPIE}}} -isystem =/nano\n\n*link:\n+ %{!static:-pie} --as-needed\n\n";
     let defaults = "--gcc-triple=x86_64-conda-linux-gnu -gdwarf-4 -g0 -fstack-clash-protection\n$-Wl,-z,now\n";
     let clang = need!("clang/bin/clang++") + " --config=$W/flags";
     for (compiler, text) in [(need!("gcc/bin/g++") + " -specs=$W/flags", hardening), (clang, defaults)] {

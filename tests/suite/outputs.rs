@@ -236,14 +236,46 @@ fn a_depfile_has_the_compiler_s_targets() {
 fn a_command_line_in_the_object_is_the_user_s_own() {
     let (clang, t) = (need!("clang"), Sandbox::new());
     t.write("a.c", "int a;\n");
+    t.write("windows.cfg", "-g --target=x86_64-windows-msvc -mno-incremental-linker-compatible\n");
     for flags in [
         "-frecord-command-line",
         "-fembed-bitcode=marker",
         "-g -gcodeview --target=x86_64-windows-gnu -mno-incremental-linker-compatible",
         "-g --target=x86_64-windows-msvc -mno-incremental-linker-compatible",
+        "-g --target=x86_64-pc-win32 -mno-incremental-linker-compatible",
+        "--config ./windows.cfg",
     ] {
         t.warm(&format!("{clang} {flags} -DA -O2 -c a.c -o a.o"));
         t.compile(&format!("{clang} {flags} -O2 -DA -c a.c -o a.o")).miss();
+    }
+}
+
+#[test]
+fn a_variable_has_clang_for_apple_s_systems_record_its_command() {
+    let (clang, mut t) = (need!("clang"), Sandbox::new());
+    t.set("RC_DEBUG_OPTIONS", "1");
+    t.write("a.c", "int a;\n");
+    for value in [1, 2] {
+        t.warm(&format!("{clang} --target=arm64-apple-macos13 -g -DUNUSED={value} -c a.c"));
+    }
+}
+
+#[test]
+fn for_microsoft_s_target_the_source_s_path_and_every_includer_s_folder_count() {
+    let mut t = Sandbox::new();
+    let clang = need!("clang++") + " --target=x86_64-pc-windows-msvc -mno-incremental-linker-compatible -Ilib -Iinc";
+    for (checkout, depfile) in [("one", "-MD"), ("two", "-MD"), ("three", "-MMD")] {
+        let write = |t: &Sandbox, path: &str, text: &str| t.write(format!("{checkout}/{path}"), text);
+        write(&t, "first.cpp", "int audited;\n");
+        write(&t, "src/a.cpp", "#include \"lib.h\"\nnamespace { int v = V; }\nint *p = &v;\n");
+        write(&t, "lib/lib.h", "#include \"config.h\"\n");
+        write(&t, "inc/config.h", "#define V 1\n");
+        t.cd(checkout);
+        t.compile(&format!("{clang} {depfile} -c first.cpp"));
+        let line = format!("{clang} {depfile} -c $W/{checkout}/src/a.cpp");
+        t.warm(&line);
+        write(&t, "src/config.h", "#define V 2\n");
+        t.warm(&line);
     }
 }
 

@@ -69,11 +69,6 @@ impl Rules for Clang {
     }
 
     fn adjust(&self, invocation: &mut Invocation, config: &Config, _fails: Fails) -> Result<(), Declined> {
-        // Debug information for Microsoft's tools has the command line.
-        let is_microsoft = |target: &BString| target.contains_str("-msvc") || target.ends_with(b"-windows");
-        if invocation.has_debug_info() && invocation.values(Role::Target).any(is_microsoft) {
-            invocation.hidden.push(Arg::recorded_command());
-        }
         if invocation.language.has_device_passes() {
             offload::adjust(invocation, config);
         } else if let Some(arg) = invocation.args.iter_mut().find(|arg| arg.name.ends_with("-arch=")) {
@@ -96,6 +91,15 @@ impl Rules for Clang {
             });
             files.paths.iter().for_each(|path| toolchain.add_flag_file(path));
             toolchain.add_flags_of_files(args);
+        }
+        // The target may come from a flag, a configuration file or the program's name, so only the plan is sure of it.
+        let mut triples = toolchain.description.windows(2).filter(|pair| pair[0] == "-triple");
+        toolchain.is_like_microsoft = triples.any(|pair| pair[1].contains_any(&["-windows-msvc", "-uefi"]));
+        toolchain.describes_command =
+            toolchain.is_like_microsoft || toolchain.description.iter().any(|word| word == "-dwarf-debug-flags");
+        if toolchain.is_like_microsoft {
+            // An earlier release overlooked the wider search, so its results must not be found.
+            toolchain.description.push("is like Microsoft's".into());
         }
         toolchain.watch_home_of(&invocation.command.program);
         // clang takes its C++ library from the newest gcc that is installed.

@@ -104,7 +104,7 @@ impl Candidate {
         // Whether the code for other systems is skipped is found out only later.
         let any_system = Dialect { is_for_linux: false, ..compile.plan.dialect() };
         let has_code = || Outline::of(path, any_system, compile).is_none_or(|(_, whole)| whole.has_code());
-        self.has_other_checksum |= invocation.records_file_contents()
+        self.has_other_checksum |= invocation.records_file_contents(&compile.plan.identity.toolchain)
             && (*path == invocation.source || invocation.has_macro_debug_info() || has_code());
         let live = self.summary.preprocessed.as_ref().and_then(|preprocessed| preprocessed.files.get(&old));
         let has_other_code = outline.code != file.outline.code;

@@ -203,7 +203,7 @@ fn checksums_of(
     compile: Compile,
 ) -> Option<BTreeMap<Digest, Checksum>> {
     let Compile { plan, cache, .. } = compile;
-    if !plan.invocation.has_checksums_only_in_object() {
+    if !plan.invocation.has_checksums_only_in_object(&plan.identity.toolchain) {
         return None;
     }
     let wanted = inputs.files.iter().filter(|it| files.contains_key(&it.digest) || it.path == plan.invocation.source);

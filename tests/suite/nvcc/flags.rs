@@ -165,3 +165,12 @@ fn a_project_file_cannot_name_a_program_for_the_host_compiler() {
     sandbox.set("SDFG_LAUNCH_NVCC_HOST_FLAGS", "--prefix=./mine/");
     assert!(sandbox.run(&line).contains("-Xcompiler --prefix=./mine/"));
 }
+
+#[test]
+fn clang_as_the_host_compiler_has_the_checksum_of_an_edited_comment() {
+    let (nvcc, host, sandbox) = (need!("cuda13/bin/nvcc"), need!("clang++-16"), Sandbox::new());
+    for comment in ["one", "two"] {
+        sandbox.write("a.cpp", format!("// {comment}\nint a;\n"));
+        sandbox.compile(&format!("{nvcc} -ccbin {host} -g -c a.cpp")).miss();
+    }
+}
