@@ -172,6 +172,7 @@ SECTIONS {
 .text._ZN11sdfg_launch3pch6forced12force_header17h*
 .text._ZN11sdfg_launch4host13is_on_network17h*
 .text._ZN11sdfg_launch4host4boot17h*
+.text._ZN11sdfg_launch4host5umask17h*
 .text._ZN11sdfg_launch5bytes4join17h*
 .text._ZN11sdfg_launch5bytes4tidy17h*
 .text._ZN11sdfg_launch5cache5Cache4open17h*
@@ -186,6 +187,7 @@ SECTIONS {
 .text._ZN11sdfg_launch5store6bundle6Bundle9read_part17h*
 .text._ZN11sdfg_launch5store6folder6Folder10open_local17h*
 .text._ZN11sdfg_launch5store6folder6Folder5shard17h*
+.text._ZN11sdfg_launch5store6record10memo_slots17h*
 .text._ZN11sdfg_launch5store6record43_$LT$impl$u20$sdfg_launch..store..Store$GT$4read17h*
 .text._ZN11sdfg_launch5store6record6unseal17h*
 .text._ZN11sdfg_launch5store6record8checksum17h*
@@ -339,6 +341,7 @@ SECTIONS {
 .text._ZN11sdfg_launch8compiler8response13ResponseFiles6expand17h*
 .text._ZN11sdfg_launch8compiler9gnu_flags13is_token_flag17h*
 .text._ZN11sdfg_launch8compiler9gnu_flags8split_by17h*
+.text._ZN11sdfg_launch8compiler9toolchain9Toolchain13clang_version17h*
 .text._ZN11sdfg_launch8compiler9variables12presentation17h*
 .text._ZN11sdfg_launch8compiler9variables15check_variables17h*
 .text._ZN11sdfg_launch8compiler9variables63_$LT$impl$u20$sdfg_launch..compiler..invocation..Invocation$GT$9variables17h*
@@ -447,10 +450,13 @@ SECTIONS {
 .text._ZN58_$LT$$u5b$u8$u5d$$u20$as$u20$sdfg_launch..bytes..AnyOf$GT$9is_one_of17h*
 .text._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$27bulk_build_from_sorted_iter17h*
 .text._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$3get17h*
+.text._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$5entry17h*
 .text._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$6insert17h*
 .text._ZN5alloc11collections5btree3map25IntoIter$LT$K$C$V$C$A$GT$10dying_next17h*
+.text._ZN5alloc11collections5btree3map5entry28VacantEntry$LT$K$C$V$C$A$GT$12insert_entry17h*
 .text._ZN5alloc11collections5btree4node115NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$16push_with_handle17h*
 .text._ZN5alloc11collections5btree4node210Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..Edge$GT$10insert_fit17h*
+.text._ZN5alloc11collections5btree6search91_$LT$impl$u20$alloc..collections..btree..node..NodeRef$LT$BorrowType$C$K$C$V$C$Type$GT$$GT$14find_key_index17h*
 .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$16extend_desugared17h*
 .text._ZN5alloc4sync12Arc$LT$T$GT$19allocate_for_layout17h*
 .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$8make_mut17h*
@@ -480,6 +486,8 @@ SECTIONS {
 .text._ZN6blake36Hasher8finalize17h*
 .text._ZN6blake36Output14chaining_value17h*
 .text._ZN6blake36Output9root_hash17h*
+.text._ZN6memchr4arch3all6twoway5Shift7reverse17h*
+.text._ZN6memchr4arch3all6twoway6Suffix7reverse17h*
 .text._ZN6memchr4arch6x86_644avx210packedpair6Finder14with_pair_impl17h*
 .text._ZN6memchr4arch6x86_644avx26memchr3One13find_raw_avx217h*
 .text._ZN6memchr4arch6x86_644avx26memchr3One14rfind_raw_avx217h*
@@ -524,6 +532,7 @@ SECTIONS {
 .text._ZN91_$LT$sdfg_launch..launch..stored..action..Stored$u20$as$u20$sdfg_launch..action..Action$GT$7accepts17h*
 .text._ZN91_$LT$sdfg_launch..launch..stored..action..Stored$u20$as$u20$sdfg_launch..action..Action$GT$7path_of17h*
 .text._ZN96_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone13clone_subtree17h*
+.text._ZN96_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
 .text._ZN99_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
 .text._ZN99_$LT$alloc..collections..btree..map..IntoIter$LT$K$C$V$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
 .text._ZN9hashbrown3raw13RawTableInner16drop_inner_table17h*
@@ -545,6 +554,7 @@ SECTIONS {
 .text.unlikely._ZN3std3sys12thread_local6native4lazy20Storage$LT$T$C$D$GT$16get_or_init_slow17h*
 .text.unlikely._ZN3std4sync9once_lock17OnceLock$LT$T$GT$10initialize17h*
 .text.unlikely._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$11finish_grow17h*
+.text.unlikely._ZN6blake38platform13avx2_detected8has_avx28init_get10init_inner17h*
 .text.unlikely._ZN6blake38platform15avx512_detected10has_avx5128init_get10init_inner17h*
 .text.unlikely._ZN6memchr4arch3all9rabinkarp12is_equal_raw17h*
 .text.unlikely._ZN8foldhash15hash_bytes_long17h*
@@ -664,6 +674,7 @@ SECTIONS {
 .text._RNvNtNtNtCs*_3std3sys4pipe4unix4pipe
 .text._RNvNtNtNtNtCs*_3std3sys2fs4unix15remove_dir_impl21remove_dir_all_modern
 .text._RNvNtNtNtNtCs*_3std3sys2fs4unix15remove_dir_impl24remove_dir_all_recursive
+.text._RNvNtNtNtNtCs*_3std3sys2io11kernel_copy5linux18copy_regular_files
 .text._RNvNtNtNtNtCs*_3std3sys2io5error4unix17decode_error_kind
 .text._RNvNvMs0_NtNtNtCs*_3std3sys6thread4unixNtB7_6Thread3new12thread_start
 .text._RNvNvNtCs*_3std2fs14read_to_string5inner
@@ -688,7 +699,6 @@ SECTIONS {
 .text._ZN102_$LT$sdfg_launch..launch..run..pch..PchRunner$u20$as$u20$sdfg_launch..launch..run..attempt..Runner$GT$6report17h*
 .text._ZN104_$LT$core..iter..adapters..cloned..Cloned$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
 .text._ZN104_$LT$core..iter..adapters..cloned..Cloned$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-.text._ZN104_$LT$core..iter..adapters..cloned..Cloned$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$9size_hint17h*
 .text._ZN104_$LT$core..iter..adapters..copied..Copied$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold17h*
 .text._ZN104_$LT$core..iter..sources..from_fn..FromFn$LT$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
 .text._ZN104_$LT$sdfg_launch..launch..run..cuda..CudaRunner$u20$as$u20$sdfg_launch..launch..run..attempt..Runner$GT$3run17h*
@@ -728,9 +738,9 @@ SECTIONS {
 .text._ZN11sdfg_launch5store6folder6Folder4lock17h*
 .text._ZN11sdfg_launch5store6folder6Folder7scratch17h*
 .text._ZN11sdfg_launch5store6folder6Folder8job_slot17h*
-.text._ZN11sdfg_launch5store6record43_$LT$impl$u20$sdfg_launch..store..Store$GT$5write17h*
 .text._ZN11sdfg_launch5store6record52_$LT$impl$u20$sdfg_launch..store..folder..Folder$GT$6recall17h*
 .text._ZN11sdfg_launch5store6record52_$LT$impl$u20$sdfg_launch..store..folder..Folder$GT$8remember17h*
+.text._ZN11sdfg_launch5store6record52_$LT$impl$u20$sdfg_launch..store..folder..Folder$GT$9read_memo17h*
 .text._ZN11sdfg_launch5store6record6decode17h*
 .text._ZN11sdfg_launch5store6remote6Remote8open_all17h*
 .text._ZN11sdfg_launch5store6remote6Remote9open_each17h*
@@ -739,7 +749,6 @@ SECTIONS {
 .text._ZN11sdfg_launch5store6upkeep43_$LT$impl$u20$sdfg_launch..store..Store$GT$11written_key17h*
 .text._ZN11sdfg_launch5store6upkeep43_$LT$impl$u20$sdfg_launch..store..Store$GT$15leave_for_later17h*
 .text._ZN11sdfg_launch5store6upkeep43_$LT$impl$u20$sdfg_launch..store..Store$GT$3row17h*
-.text._ZN11sdfg_launch5store6upkeep43_$LT$impl$u20$sdfg_launch..store..Store$GT$7written17h*
 .text._ZN11sdfg_launch5trace22checks_results_cheaply17h*
 .text._ZN11sdfg_launch5trace3log5Trace10note_input17h*
 .text._ZN11sdfg_launch5trace3log5Trace11has_written17h*
@@ -878,11 +887,14 @@ SECTIONS {
 .text._ZN11sdfg_launch6launch3run3pch9PchRunner11run_through17h*
 .text._ZN11sdfg_launch6launch3run3pch9PchRunner3new17h*
 .text._ZN11sdfg_launch6launch3run3pch9PchRunner7compile17h*
+.text._ZN11sdfg_launch6launch3run4pipe12messages_key17h*
 .text._ZN11sdfg_launch6launch3run7attempt6Runner5learn17h*
 .text._ZN11sdfg_launch6launch3run7attempt6Runner6report17h*
+.text._ZN11sdfg_launch6launch3run7attempt7Attempt10techniques17h*
 .text._ZN11sdfg_launch6launch3run7attempt7Attempt14remove_outputs17h*
 .text._ZN11sdfg_launch6launch3run7attempt7Attempt3run17h*
 .text._ZN11sdfg_launch6launch3run7attempt7Attempt4scan17h*
+.text._ZN11sdfg_launch6launch3run7attempt7Attempt8run_step17h*
 .text._ZN11sdfg_launch6launch4miss5serve17h*
 .text._ZN11sdfg_launch6launch4plan6probes5check17h*
 .text._ZN11sdfg_launch6launch5reuse5later14request_tokens17h*
@@ -918,9 +930,9 @@ SECTIONS {
 .text._ZN11sdfg_launch6launch6traced6Traced12work_out_key17h*
 .text._ZN11sdfg_launch6launch6traced6Traced21has_disposable_output17h*
 .text._ZN11sdfg_launch6launch6traced6Traced5print17h*
+.text._ZN11sdfg_launch6launch6traced6Traced5serve28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text._ZN11sdfg_launch6launch6traced6Traced7look_up17h*
 .text._ZN11sdfg_launch6launch6traced6Traced7subject17h*
-.text._ZN11sdfg_launch6launch6traced6record53_$LT$impl$u20$sdfg_launch..launch..traced..Traced$GT$5store17h*
 .text._ZN11sdfg_launch6launch6traced9allocator53_$LT$impl$u20$sdfg_launch..launch..traced..Traced$GT$11fitness_key17h*
 .text._ZN11sdfg_launch6launch7history4note5entry17h*
 .text._ZN11sdfg_launch6launch7history4note7History4load17h*
@@ -951,6 +963,8 @@ SECTIONS {
 .text._ZN11sdfg_launch7process7capture4wait17h*
 .text._ZN11sdfg_launch7process7capture56_$LT$impl$u20$sdfg_launch..process..command..Command$GT$12capture_with17h*
 .text._ZN11sdfg_launch7process7capture8cpu_time17h*
+.text._ZN11sdfg_launch7process7command7Command12with_program17h*
+.text._ZN11sdfg_launch7process7command7Command12without_args17h*
 .text._ZN11sdfg_launch7process7command7Command4exec17h*
 .text._ZN11sdfg_launch7process7command7Command6to_std17h*
 .text._ZN11sdfg_launch7process7signals10forward_to17h*
@@ -976,6 +990,9 @@ SECTIONS {
 .text._ZN11sdfg_launch8compiler11traced_line10TracedLine8has_flag17h*
 .text._ZN11sdfg_launch8compiler11traced_line10is_fortran17h*
 .text._ZN11sdfg_launch8compiler11traced_line14mapped_modules17h*
+.text._ZN11sdfg_launch8compiler4pipe22has_assembler_messages17h*
+.text._ZN11sdfg_launch8compiler4pipe63_$LT$impl$u20$sdfg_launch..compiler..invocation..Invocation$GT$20has_english_messages17h*
+.text._ZN11sdfg_launch8compiler4pipe63_$LT$impl$u20$sdfg_launch..compiler..invocation..Invocation$GT$8can_pipe17h*
 .text._ZN11sdfg_launch8compiler5audit63_$LT$impl$u20$sdfg_launch..compiler..invocation..Invocation$GT$9audit_key17h*
 .text._ZN11sdfg_launch8compiler5clock10ClockWatch5start17h*
 .text._ZN11sdfg_launch8compiler5clock10ClockWatch7tripped17h*
@@ -1016,6 +1033,7 @@ SECTIONS {
 .text._ZN3nix3sys6ptrace5linux8getevent17h*
 .text._ZN3std2fs11remove_file17h*
 .text._ZN3std2fs4read17h*
+.text._ZN3std2io4copy4copy17h*
 .text._ZN3std2io8buffered9bufwriter18BufWriter$LT$W$GT$10into_inner17h*
 .text._ZN3std2io8buffered9bufwriter18BufWriter$LT$W$GT$13with_capacity17h*
 .text._ZN3std3sys9backtrace28__rust_begin_short_backtrace17h*
@@ -1147,10 +1165,7 @@ SECTIONS {
 .text._ZN57_$LT$zstd_safe..CCtx$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
 .text._ZN58_$LT$$u5b$u8$u5d$$u20$as$u20$sdfg_launch..bytes..AnyOf$GT$10is_word_of17h*
 .text._ZN58_$LT$$u5b$u8$u5d$$u20$as$u20$sdfg_launch..bytes..AnyOf$GT$12contains_any17h*
-.text._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$5entry17h*
 .text._ZN5alloc11collections5btree3map5entry22Entry$LT$K$C$V$C$A$GT$9or_insert17h*
-.text._ZN5alloc11collections5btree3map5entry28VacantEntry$LT$K$C$V$C$A$GT$12insert_entry17h*
-.text._ZN5alloc11collections5btree6search91_$LT$impl$u20$alloc..collections..btree..node..NodeRef$LT$BorrowType$C$K$C$V$C$Type$GT$$GT$14find_key_index17h*
 .text._ZN5alloc2rc11Rc$LT$T$GT$19allocate_for_layout17h*
 .text._ZN5alloc2rc15Rc$LT$T$C$A$GT$9drop_slow17h*
 .text._ZN5alloc2rc21Rc$LT$$u5b$T$u5d$$GT$18allocate_for_slice17h*
@@ -1166,8 +1181,6 @@ SECTIONS {
 .text._ZN66_$LT$T$u20$as$u20$alloc..ffi..c_str..CString..new..SpecNewImpl$GT$13spec_new_impl17h*
 .text._ZN6blake310keyed_hash17h*
 .text._ZN6blake34hash17h*
-.text._ZN6memchr4arch3all6twoway5Shift7reverse17h*
-.text._ZN6memchr4arch3all6twoway6Suffix7reverse17h*
 .text._ZN6memchr4arch6x86_644avx210packedpair6Finder9find_impl17h*
 .text._ZN6memchr4arch6x86_644avx26memchr3Two13find_raw_avx217h*
 .text._ZN6memchr4arch6x86_644avx26memchr3Two8find_raw17h*
@@ -1200,7 +1213,6 @@ SECTIONS {
 .text._ZN8tempfile3dir7TempDir14with_prefix_in17h*
 .text._ZN8tempfile4file13NamedTempFile6new_in17h*
 .text._ZN94_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$core..convert..From$LT$$u5b$T$u3b$$u20$N$u5d$$GT$$GT$4from17h*
-.text._ZN96_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
 .text._ZN97_$LT$bstr..utf8..CharIndices$u20$as$u20$core..iter..traits..double_ended..DoubleEndedIterator$GT$9next_back17h*
 .text._ZN98_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
 .text._ZN99_$LT$core..str..iter..SplitInclusive$LT$P$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*

@@ -114,7 +114,7 @@ impl Command {
     }
 
     pub fn shell_line(&self) -> BString {
-        shell_line(&self.words())
+        shell_line(self.words())
     }
 
     pub fn to_std(&self) -> std::process::Command {
