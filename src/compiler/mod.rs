@@ -11,6 +11,7 @@ mod database;
 mod dep_request;
 mod exposure;
 mod family;
+mod flag_files;
 mod flags;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;

@@ -2,9 +2,7 @@
 
 use super::ask::{answer, ask, command_words, is_temporary, plan_of};
 use super::clock::loads_zone_for_time;
-use super::flags::Effects;
-use super::gnu_flags::is_harmless_macro_flag;
-use super::{Arg, Clock, ClockWatch, Family, Role};
+use super::{Clock, ClockWatch, Family};
 use crate::bytes::{AnyOf, as_bytes, as_path, join, split_path};
 use crate::inputs::Access;
 use crate::inputs::programs::{is_llvm_compiler, is_maths_library};
@@ -175,43 +173,6 @@ impl Toolchain {
         Ok(path)
     }
 
-    /// Adds a specs or configuration file.
-    pub(super) fn add_flag_file(&mut self, path: &[u8]) {
-        self.reorders_folders = true;
-        self.flag_files.push(path.into());
-        self.files.push(path.into());
-    }
-
-    /// Takes in the flags of those files, or what in them could not be followed.
-    pub(super) fn add_flags_of_files(&mut self, args: Result<Vec<Arg>, BString>) {
-        use Role::*;
-        let args = args.inspect_err(|word| self.unfollowed = Some(word.clone())).unwrap_or_default();
-        for arg in args.into_iter().filter(|arg| !matches!(arg.name, "-Wl," | "-Xlinker" | "-L" | "-l" | "-T")) {
-            let has_effects = arg.effects != Effects::NONE;
-            // The probe has shown such a folder, whose path the driver may have to complete.
-            let is_probed = self.folders.contains(&arg.value) || self.watched.contains(&arg.value);
-            let is_known_folder = matches!(arg.name, "-I" | "-isystem" | "-idirafter")
-                && (is_probed || arg.value.starts_with(b"=") || arg.value.contains(&b'%'));
-            match arg.role {
-                _ if is_known_folder => {}
-                Define | Undefine if is_harmless_macro_flag(&arg.words.concat()) => {}
-                // The probe has shown what comes of these too.
-                Force | Target | TargetPath if !has_effects => {}
-                Plain | Debug | Define | Undefine | Search(_) => {
-                    // An earlier release could overlook these, so its results must not be found.
-                    if has_effects || arg.role != Plain || arg.name == "-O" {
-                        self.description.extend(arg.words.clone());
-                    }
-                    self.added_flags.extend(arg.words);
-                }
-                ChecksFolders | MayRead | Reads | Side(_) | Profile | RecordsCommand => {
-                    self.added_flags.extend(arg.words)
-                }
-                _ => self.unfollowed = Some(arg.text()),
-            }
-        }
-    }
-
     /// Before version 17, clang calls a folder by the first spelling that it saw, such as that of an `-I`.
     pub fn has_one_name_per_folder(&self) -> bool {
         self.clang_version().is_some_and(|major| major < 17)
@@ -228,11 +189,6 @@ impl Toolchain {
             version.split_str(".").next()?.to_str().ok()?.parse::<u32>().ok()
         };
         self.folders.iter().find_map(version)
-    }
-
-    /// The text of all its specs and configuration files.
-    pub fn flag_text(&self) -> Vec<u8> {
-        bstr::join("\n", self.flag_files.iter().filter_map(|path| std::fs::read(as_path(path)).ok()))
     }
 
     /// Watches the folder that a program really lies in, where it may find files of its own.
