@@ -1,11 +1,10 @@
 //! Intel's icx and icpx: clang, with some flags of its own.
 
 use super::clang::{self, Clang};
-use super::{Fails, Quirks, Rules};
+use super::{Quirks, Rules};
 use crate::compiler::flags::{Flag, Role, UNKNOWN, table};
 use crate::compiler::response::ResponseFiles;
 use crate::compiler::{Arg, Invocation, Toolchain};
-use crate::config::Config;
 use crate::process::Command;
 use crate::reason::{Declined, Reason};
 use Role::*;
@@ -45,19 +44,12 @@ impl Rules for Intel {
         clang::split(FLAGS, words, files)
     }
 
-    fn adjust(&self, invocation: &mut Invocation, _config: &Config, _fails: Fails) -> Result<(), Declined> {
-        // Its debug information has the command line, even under `-gno-record-command-line`.
-        if invocation.has_debug_info() {
-            invocation.hidden.push(Arg::recorded_command());
-        }
-        Ok(())
-    }
-
     fn probe(&self, invocation: &Invocation) -> Result<Toolchain, Declined> {
         if invocation.language.has_device_passes() {
             return Err(Reason::Language.with(&invocation.source));
         }
-        Clang.probe(invocation)
+        // Its debug information has the command line, even under `-gno-record-command-line`.
+        Ok(Toolchain { describes_command: true, ..Clang.probe(invocation)? })
     }
 
     fn list_command(&self, invocation: &Invocation, depfile: &[u8]) -> Command {
