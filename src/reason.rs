@@ -77,9 +77,11 @@ impl From<Reason> for Declined {
 /// Our own I/O failing is one more reason to leave a call to the compiler.
 impl From<std::io::Error> for Declined {
     fn from(error: std::io::Error) -> Self {
-        Reason::CacheUnusable.with(error)
+        error.downcast().unwrap_or_else(|error| Reason::CacheUnusable.with(error))
     }
 }
+
+impl std::error::Error for Declined {}
 
 impl fmt::Display for Declined {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {

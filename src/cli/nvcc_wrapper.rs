@@ -49,12 +49,10 @@ fn run(words: &[BString], dry_run: bool) -> Result<u8> {
     }
     let Some(copies) = copies else { return Ok(compile::main(&command)) };
     // A temporary source is not worth caching, and we must stay to remove it.
-    let finished = Command::new(command[0].clone()).args(&command[1..]).capture(Stderr::LikeOurs);
+    let status = Command::new(command[0].clone()).args(&command[1..]).run();
     drop(copies);
     die_if_interrupted();
-    let finished = finished.with_context(|| format!("cannot run {}", command[0]))?;
-    finished.print();
-    Ok(exit_code(finished.status))
+    Ok(exit_code(status.with_context(|| format!("cannot run {}", command[0]))?))
 }
 
 fn release(nvcc: &[u8]) -> Option<u32> {

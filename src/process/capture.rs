@@ -1,6 +1,8 @@
 //! Running a program to its end and keeping what it printed.
 
+use super::stdin::Decoy;
 use super::{Collector, Command, signals, streams_are_joined};
+use crate::reason::{Declined, Reason};
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::os::unix::process::ExitStatusExt;
@@ -67,7 +69,8 @@ impl Finished {
 
 impl Command {
     /// Signals sent to us reach the program. Afterwards the result is `ErrorKind::Interrupted`:
-    /// clean up, then call `die_if_interrupted`.
+    /// clean up, then call `die_if_interrupted`. It also fails for a program that wants what is piped to us, which
+    /// then has to run in our place.
     pub fn capture(&self, stderr: Stderr) -> io::Result<Finished> {
         self.capture_with(stderr, false, |stdin, Collector { writers: [stdout, stderr], .. }| {
             #[cfg(target_os = "linux")]
@@ -96,14 +99,30 @@ impl Command {
     ) -> io::Result<Finished> {
         log::debug!("run {}", self.shell_line());
         let is_like_ours = kind == Stderr::LikeOurs;
-        let stdin = if is_like_ours { None } else { Some(File::open("/dev/null")?) };
+        let decoy = if is_like_ours { Decoy::new()? } else { None };
+        let stdin = if is_like_ours { decoy.as_ref().map(Decoy::file) } else { Some(File::open("/dev/null")) };
+        let stdin = stdin.transpose()?;
         let is_terminal = is_like_ours && io::stderr().is_terminal();
         let keeps_order = is_like_ours && sees_writes && streams_are_joined();
         // A program writes its stdout line by line only to a terminal, and that changes the order.
         let collector = Collector::new([is_terminal && keeps_order, is_terminal], keeps_order)?;
         signals::defer_signals()?;
         let finished = collector.collect(|collector| run(stdin, collector))?;
-        if signals::interrupted() { Err(io::ErrorKind::Interrupted.into()) } else { Ok(finished) }
+        if signals::interrupted() {
+            return Err(io::ErrorKind::Interrupted.into());
+        }
+        if decoy.is_some_and(|decoy| decoy.was_read()) {
+            return Err(io::Error::other(Declined::from(Reason::Stdin)));
+        }
+        Ok(finished)
+    }
+
+    /// Runs it with our own streams. Signals are handled as by `capture`.
+    pub fn run(&self) -> io::Result<ExitStatus> {
+        signals::defer_signals()?;
+        let mut command = self.to_std();
+        end_with_us(&mut command);
+        Ok(wait(command.spawn()?.id() as libc::pid_t)?.0)
     }
 }
 

@@ -12,6 +12,7 @@ mod panics;
 mod signals;
 #[cfg(target_os = "linux")]
 pub mod spawn;
+mod stdin;
 
 pub use capture::{Finished, Stderr, anonymous_file, cpu_time, end_with_us, path_for_others, wait};
 pub use command::{Command, Environment};

@@ -34,6 +34,33 @@ fn a_source_that_includes_its_stdin_is_compiled_once() {
 }
 
 #[test]
+fn a_header_that_includes_stdin_gets_it_in_the_run_that_counts() {
+    // Each of these has the launcher compile twice.
+    for rest in ["__asm__(\".warning\");", "const char *made = __TIMESTAMP__;"] {
+        for first in ["sdfg-launch gcc -c first.c", "true"] {
+            let t = Sandbox::new();
+            t.write("first.c", "int audited;\n");
+            t.run(first);
+            t.write("a.h", "#include \"/dev/stdin\"\n");
+            t.write("a.c", format!("#include \"a.h\"\n{rest}\n"));
+            t.run(&format!("sh -c 'echo \"int from_stdin;\" | {LAUNCHER} gcc -c a.c'"));
+            assert!(t.run("nm a.o").contains("from_stdin"), "{rest}");
+        }
+    }
+}
+
+#[test]
+fn a_loop_that_reads_its_sources_from_a_pipe_is_cached_and_loses_none() {
+    let t = Sandbox::new();
+    t.write("a.c", "int a;\n");
+    t.write("b.c", "int b;\n");
+    t.write("build", format!("ls *.c | while read source; do {LAUNCHER} gcc -c $source; done\n"));
+    t.run("sh build");
+    t.compile("gcc -c a.c").hit();
+    t.compile("gcc -c b.c").hit();
+}
+
+#[test]
 fn our_own_flags_never_make_a_command_too_long() {
     let t = Sandbox::new();
     t.write("a.c", "int a;\n");
