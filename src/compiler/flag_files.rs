@@ -49,7 +49,12 @@ impl Toolchain {
                 driver_completes_it || self.folders.contains(value) || self.watched.contains(value)
             }
             (_, Role::Define | Role::Undefine) => is_harmless_macro_flag(&arg.words.concat()),
-            (_, Role::Force | Role::Target | Role::TargetPath) => arg.effects == Effects::NONE,
+            (_, Role::Force) => {
+                // With `%s`, the driver looks for the file.
+                let name = value.strip_suffix(b"%s").unwrap_or(value);
+                arg.effects == Effects::NONE && self.forced.iter().any(|path| path.ends_with(name))
+            }
+            (_, Role::Target | Role::TargetPath) => arg.effects == Effects::NONE,
             _ => false,
         }
     }

@@ -411,6 +411,19 @@ fn a_flag_in_a_specs_file_has_the_effects_that_it_has_on_the_command_line() {
 }
 
 #[test]
+fn a_header_that_specs_force_in_under_a_condition_counts() {
+    let t = Sandbox::new();
+    t.write("flags", "*cpp:\n+ %{DFORCE:-include forced.h}\n\n");
+    t.write("inc/forced.h", "#pragma once\nint before;\n");
+    t.write("first.c", "int audited;\n");
+    t.write("a.c", "#include <forced.h>\n");
+    t.compile("gcc -specs=flags -Iinc -c first.c");
+    t.warm("gcc -specs=flags -Iinc -DFORCE -c a.c");
+    t.write("forced.h", "int after;\n");
+    t.compile("gcc -specs=flags -Iinc -DFORCE -c a.c").miss();
+}
+
+#[test]
 fn the_scan_knows_the_macros_and_folders_in_a_file_of_flags() {
     for (compiler, text, new_header) in [
         ("clang --config ./flags", "-DNAME=<new.h>\n", "inc/new.h"),
