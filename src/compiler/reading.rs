@@ -20,6 +20,7 @@ impl Invocation {
             in_generated_code: if self.language == Language::Cuda { self.quirks().in_generated_code } else { &[] },
             macros,
             looks_for_gch: preprocessed && toolchain.looks_for_gch,
+            looks_beside_includers: toolchain.is_like_microsoft,
             output: self.output.clone(),
             named: Vec::new(),
             // clang lists whatever went into a PCH, and its sanitizers' built-in lists.

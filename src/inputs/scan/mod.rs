@@ -16,6 +16,7 @@ use crate::reason::{Declined, Reason};
 use bstr::BString;
 use follow::Scanner;
 pub use source_file::{MacroName, SourceFile, unscannable};
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 /// What the command line says about a compile's inputs.
@@ -31,6 +32,8 @@ pub struct Reading {
     pub macros: BString,
     /// gcc takes `NAME.gch` in place of the first header.
     pub looks_for_gch: bool,
+    /// For Microsoft's targets, clang looks for `"name"` beside every file that is being included.
+    pub looks_beside_includers: bool,
     /// Where the compile writes. If that is a `.gch`, it is not also an input.
     pub output: BString,
     /// Files named by flags, which a depfile may list.
@@ -107,7 +110,7 @@ impl Inputs {
 }
 
 pub enum Unscanned {
-    /// A macro names a header, and only a complete listing can show which.
+    /// Only a complete listing can show which header is meant, as when a macro names it.
     NeedsCompleteListing,
     Declined(Declined),
 }
@@ -127,7 +130,14 @@ pub fn scan(reading: &Reading, listing: Listing, stamps: &Stamps, started: Momen
 
 /// Reads only the texts that it needs. A caller that uses others has to call `Inputs::check_texts` afterwards.
 pub fn scan_lazily(reading: &Reading, listing: Listing, stamps: &Stamps, started: Moment) -> Result<Inputs, Unscanned> {
-    let mut scanner = Scanner::new(reading, listing, stamps, started)?;
+    let mut reading = Cow::Borrowed(reading);
+    if reading.looks_beside_includers {
+        if !listing.complete {
+            return Err(Unscanned::NeedsCompleteListing);
+        }
+        reading.to_mut().search.add_folders_of(listing.files);
+    }
+    let mut scanner = Scanner::new(&reading, listing, stamps, started)?;
     scanner.follow_source()?;
     scanner.follow_all_macros()?;
     // The headers in a PCH of the project's own can define macros too.

@@ -23,12 +23,6 @@ pub fn scan(compile: Compile, listing: Listing, forced: &[BString]) -> Result<In
     }
     let mut reading = inputs::Reading { named, ..invocation.reading(&plan.identity.toolchain) };
     reading.forced.splice(..0, forced.iter().cloned());
-    if plan.identity.toolchain.is_like_microsoft {
-        if !listing.complete {
-            return list_and_scan(compile, forced);
-        }
-        reading.search.add_folders_of(listing.files);
-    }
     let mut inputs = match inputs::scan_lazily(&reading, listing, &cache.stamps, started) {
         Ok(inputs) => inputs,
         Err(Unscanned::Declined(declined)) => return Err(declined),

@@ -43,6 +43,16 @@ fn a_changed_a_shadowing_and_an_optional_header_all_reach_the_worker() {
 }
 
 #[test]
+fn for_microsoft_s_target_a_header_beside_an_includer_reaches_the_worker() {
+    let project = farm_project!();
+    project.write("lib/lib.h", "#include \"value.h\"\n");
+    project.write("src/value.h", "#define VALUE 2\n");
+    let target = "--target=x86_64-pc-windows-msvc -mno-incremental-linker-compatible";
+    let line = format!("{} {target} -Ilib -Ilate -c src/a.c", crate::need!("clang"));
+    project.second_miss(&line, "src/a.c", "#include \"lib.h\"\nint value = VALUE;").travelled();
+}
+
+#[test]
 fn the_last_manifest_says_what_a_pasted_name_comes_to() {
     const PASTED: &str = "#include <stddef.h>\n#define QUOTE(...) #__VA_ARGS__\n#define HEADER(stem) QUOTE(stem.h)\n#include HEADER(value)\n";
     let project = farm_project!();
