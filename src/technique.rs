@@ -44,6 +44,7 @@ techniques! {
     NvccKeptHost, "nvcc_kept_host", 1, "The host code of an earlier compile was kept around new device code.";
     NvccWaiting, "nvcc_waiting", 1, "One of nvcc's front ends had read the start of the source before the compile came.";
     Allocator, "allocator", 1, "The compiler's front end ran with the preloaded allocator.";
+    HugeCode, "huge_code", 1, "The kernel keeps the compiler's code on huge pages. No result depends on it.";
     Pipe, "pipe", 1, "gcc's assembler ran beside the compiler.";
     Farm, "farm", 1, "It was compiled on the build farm.";
     Prefix, "prefix", 1, "It was compiled behind the setting `prefix`.";

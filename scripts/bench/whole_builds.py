@@ -126,12 +126,14 @@ def check(name: str, has_peer: bool, options: argparse.Namespace) -> tuple[list[
             build(space, theirs, script)
         for _ in range(options.rounds):
             shutil.rmtree(space.env["SDFG_LAUNCH_DIR"], ignore_errors=True)
+            space.use_small_pages()
             expected, made = timed("bare", []), timed("first", ours)
             space.wait_for_background()
             space.run([LAUNCHER, "stats", "--zero"])
             restored = timed("second", ours)
             stats = space.stats()
             if has_peer:
+                space.use_small_pages()
                 timed("ccache", theirs)
     bare, first, second = (median(costs[way]) for way in ("bare", "first", "second"))
     cached = median(costs["ccache"]).wall if has_peer else None

@@ -3,13 +3,14 @@
 use crate::cache::FinishUpkeep;
 use crate::cmake::CompileAhead;
 use crate::cuda::waiting::HoldFrontEnds;
-use crate::launch::{BuildPch, PrepareCuda, Preprocess, Upload};
+use crate::launch::{BuildPch, CollapseCode, PrepareCuda, Preprocess, Upload};
 use crate::process::{Job, die_if_interrupted, run_job};
 use bstr::ByteSlice;
 
 pub fn run(name: &[u8]) -> u8 {
     let result = match &*name.to_str_lossy() {
         BuildPch::NAME => run_job::<BuildPch>(),
+        CollapseCode::NAME => run_job::<CollapseCode>(),
         CompileAhead::NAME => run_job::<CompileAhead>(),
         FinishUpkeep::NAME => run_job::<FinishUpkeep>(),
         HoldFrontEnds::NAME => run_job::<HoldFrontEnds>(),

@@ -14,6 +14,7 @@
 
 mod allocator;
 mod history;
+mod huge_code;
 mod miss;
 mod nvcc_listing;
 mod observe;
@@ -27,6 +28,7 @@ mod served;
 mod stored;
 mod traced;
 
+pub use huge_code::CollapseCode;
 pub use plan::Call;
 pub use remote::Upload;
 pub use reuse::Preprocess;

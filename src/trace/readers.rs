@@ -1,14 +1,19 @@
-//! What may have read variables in a trace.
+//! The code that has run in a trace, and what may have read variables.
 
 use super::{Look, Trace};
 use crate::bytes::{as_path, split_path};
-use crate::inputs::programs::is_runtime_library;
+use crate::inputs::programs::{is_runtime_library, is_toolchain};
 use crate::inputs::{Readers, is_known_tool};
 use crate::process::{is_launcher, is_script};
 use bstr::{BString, ByteSlice};
 use std::collections::BTreeSet;
 
 impl Trace {
+    /// The programs and libraries of the toolchain that have run.
+    pub fn toolchain_code(&self) -> impl Iterator<Item = &BString> {
+        self.runs.iter().map(|(program, _)| program).chain(&self.loaded).filter(|path| is_toolchain(path))
+    }
+
     /// The programs that ran, and the libraries, scripts and settings among `inputs`, for which `counts` holds.
     pub fn variable_readers(&self, inputs: &[Look], counts: impl Fn(&BString) -> bool) -> Readers {
         // Sources, objects and the libraries of a link are data, whatever names they hold.

@@ -4,7 +4,7 @@ use super::pipe::Pipe;
 use crate::bytes::{as_bytes, as_path};
 use crate::compiler::{ClockWatch, EPOCH, Steps};
 use crate::inputs::{Fact, FileId, Inputs, Listing, NamedVariables, Stamp};
-use crate::launch::allocator;
+use crate::launch::{allocator, huge_code};
 use crate::launch::observe::{self, Audit, Observer};
 use crate::launch::plan::Compile;
 use crate::launch::served::Served;
@@ -71,6 +71,7 @@ impl<'a> Attempt<'a> {
             && let Some(allocator) = allocator::offer(&invocation.command, invocation.family, &plan.config, cache)
         {
             invocation.allocator.get_or_init(|| allocator);
+            huge_code::request(plan.identity.toolchain.files.iter(), &plan.config, cache);
         }
         let pipe = Pipe::new(compile, audit, scratch.path());
         Ok(Self { compile, observer, scratch, steps, pipe, outputs, include_folders })

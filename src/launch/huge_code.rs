@@ -1,0 +1,102 @@
+//! Asks the kernel to keep a compiler's code on huge pages, so that each run maps it with a few faults and not hundreds.
+//!
+//! Those pages belong to the kernel's cache of the file. So no process has to hold them, and no compile is changed.
+
+use super::plan::identity::on_this_machine;
+use crate::bytes::as_path;
+use crate::cache::Cache;
+use crate::config::Config;
+use crate::digest::Hasher;
+use crate::process::{Job, has_spare_memory};
+use crate::technique::Technique;
+use bstr::BString;
+use object::read::elf::{FileHeader, ProgramHeader};
+use object::{Endianness, ReadCache, elf};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io;
+use std::time::{Duration, SystemTime};
+
+const HUGE_PAGE_BYTES: usize = 2 << 20;
+/// The kernel may drop the pages, and reads small ones in their place. So it is asked again after this time.
+const RENEWAL: Duration = Duration::from_secs(300);
+
+/// `programs` are those of a toolchain that has just compiled something, and their libraries.
+pub fn request<'a>(programs: impl Iterator<Item = &'a BString>, config: &Config, cache: &Cache) {
+    if !config.allows(Technique::HugeCode) {
+        return;
+    }
+    let programs = BTreeSet::from_iter(programs);
+    let key = on_this_machine(Hasher::new("huge code").add_all(&programs).finish());
+    let age = cache.store.folder.recall::<SystemTime>(key).and_then(|asked| asked.elapsed().ok());
+    if age.is_none_or(|age| age > RENEWAL)
+        && has_spare_memory()
+        && cache.detach(&CollapseCode(programs.into_iter().cloned().collect()))
+    {
+        let _ = cache.store.folder.remember(key, &SystemTime::now());
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct CollapseCode(Vec<BString>);
+
+impl Job for CollapseCode {
+    const NAME: &str = "huge-code";
+    const TIME_LIMIT_SECONDS: u32 = 60;
+    /// A first build keeps every core busy, and gains the most.
+    const GIVES_WAY_ENTIRELY: bool = false;
+
+    fn run(self) -> anyhow::Result<()> {
+        for path in &self.0 {
+            if let Err(error) = File::open(as_path(path)).and_then(|file| collapse(&file)) {
+                log::debug!("{path} stays on small pages: {error}");
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The number of whole huge pages in the part of a program that is loaded. Its debug information lies behind that.
+fn loaded_pages(file: &File) -> Option<usize> {
+    let file = ReadCache::new(file);
+    let header = elf::FileHeader64::<Endianness>::parse(&file).ok()?;
+    let endian = header.endian().ok()?;
+    let loaded = header.program_headers(endian, &file).ok()?.iter().filter(|it| it.p_type(endian) == elf::PT_LOAD);
+    let end = loaded.map(|it| it.p_offset(endian).saturating_add(it.p_filesz(endian))).max()?;
+    Some(end as usize / HUGE_PAGE_BYTES)
+}
+
+#[cfg(target_os = "linux")]
+fn collapse(file: &File) -> io::Result<()> {
+    use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous};
+    /// Since Linux 6.1. A kernel that cannot do it for this file says so at once.
+    const MADV_COLLAPSE: libc::c_int = 25;
+    /// A compiler that is at work may hold one of the small pages for a moment.
+    const TRIES: usize = 3;
+
+    // SAFETY: the kernel chooses the place. The job ends soon, so it is never unmapped.
+    let room = unsafe { mmap_anonymous(std::ptr::null_mut(), 2 * HUGE_PAGE_BYTES, ProtFlags::empty(), MapFlags::PRIVATE)? };
+    let start = room.map_addr(|address| address.next_multiple_of(HUGE_PAGE_BYTES));
+    for page in 0..loaded_pages(file).unwrap_or_default() {
+        let (access, flags) = (ProtFlags::READ | ProtFlags::EXEC, MapFlags::PRIVATE | MapFlags::FIXED);
+        // SAFETY: it lies within `room`, and nothing reads it.
+        unsafe { mmap(start, HUGE_PAGE_BYTES, access, flags, file, (page * HUGE_PAGE_BYTES) as u64)? };
+        for _ in 0..TRIES {
+            // SAFETY: this advice changes no contents.
+            if unsafe { libc::madvise(start, HUGE_PAGE_BYTES, MADV_COLLAPSE) } == 0 {
+                break;
+            }
+            let error = io::Error::last_os_error();
+            if error.kind() != io::ErrorKind::WouldBlock {
+                return Err(error);
+            }
+        }
+    }
+    Ok(())
+}
+
+#[cfg(not(target_os = "linux"))]
+fn collapse(file: &File) -> io::Result<()> {
+    loaded_pages(file).map_or(Ok(()), |_| Err(io::ErrorKind::Unsupported.into()))
+}
