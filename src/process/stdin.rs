@@ -8,7 +8,10 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 
-/// A pipe with one line break in it, which a program gets in the place of ours.
+/// It is an error in every language, so that a run that reads it leaves no output.
+const TEXT: &[u8] = b"#error\n)\n";
+
+/// A pipe that a program gets in the place of ours.
 pub struct Decoy(File);
 
 impl Decoy {
@@ -19,7 +22,7 @@ impl Decoy {
             return Ok(None);
         }
         let (reader, mut writer) = io::pipe()?;
-        writer.write_all(b"\n")?;
+        writer.write_all(TEXT)?;
         Ok(Some(Self(OwnedFd::from(reader).into())))
     }
 
@@ -28,6 +31,6 @@ impl Decoy {
     }
 
     pub fn was_read(&self) -> bool {
-        rustix::io::ioctl_fionread(&self.0) != Ok(1)
+        rustix::io::ioctl_fionread(&self.0) != Ok(TEXT.len() as u64)
     }
 }

@@ -50,6 +50,17 @@ fn a_header_that_includes_stdin_gets_it_in_the_run_that_counts() {
 }
 
 #[test]
+fn a_link_whose_script_fails_on_stdin_leaves_no_program() {
+    let t = Sandbox::new();
+    crate::need!("ld.lld");
+    t.write("main.c", "int main(void) { return 0; }\n");
+    t.write("script.ld", "INCLUDE /dev/stdin\n");
+    t.write("build", format!("echo 'piped(' | {LAUNCHER} gcc -fuse-ld=lld main.c script.ld -o program\n"));
+    assert!(t.fails("sh build").contains("piped"));
+    t.fails("test -e program");
+}
+
+#[test]
 fn a_loop_that_reads_its_sources_from_a_pipe_is_cached_and_loses_none() {
     let t = Sandbox::new();
     t.write("a.c", "int a;\n");
