@@ -27,14 +27,14 @@ macro_rules! techniques {
 
 techniques! {
     Scan, "scan", 3, "The inputs of a plain compile were found from its depfile and its directives.";
-    Trace, "trace", 2, "Inputs or outputs were found by tracing the command.";
+    Trace, "trace", 3, "Inputs or outputs were found by tracing the command.";
     Comments, "comments", 2, "It was made for files that differ only in their comments.";
-    UnusedDefines, "unused_defines", 1, "It was made with other `-D` flags, which the source never uses.";
-    SameTokens, "same_tokens", 3, "It was made for other macros or conditions that give the same tokens.";
+    UnusedDefines, "unused_defines", 2, "It was made with other `-D` flags, which the source never uses.";
+    SameTokens, "same_tokens", 4, "It was made for other macros or conditions that give the same tokens.";
     OtherCheckout, "other_checkout", 1, "It was made in another checkout.";
-    Pch, "pch", 6, "The source's first headers were precompiled.";
-    BroadPch, "pch_broad", 1, "The precompiled header of `pch=broad` was forced in.";
-    ForcedPch, "pch_header", 1, "The header that `pch_header` names was precompiled.";
+    Pch, "pch", 7, "The source's first headers were precompiled.";
+    BroadPch, "pch_broad", 2, "The precompiled header of `pch=broad` was forced in.";
+    ForcedPch, "pch_header", 2, "The header that `pch_header` names was precompiled.";
     NvccSteps, "nvcc_steps", 1, "The launcher ran nvcc's steps itself.";
     NvccStart, "nvcc_start", 1, "The preprocessed start of a CUDA source was reused.";
     NvccPch, "nvcc_pch", 2, "The start of a CUDA source's host code was precompiled.";

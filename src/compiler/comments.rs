@@ -102,11 +102,16 @@ impl Invocation {
     /// Whether the object may quote the source, as a contract does, or give places in it by their offsets in bytes, as
     /// LLVM's bitcode does for inline assembly.
     pub fn records_source_text(&self) -> bool {
-        let has_contracts = |arg: &Arg| {
+        let has_bitcode = self.family != Family::Gcc && self.all_args().any(|arg| arg.name.starts_with("-flto"));
+        self.may_have_contracts() || has_bitcode
+    }
+
+    /// Whether it is C++26 or later.
+    pub fn may_have_contracts(&self) -> bool {
+        self.all_args().any(|arg| {
             let version = arg.value.rsplit_once_str("++").map(|(_, version)| version);
             arg.name.contains("std") && matches!(version, Some([b'2', b'6'..=b'9' | b'c'..=b'z'] | [b'3', _]))
-        };
-        self.all_args().any(|arg| has_contracts(arg) || arg.name.starts_with("-flto") && self.family != Family::Gcc)
+        })
     }
 
     fn sees(&self) -> Sees {

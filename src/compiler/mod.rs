@@ -47,7 +47,7 @@ pub use database::{DatabaseEntry, read_database, read_links, sample};
 pub use dep_request::DepRequest;
 pub use exposure::Exposure;
 pub use family::nvcc::{shell_words as nvcc_shell_words, without_temporary_names, wrapper as nvcc_wrapper};
-pub use family::{Family, may_need_repair, refuses};
+pub use family::{Family, macros_tested, may_need_repair, refuses};
 pub use flags::{Arg, Role};
 pub use invocation::{Invocation, may_compile};
 pub use language::Language;

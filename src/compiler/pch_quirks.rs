@@ -28,6 +28,8 @@ pub struct PchQuirks {
     pub lexes_ahead: bool,
     /// It forgets which private fields have not been used.
     pub forgets_private_fields: bool,
+    /// It forgets the `pre` and `post` of a function that is defined or instantiated later.
+    pub forgets_contracts: bool,
     /// The intermediate code of `-flto` is the same after a PCH.
     pub keeps_lto_code: bool,
     /// It loads no PCH under these flags. They change only a macro for a source that uses no module.
@@ -66,6 +68,7 @@ pub const GCC: PchQuirks = PchQuirks {
     rereads_marked_files: true,
     lexes_ahead: true,
     forgets_private_fields: false,
+    forgets_contracts: true,
     keeps_lto_code: false,
     module_flags: &["-fmodules-ts", "-fmodules"],
     respells_paths: false,
@@ -100,6 +103,7 @@ pub const CLANG: PchQuirks = PchQuirks {
     rereads_marked_files: false,
     lexes_ahead: false,
     forgets_private_fields: true,
+    forgets_contracts: false,
     keeps_lto_code: true,
     module_flags: &[],
     respells_paths: true,

@@ -5,7 +5,7 @@
 use super::flags::{Arg, Dep, Role};
 use super::response::ResponseFiles;
 use super::{Family, check_streams};
-use crate::bytes::{AnyOf, as_path, join, split_path, tidy};
+use crate::bytes::{AnyOf, as_path, join, split_path, tidy, variable};
 use crate::inputs::text::is_word;
 use crate::reason::{Declined, Reason};
 use bstr::{BString, ByteSlice};
@@ -111,6 +111,11 @@ impl TracedLine {
                 _ if is_unrepeatable(arg) => return Err(Reason::Flag.with(arg.text())),
                 _ => {}
             }
+        }
+        // No trace shows what gcc hears from a module mapper over descriptors that it has inherited.
+        let mapper = args.iter().rfind(|arg| arg.name == "-fmodule-mapper=").map(|arg| arg.value.clone());
+        if let Some(mapper) = mapper.or_else(|| variable("CXX_MODULE_MAPPER")).filter(|it| it.starts_with(b"<")) {
+            return Err(Reason::Stdin.with(format_args!("the module mapper {mapper}")));
         }
         let values = |role| args.iter().filter(move |arg| arg.role == role).map(|arg| arg.value.clone());
         let sources: Vec<BString> = values(Role::Source).collect();
@@ -394,6 +399,7 @@ mod tests {
             ("-Werror -c -x c /dev/null -o .tmp_1/tmp", Ok(Purpose::Probe)),
             ("-E a.c", Err(Reason::Preprocess)),
             ("-x c -", Err(Reason::Stdin)),
+            ("-fmodules-ts -fmodule-mapper=<4>4 -c a.cc", Err(Reason::Stdin)),
             ("a.o -Wl,-z,now,--build-id=uuid", Err(Reason::Flag)),
             ("a.o -shared -o libm.so -L. -lm", Err(Reason::Flag)),
             ("a.o -Xlinker --stats", Err(Reason::Flag)),

@@ -76,7 +76,8 @@ fn collapse(file: &File) -> io::Result<()> {
     const TRIES: usize = 3;
 
     // SAFETY: the kernel chooses the place. The job ends soon, so it is never unmapped.
-    let room = unsafe { mmap_anonymous(std::ptr::null_mut(), 2 * HUGE_PAGE_BYTES, ProtFlags::empty(), MapFlags::PRIVATE)? };
+    let room =
+        unsafe { mmap_anonymous(std::ptr::null_mut(), 2 * HUGE_PAGE_BYTES, ProtFlags::empty(), MapFlags::PRIVATE)? };
     let start = room.map_addr(|address| address.next_multiple_of(HUGE_PAGE_BYTES));
     for page in 0..loaded_pages(file).unwrap_or_default() {
         let (access, flags) = (ProtFlags::READ | ProtFlags::EXEC, MapFlags::PRIVATE | MapFlags::FIXED);

@@ -406,6 +406,17 @@ pub fn specializes_twice(declaration: Tokens) -> bool {
     count(body) >= 2 && declaration.windows(3).any(|three| matches!(three, [b"template", b"<", next] if *next != b">"))
 }
 
+/// Whether a function may have a `pre` or a `post`. Those stand after its parameters, and before its body or its `;`.
+pub fn has_contract(tokens: Tokens) -> bool {
+    tokens.split(|token| *token == b";").any(|statement| {
+        // A lambda needs no parameters, and a requires-expression before them has a `;` of its own.
+        let start = statement.iter().position(|token| matches!(*token, b")" | b"]" | b"}"));
+        statement[start.unwrap_or(statement.len())..].windows(3).any(
+            |three| matches!(three, [before, b"pre" | b"post", b"(" | b"["] if !matches!(*before, b"." | b"::" | b"{")),
+        )
+    })
+}
+
 /// Whether it is a `using` declaration or directive, or a namespace alias.
 pub fn is_import(declaration: Tokens) -> bool {
     has(head(declaration), "namespace") || has(head(declaration), "using") && !has(declaration, "=")

@@ -28,19 +28,26 @@ impl Unit<'_> {
     /// What is wrong with a preprocessed prefix, apart from its pragmas.
     pub(super) fn flaws(&self, prefix: &Prefix, passes: &[Pass]) -> [Option<Flaw>; 5] {
         let lines = passes.get(1).map_or(&[][..], |pass| &pass.lines);
+        let mut predefined = passes.iter().take(1).flat_map(|pass| &pass.lines);
+        let has_contracts = predefined.any(|line| matches!(line.item, Item::Macro(b"__cpp_contracts", _)));
+        let by_directive = || lines.chunk_by(|one, next| one.directive == next.directive);
         [
             passes_flaw(prefix, passes),
             conditional_flaw(prefix, passes),
             lines.iter().find_map(|line| Some(Flaw::new(line.directive, self.hazard_in_line(line, prefix)?))),
-            lines.chunk_by(|one, next| one.directive == next.directive).find_map(|it| self.declaration_flaw(it)),
+            by_directive().find_map(|it| self.declaration_flaw(it, has_contracts)),
             self.caller_path_flaw(lines),
         ]
     }
 
     /// `lines` are those of one directive.
-    fn declaration_flaw(&self, lines: &[Line]) -> Option<Flaw> {
+    fn declaration_flaw(&self, lines: &[Line], has_contracts: bool) -> Option<Flaw> {
         let (quirks, code) = (self.invocation.pch_quirks(), preprocessed::code(lines));
-        for declaration in outline::declarations(&outline::tokens(&code)) {
+        let tokens = outline::tokens(&code);
+        if quirks.forgets_contracts && has_contracts && outline::has_contract(&tokens) {
+            return Some(Flaw::new(lines[0].directive, NoPch::Contract));
+        }
+        for declaration in outline::declarations(&tokens) {
             if quirks.renumbers_lambdas && outline::has_numbered_lambda(declaration, false) {
                 let head = bstr::join(" ", outline::head(declaration).iter().take(12));
                 return Some(Flaw::new(lines[0].directive, NoPch::Lambda.with(head.as_bstr())));

@@ -94,6 +94,7 @@ reasons! {
     Checksums => "its PCH has `using` declarations, and the checksums of their headers could not be put into its object",
     OtherPath => "leads to {}, which a PCH would find by another path",
     SecondPath => "it may also name a header as {}, which a PCH would keep out of the depfile",
+    Contract => "may have a contract's `pre` or `post`, which gcc's PCH forgets",
 }
 
 /// A reason, and what it is about.

@@ -157,6 +157,10 @@ pub struct Trace {
     pub(super) has_lost_calls: bool,
     /// The paths that a program has found, and that were gone when its log was read.
     pub(super) vanished: HashSet<BString>,
+    /// The path that has just been opened for the first time.
+    newly_opened: Option<BString>,
+    /// The files that were removed right after that. lld holds its old output open, so that removing it takes no time.
+    pub opened_to_remove: HashSet<BString>,
 }
 
 /// Any other library is a plugin, which may fail for reasons of its own.
@@ -214,6 +218,10 @@ impl Trace {
         if self.note_system_path(&path, usage, caller) {
             self.system_paths.insert(path);
             return;
+        }
+        self.newly_opened.take_if(|opened| *opened != path);
+        if usage == Use::Write {
+            self.opened_to_remove.extend(self.newly_opened.take());
         }
         match usage {
             // Make lists folders for its built-in rules, which the makefiles of LTO and of probes do not use.
@@ -280,6 +288,8 @@ impl Trace {
             let state = if answer == Answer::Missing { PathState::Absent } else { PathState::of(path, access) };
             if answer == Answer::Found && state == PathState::Absent {
                 self.vanished.insert(path.clone());
+            } else if access == Access::Read && state != PathState::Absent {
+                self.newly_opened = Some(path.clone());
             }
             state
         });

@@ -39,6 +39,26 @@ fn every_linker_s_libraries_and_failed_searches_are_inputs() {
 }
 
 #[test]
+fn an_old_output_counts_only_where_the_linker_takes_it_as_an_input() {
+    need!("ld.lld");
+    let t = with_objects("gcc");
+    for name in ["first", "second"] {
+        t.write("old.c", format!("int {name};\n"));
+        t.run("gcc -c old.c -o all.o");
+        t.age();
+        t.run("sdfg-launch gcc -fuse-ld=lld -r -nostdlib main.o -Wl,all.o -o all.o");
+        assert!(t.run("nm all.o").contains(name));
+    }
+    for linker in ["bfd", "gold", "lld", "mold"] {
+        let line = format!("sdfg-launch g++ -fuse-ld={linker} main.o -Llate -lv -o prog");
+        t.run("cp /bin/true prog");
+        t.run(&line);
+        t.run(&line);
+        t.last_step().hit();
+    }
+}
+
+#[test]
 fn a_folder_of_libraries_that_the_loader_searches_too_may_appear() {
     let mut t = with_objects("gcc");
     t.set("LD_LIBRARY_PATH", t.root.join("early"));

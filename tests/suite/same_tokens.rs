@@ -518,6 +518,21 @@ fn a_macro_is_not_unused_if_one_of_the_toolchain_s_expands_to_it() {
     }
 }
 
+#[test]
+fn a_macro_is_not_unused_if_specs_choose_a_flag_by_it() {
+    for (condition, flag) in
+        [("!DNDEBUG", "-DNDEBUG"), ("!D__KERNEL__", "-D__KERNEL__"), ("pg|DDEBUG*", "-DDEBUG_LEVEL=1")]
+    {
+        let t = Sandbox::new();
+        t.write("a.c", "int f(int unused) { return 1; }\n");
+        t.write("site.specs", format!("*cc1:\n+ %{{{condition}:-fstack-protector-all}}\n\n"));
+        t.compile("gcc -specs=site.specs -c a.c").miss();
+        t.run("sdfg-launch stats --wait");
+        t.compile(&format!("gcc -specs=site.specs {flag} -c a.c")).miss();
+        t.compile("gcc -specs=site.specs -DOTHER -c a.c").hit();
+    }
+}
+
 /// Each row has flags, a source, a header, and the text that an edit replaces in both, with what replaces it.
 #[test]
 fn edits_that_only_look_harmless_miss() {

@@ -99,6 +99,25 @@ fn a_result_of_an_older_epoch_is_checked_and_renewed_at_its_first_hit() {
 }
 
 #[test]
+fn an_older_result_is_retired_only_if_it_may_lack_a_contract_or_an_input() {
+    let gcc = need!("gcc/bin/g++");
+    need!("ld.lld");
+    for (technique, epoch, line, is_retired) in [
+        (Technique::Pch, 6, format!("{gcc} -std=c++26 -c a.cpp"), true),
+        (Technique::Pch, 6, format!("{gcc} -std=c++23 -c a.cpp"), false),
+        (Technique::Trace, 2, "g++ -fuse-ld=lld a.cpp -o program".into(), true),
+        (Technique::Trace, 2, "g++ a.cpp -o program".into(), false),
+    ] {
+        let mut t = Sandbox::new();
+        t.set("SDFG_LAUNCH_PCH", "eager");
+        t.write("a.cpp", "#include <cstddef>\nint main() {}\n");
+        assert!(t.compile(&line).used(technique));
+        swap_epochs(&t, technique, epoch);
+        assert_eq!(t.compile(&line).0.outcome == Outcome::Miss(Cause::Retired), is_retired, "{line}");
+    }
+}
+
+#[test]
 fn an_older_object_from_clang_s_pch_is_retired_only_if_its_debug_information_may_be_wrong() {
     let cc = need!("clang/bin/clang++");
     for (epoch, flags, is_retired) in [(4, "-g -I./inc", true), (4, "-I./inc", false), (3, "-g -I$PWD/inc", false)] {

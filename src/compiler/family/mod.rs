@@ -15,6 +15,7 @@ mod specs;
 pub use repairs::{may_need_repair, refuses};
 pub use rules::PchLoading;
 pub(super) use rules::{Fails, Quirks, Rules};
+pub use specs::macros_tested;
 
 use super::ask::ask;
 use crate::process::Command;

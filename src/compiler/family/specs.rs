@@ -4,6 +4,7 @@
 
 use crate::bytes::AnyOf;
 use crate::compiler::{Arg, Role, gnu_flags};
+use crate::inputs::text::identifier;
 use bstr::{BString, ByteSlice};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -44,6 +45,13 @@ pub fn added_flags(text: &[u8], built_in: &[u8]) -> Result<Vec<Arg>, BString> {
         Some(arg) => Err(arg.text()),
         None => Ok(args),
     }
+}
+
+/// The names in conditions such as `%{!DNDEBUG:…}`, by which a `-D` or `-U` chooses other flags. A star may follow one.
+pub fn macros_tested(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let alternatives = text.split(|byte| b"{!|&;".contains(byte)).skip(1).map(<[u8]>::trim_ascii_start);
+    let names = alternatives.filter_map(|rest| rest.strip_prefix(b"D").or(rest.strip_prefix(b"U")));
+    names.map(|rest| identifier(rest).0).filter(|name| !name.is_empty())
 }
 
 /// Each spec by its name. One for a kind of file keeps its `.` or `@`.

@@ -5,7 +5,7 @@ use super::relevant::Relevant;
 use super::summary::name_in_flag;
 use super::tokens::definitions_in;
 use crate::bytes::{as_bytes, lines_after};
-use crate::compiler::pragmas_hide_comments;
+use crate::compiler::{macros_tested, pragmas_hide_comments};
 use crate::digest::Hasher;
 use crate::inputs::pragmas::warnings_enabled;
 use crate::inputs::text::{identifier, words};
@@ -63,6 +63,9 @@ fn judge_in(dialect: Dialect, candidate: &Candidate, compile: Compile) -> Option
         return Some(Verdict::MayShow);
     }
     let flag_text = compile.plan.identity.toolchain.flag_text();
+    if macros_tested(&flag_text).any(|tested| names.iter().any(|name| name.starts_with(tested))) {
+        return Some(Verdict::MayShow);
+    }
     let may_show = changed.iter().filter(|(name, definitions)| may_show_unused(name, definitions, &flag_text, compile));
     let mut doubtful: Vec<BString> = may_show.map(|(name, _)| (*name).into()).collect();
 
@@ -126,7 +129,7 @@ fn may_show_unused(name: &[u8], definitions: &[&Definition], flag_text: &[u8], c
     let defining = Vec::from_iter(definitions.iter().filter(|definition| !definition.is_undef));
     let has_flag = compile.key.macro_flags().any(|flag| name_in_flag(flag) == name);
     let may_be_redefined = defining.iter().any(|it| !it.is_guarded) && defining.len() + usize::from(has_flag) > 1;
-    // Drivers and compilers look up reserved names by themselves, and specs can choose flags by a `-D`.
+    // Drivers and compilers look up reserved names by themselves, and specs can define a macro as another.
     let is_in_specs = words(flag_text).any(|word| word == name || word.strip_prefix(b"D") == Some(name));
     may_be_redefined || name.starts_with(b"_") || is_in_specs
 }

@@ -3,7 +3,7 @@
 use super::checkouts::reach;
 use crate::action::{Manifest, Reach};
 use crate::bytes::without_dots;
-use crate::compiler::{Exposure, Family, Invocation, Role, lacks_checksums, objects};
+use crate::compiler::{Exposure, Family, Invocation, Role, lacks_checksums, macros_tested, objects};
 use crate::depfile::without_leading_dots;
 use crate::digest::{Digest, Hasher};
 use crate::inputs::text::{directive_lines, identifier};
@@ -38,11 +38,23 @@ pub fn complete(manifest: &mut Manifest, compile: Compile) -> Result<(), Cause> 
     if may_lack_dots && may_have_lost_dots(manifest, compile) {
         return Err(Cause::Retired);
     }
-    if (may_lack_dots || manifest.techniques.renew(Technique::Pch, 5)) && may_lack_second_path(manifest, compile) {
+    let may_lack_path = may_lack_dots || manifest.techniques.renew(Technique::Pch, 5);
+    if may_lack_path && may_lack_second_path(manifest, compile) {
         return Err(Cause::Retired);
     }
-    // The trace's first epoch erred only in traced commands.
+    let earlier = [(Technique::Pch, 6), (Technique::BroadPch, 1), (Technique::ForcedPch, 1)];
+    let may_lack_state = earlier.map(|(it, epoch)| manifest.techniques.renew(it, epoch)).contains(&true);
+    if (may_lack_state || may_lack_path) && compile.plan.invocation.pch_may_lose_contracts() {
+        return Err(Cause::Retired);
+    }
+    let earlier = [(Technique::UnusedDefines, 1), (Technique::SameTokens, 3)];
+    let may_have_other_flags = earlier.map(|(it, epoch)| manifest.techniques.renew(it, epoch)).contains(&true);
+    if may_have_other_flags && macros_tested(&compile.plan.identity.toolchain.flag_text()).next().is_some() {
+        return Err(Cause::Retired);
+    }
+    // The trace's first two epochs erred only in traced commands.
     manifest.techniques.renew(Technique::Trace, 1);
+    manifest.techniques.renew(Technique::Trace, 2);
     if manifest.techniques.renew(Technique::Scan, 2) {
         let inputs = scan_again(manifest, compile).ok_or(Cause::Retired)?;
         let is_new = |fact: &Fact| matches!(fact, Fact::NoFiles { .. }) && !manifest.facts.contains(fact);

@@ -153,6 +153,11 @@ impl Traced<'_> {
         let names: HashSet<_> = outputs.iter().map(|path| split_path(path).1).collect();
         // An old output is looked at before it is replaced, and flang compares a module with the new one.
         let is_compared = |path: &[u8]| line.is_fortran_module(path) && self.tool != Tool::Compiler(Family::Gcc);
+        // A linker may also take its old output as an input, and then no stored result could tell one from another.
+        let is_old_output = |path: &BString| {
+            *path == line.output
+                && (line.purpose == Purpose::Compile || line.reads_output || trace.opened_to_remove.contains(path))
+        };
         let is_output = |look: &Look| {
             // An output under another name has changed since the look, which `facts` notices.
             let is_written = (names.contains(split_path(look.path).1)
@@ -161,7 +166,7 @@ impl Traced<'_> {
             let is_used = look.reads_file() || look.is_absent() && line.is_fortran_module(look.path);
             // An output may lie where the compiler looks for a header.
             let may_be_header = trace.was_opened_by_compiler(look.path) && !line.is_fortran_module(look.path);
-            is_written && !may_be_header && (!is_used || *look.path == line.output || is_compared(look.path))
+            is_written && !may_be_header && (!is_used || is_old_output(look.path) || is_compared(look.path))
                 || self.is_disposable(look.path)
         };
         // A linker asks whether its folders exist, and lists its cache to prune it.

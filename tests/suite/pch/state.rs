@@ -67,6 +67,22 @@ fn state_that_a_pch_loses_never_reaches_the_object() {
 }
 
 #[test]
+fn gcc_s_pch_holds_no_contract() {
+    let mut t = Sandbox::new();
+    t.set("SDFG_LAUNCH_PCH", "eager");
+    let start = need!("gcc/bin/g++") + " -std=c++26";
+    for (header, code) in [
+        ("int half(int x) pre(x > 0);", "int half(int x) { return x / 2; }"),
+        ("struct S { auto f() const -> int post(r: r > 0); };", "int S::f() const { return 1; }"),
+        ("template <class T> T f(T x) requires requires { +x; } pre [[]] (x > 0) { return x; }", "int n = f(1);"),
+    ] {
+        assert_eq!(refusal(&edit_after(&t, &start, header, code)), Some(Contract), "{header}");
+    }
+    let plain = "struct Queue { void post(int); };\ninline void send(Queue q) { q.post(1); }";
+    assert!(edit_after(&t, &start, plain, "int n;").used_pch());
+}
+
+#[test]
 fn a_source_that_could_change_a_concept_s_answer_parses_the_header_that_asked() {
     let header = "struct Key {};\nstruct Later;\ntemplate <class T> auto via(T t) -> decltype(rank(t));\n\
                   template <class T> concept Usable = requires(T t) { hash(t); } || requires(T t) { via(t); } || requires(T t) { !t; };\n\
