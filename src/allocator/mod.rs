@@ -137,7 +137,7 @@ fn has_own_wishes(environment: &Environment) -> bool {
 }
 
 /// Larger ones than 2 MiB would waste memory.
-fn has_huge_pages() -> bool {
+pub fn has_huge_pages() -> bool {
     let setting = |name: &str| std::fs::read(format!("{HUGE_PAGES}/{name}")).unwrap_or_default();
     setting("hpage_pmd_size").trim_ascii() == b"2097152" && setting("enabled").contains_any(&["[always]", "[madvise]"])
 }

@@ -20,7 +20,7 @@ type Set = [[u8; SLOT_BYTES]; SLOTS_PER_SET];
 static PROGRAM: LazyLock<Option<Stamp>> = LazyLock::new(|| Stamp::of(Path::new("/proc/self/exe")));
 
 impl Stamps {
-    pub(super) fn recall_record<T: DeserializeOwned>(&self, stamp: &Stamp, question: &[u8]) -> Option<T> {
+    pub fn recall_record<T: DeserializeOwned>(&self, stamp: &Stamp, question: &[u8]) -> Option<T> {
         let name = slot_name(stamp, question)?;
         let set = self.read_records(&name)?;
         let slot = set.iter().find(|slot| slot[..16] == name[..16])?;
@@ -30,7 +30,7 @@ impl Stamps {
     }
 
     /// An answer that does not fit into a slot is not remembered.
-    pub(super) fn remember_record(&self, stamp: &Stamp, question: &[u8], answer: &impl Serialize) -> Option<()> {
+    pub fn remember_record(&self, stamp: &Stamp, question: &[u8], answer: &impl Serialize) -> Option<()> {
         let name = slot_name(stamp, question).filter(|_| self.trusts(stamp))?;
         let mut slot = [0; SLOT_BYTES];
         let length = 32 + postcard::to_slice(answer, &mut slot[32..]).ok()?.len();

@@ -3,6 +3,7 @@
 //! Those pages belong to the kernel's cache of the file. So no process has to hold them, and no compile is changed.
 
 use super::plan::identity::on_this_machine;
+use crate::allocator::has_huge_pages;
 use crate::bytes::as_path;
 use crate::cache::Cache;
 use crate::config::Config;
@@ -21,20 +22,28 @@ use std::time::{Duration, SystemTime};
 const HUGE_PAGE_BYTES: usize = 2 << 20;
 /// The kernel may drop the pages, and reads small ones in their place. So it is asked again after this time.
 const RENEWAL: Duration = Duration::from_secs(300);
+/// Moving the code costs as much as fifty runs gain, so it is not done for a tool that a build calls once or twice.
+const MIN_RUNS: u32 = 4;
 
-/// `programs` are those of a toolchain that has just compiled something, and their libraries.
-pub fn request<'a>(programs: impl Iterator<Item = &'a BString>, config: &Config, cache: &Cache) {
+#[derive(Serialize, Deserialize)]
+struct Runs {
+    since: SystemTime,
+    count: u32,
+}
+
+/// A miss runs these programs and libraries of a toolchain.
+pub fn note_run<'a>(programs: impl Iterator<Item = &'a BString>, config: &Config, cache: &Cache) {
     if !config.allows(Technique::HugeCode) {
         return;
     }
     let programs = BTreeSet::from_iter(programs);
     let key = on_this_machine(Hasher::new("huge code").add_all(&programs).finish());
-    let age = cache.store.folder.recall::<SystemTime>(key).and_then(|asked| asked.elapsed().ok());
-    if age.is_none_or(|age| age > RENEWAL)
-        && has_spare_memory()
-        && cache.detach(&CollapseCode(programs.into_iter().cloned().collect()))
-    {
-        let _ = cache.store.folder.remember(key, &SystemTime::now());
+    let is_recent = |runs: &Runs| runs.since.elapsed().is_ok_and(|age| age < RENEWAL);
+    let mut runs = cache.store.folder.recall(key).filter(is_recent).unwrap_or(Runs { since: SystemTime::now(), count: 0 });
+    runs.count += 1;
+    let start = || cache.detach(&CollapseCode(programs.into_iter().cloned().collect()));
+    if runs.count < MIN_RUNS || runs.count == MIN_RUNS && start() {
+        let _ = cache.store.folder.remember(key, &runs);
     }
 }
 
@@ -48,6 +57,10 @@ impl Job for CollapseCode {
     const GIVES_WAY_ENTIRELY: bool = false;
 
     fn run(self) -> anyhow::Result<()> {
+        // The kernel would do it even where huge pages are switched off.
+        if !has_huge_pages() || !has_spare_memory() {
+            return Ok(());
+        }
         for path in &self.0 {
             if let Err(error) = File::open(as_path(path)).and_then(|file| collapse(&file)) {
                 log::debug!("{path} stays on small pages: {error}");

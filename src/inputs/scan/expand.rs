@@ -115,11 +115,21 @@ impl Expander<'_> {
     fn replace(&mut self, text: &[Token], definition: &[u8], nesting: usize) -> Option<Vec<Tokens>> {
         let (mut parameters, mut arguments, mut body, mut length) = (Vec::new(), Vec::new(), definition, 1);
         if let Some(list) = definition.strip_prefix(b"(") {
-            let list_and_body = list.split_once_str(")").filter(|(list, _)| list.find_byteset("./").is_none())?;
-            (parameters, body) = (words(list_and_body.0).collect(), list_and_body.1);
-            (arguments, length) = split_arguments(text)?;
+            let (list, rest) = list.split_once_str(")").filter(|(list, _)| !list.contains(&b'/'))?;
+            (parameters, body) = (words(list).collect(), rest);
+            let before_dots = list.trim_ascii_end().strip_suffix(b"...").map(<[u8]>::trim_ascii_end);
+            if let Some([] | [.., b',']) = before_dots {
+                parameters.push(b"__VA_ARGS__");
+            }
+            (arguments, length) = split_arguments(text, before_dots.map_or(usize::MAX, |_| parameters.len()))?;
         }
-        let mut bodies = self.substitute(&tokens(body), &parameters, &arguments, nesting)?;
+        let body = tokens(body);
+        // With these, a variadic macro drops text if it has no further arguments.
+        let drops_comma = body.windows(2).any(|two| two[0].text == "," && two[1].text == "##");
+        if drops_comma || body.iter().any(|token| token.text == "__VA_OPT__") {
+            return None;
+        }
+        let mut bodies = self.substitute(&body, &parameters, &arguments, nesting)?;
         let mut hidden = BTreeSet::from_iter(text[0].hidden.intersection(&text[length - 1].hidden).cloned());
         hidden.insert(text[0].text.clone());
         for body in &mut bodies {
@@ -179,13 +189,14 @@ fn append(start: &[Token], next: &[Token], follows_blank: bool, is_pasted: bool)
     all
 }
 
-/// `text` starts with a name and a bracket. Returns the arguments, and the number of tokens in the call.
-fn split_arguments(text: &[Token]) -> Option<(Vec<Tokens>, usize)> {
+/// `text` starts with a name and a bracket. Returns the arguments, and the number of tokens in the call. The last of
+/// `at_most` arguments takes all that is left.
+fn split_arguments(text: &[Token], at_most: usize) -> Option<(Vec<Tokens>, usize)> {
     let (mut arguments, mut depth) = (vec![Tokens::new()], 0);
     for (at, token) in text.iter().enumerate().skip(2) {
         match token.text.as_slice() {
             b")" if depth == 0 => return Some((arguments, at + 1)),
-            b"," if depth == 0 => arguments.push(Tokens::new()),
+            b"," if depth == 0 && arguments.len() < at_most => arguments.push(Tokens::new()),
             other => {
                 depth += i32::from(other == b"(") - i32::from(other == b")");
                 arguments.last_mut()?.push(token.clone());
@@ -266,7 +277,7 @@ mod tests {
         let macros = "#define WRAP(x) <x>\n#define SAME_(x) x\n#define SAME(x) SAME_(x)\n#define STR_(x) #x\n#define STR(x) STR_(x)\n\
                       #define CAT(a, b) a ## b\n#define DIR lib/\n#define DIR other/ // or this\n#define EMPTY\n\
                       #define CONFIG_H \"config.h\"\n#define JOIN(d, f) <d/f>\n#define LOOP LOOP.h\n\
-                      #define PATH SAME(DIR)SAME(a.h)\n";
+                      #define PATH SAME(DIR)SAME(a.h)\n#define ALL(x...) #x\n#define REST(first, ...) <__VA_ARGS__>\n";
         for (text, name) in [
             ("WRAP(SAME(DIR)SAME(a.h))", "<lib/a.h>"),
             ("WRAP(PATH)", "<other/a.h>"),
@@ -279,6 +290,8 @@ mod tests {
             ("JOIN(sys, types.h)", "<sys/ types.h>"),
             ("WRAP(linux/a.h)", "<1/a.h>"),
             ("WRAP(LOOP)", "<LOOP.h>"),
+            ("ALL(a,b.h)", "\"a,b.h\""),
+            ("REST(1, SAME(DIR)a,b.h)", "<lib/a,b.h>"),
         ] {
             assert!(expand(macros, text).unwrap().contains(&name.to_owned()), "{text}: {:?}", expand(macros, text));
         }
@@ -287,7 +300,7 @@ mod tests {
 
     #[test]
     fn gives_up_where_only_the_compiler_knows() {
-        let macros = "#define S(x) #x\n#define STR(x) S(x)\n#define ANY(...) <__VA_ARGS__>\n#define A B B B B\n\
+        let macros = "#define S(x) #x\n#define STR(x) S(x)\n#define ANY(...) <__VA_OPT__(a.h)>\n#define A B B B B\n\
                       #define B C C C C\n#define C D D D D\n#define D E E E E\n";
         for text in ["__FILE__", "STR(gcc__ __GNUC__.h)", "ANY(a.h)", "STR(A)", "STR(a"] {
             assert_eq!(expand(macros, text), None, "{text}");

@@ -4,7 +4,7 @@ use crate::bytes::{as_path, split_path};
 use crate::compiler::{Checksum, Family};
 use crate::digest::{Digest, Hasher};
 use crate::inputs::text::identifier;
-use crate::inputs::{Definition, Dialect, Inputs, Layout, Lines, Printed, Stamp};
+use crate::inputs::{Definition, Dialect, Inputs, Layout, Lines, Printed, SourceFile, Stamp};
 use crate::launch::plan::Compile;
 use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
@@ -153,8 +153,7 @@ impl Summary {
             if is_installed || quoted.contains(&file.digest) {
                 continue;
             }
-            let (_, outline) =
-                Outline::of(&file.path, dialect, compile).filter(|(digest, _)| *digest == file.digest)?;
+            let outline = Outline::of_scanned(file, dialect, compile)?;
             files.insert(file.digest, File { outline, listing: None });
             // Generated headers tend to have no code.
             let reading = file.stamp.size() * if outline.has_code() { 4 } else { 1 };
@@ -169,8 +168,7 @@ impl Summary {
             if spent > LISTING_BUDGET {
                 break;
             }
-            let layout = read_layout(&file.path, file.digest, dialect, compile)?;
-            files.get_mut(&file.digest)?.listing = Some(Listing::of(&layout));
+            files.get_mut(&file.digest)?.listing = Some(Listing::of_scanned(file, dialect, compile)?);
         }
         let is_plain = |flag: &&[u8]| matches!(identifier(&flag[2..]).1, [] | [b'=', b'0'..=b'9']);
         Some(Self {
@@ -231,8 +229,7 @@ impl Tolerance {
 impl Outline {
     /// Returns the digest of the file too.
     pub fn of(path: &[u8], dialect: Dialect, compile @ Compile { cache, .. }: Compile) -> Option<(Digest, Self)> {
-        let question = postcard::to_extend(&dialect, b"\0outline 2".to_vec()).ok()?;
-        let (stamp, stamps) = (Stamp::of(as_path(path))?, &cache.stamps);
+        let (question, stamp, stamps) = (Self::question(dialect)?, Stamp::of(as_path(path))?, &cache.stamps);
         let (digest, answer) = match stamps.recall(&stamp, b"").zip(stamps.recall(&stamp, &question)) {
             Some(known) => known,
             None => {
@@ -242,12 +239,25 @@ impl Outline {
                 (digest, answer)
             }
         };
+        Some((digest, Self::unpacked(answer)?))
+    }
+
+    /// The scan has the file's stamp and digest already. `None` if it has changed since.
+    fn of_scanned(file: &SourceFile, dialect: Dialect, compile: Compile) -> Option<Self> {
+        match compile.cache.stamps.recall(&file.stamp, &Self::question(dialect)?) {
+            Some(answer) => Self::unpacked(answer),
+            None => Some(Self::of(&file.path, dialect, compile).filter(|(digest, _)| *digest == file.digest)?.1),
+        }
+    }
+
+    fn question(dialect: Dialect) -> Option<Vec<u8>> {
+        postcard::to_extend(&dialect, b"\0outline 2".to_vec()).ok()
+    }
+
+    fn unpacked(answer: Digest) -> Option<Self> {
         let (code, rest) = answer.0.split_first_chunk()?;
         let (directives, count) = rest.split_first_chunk()?;
-        Some((
-            digest,
-            Self { code: *code, directives: *directives, macro_count: u32::from_le_bytes(count.try_into().ok()?) },
-        ))
+        Some(Self { code: *code, directives: *directives, macro_count: u32::from_le_bytes(count.try_into().ok()?) })
     }
 
     fn packed(layout: &Layout) -> Digest {
@@ -284,6 +294,17 @@ impl Listing {
         let definitions = layout.definitions.iter();
         let macros = gather(definitions.map(|it| (it.name(), place_of(it), it.text.as_slice(), it.is_literal())));
         Self { steering: short(Digest::of(&layout.steering)), macros }
+    }
+
+    /// Most sources read the same headers, so the answer is remembered.
+    fn of_scanned(file: &SourceFile, dialect: Dialect, compile @ Compile { cache, .. }: Compile) -> Option<Self> {
+        let question = postcard::to_extend(&dialect, b"listing".to_vec()).ok()?;
+        if let Some(listing) = cache.stamps.recall_record(&file.stamp, &question) {
+            return Some(listing);
+        }
+        let listing = Self::of(&read_layout(&file.path, file.digest, dialect, compile)?);
+        cache.stamps.remember_record(&file.stamp, &question, &listing);
+        Some(listing)
     }
 }
 

@@ -71,8 +71,8 @@ impl<'a> Attempt<'a> {
             && let Some(allocator) = allocator::offer(&invocation.command, invocation.family, &plan.config, cache)
         {
             invocation.allocator.get_or_init(|| allocator);
-            huge_code::request(plan.identity.toolchain.files.iter(), &plan.config, cache);
         }
+        huge_code::note_run(plan.identity.toolchain.files.iter(), &plan.config, cache);
         let pipe = Pipe::new(compile, audit, scratch.path());
         Ok(Self { compile, observer, scratch, steps, pipe, outputs, include_folders })
     }

@@ -238,9 +238,7 @@ impl<'a> Traced<'a> {
         let mut techniques = super::allocator::learn(allocator.as_ref(), self.command, self.cache);
         techniques.add(Technique::Trace);
         let stored = survive(|| {
-            if techniques.has(Technique::Allocator) {
-                super::huge_code::request(tracer.trace().toolchain_code(), &self.config, self.cache);
-            }
+            super::huge_code::note_run(tracer.trace().toolchain_code(), &self.config, self.cache);
             self.note_fitness_for_allocator(&tracer.trace(), finished.status.success());
             self.store(&tracer.trace(), &finished, &techniques)
         });
