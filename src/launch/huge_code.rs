@@ -11,14 +11,13 @@ use crate::digest::Hasher;
 use crate::process::{Job, has_spare_memory};
 use crate::technique::Technique;
 use bstr::BString;
-use object::read::elf::{FileHeader, ProgramHeader};
-use object::{Endianness, ReadCache, elf};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 use std::time::{Duration, SystemTime};
 
+#[cfg(target_os = "linux")]
 const HUGE_PAGE_BYTES: usize = 2 << 20;
 /// The kernel may drop the pages, and reads small ones in their place. So it is asked again after this time.
 const RENEWAL: Duration = Duration::from_secs(300);
@@ -39,7 +38,8 @@ pub fn note_run<'a>(programs: impl Iterator<Item = &'a BString>, config: &Config
     let programs = BTreeSet::from_iter(programs);
     let key = on_this_machine(Hasher::new("huge code").add_all(&programs).finish());
     let is_recent = |runs: &Runs| runs.since.elapsed().is_ok_and(|age| age < RENEWAL);
-    let mut runs = cache.store.folder.recall(key).filter(is_recent).unwrap_or(Runs { since: SystemTime::now(), count: 0 });
+    let mut runs =
+        cache.store.folder.recall(key).filter(is_recent).unwrap_or(Runs { since: SystemTime::now(), count: 0 });
     runs.count += 1;
     let start = || cache.detach(&CollapseCode(programs.into_iter().cloned().collect()));
     if runs.count < MIN_RUNS || runs.count == MIN_RUNS && start() {
@@ -62,16 +62,18 @@ impl Job for CollapseCode {
             return Ok(());
         }
         for path in &self.0 {
-            if let Err(error) = File::open(as_path(path)).and_then(|file| collapse(&file)) {
-                log::debug!("{path} stays on small pages: {error}");
-            }
+            let pages = File::open(as_path(path)).and_then(|file| collapse(&file));
+            log::debug!("the huge pages of {path}: {pages:?}");
         }
         Ok(())
     }
 }
 
 /// The number of whole huge pages in the part of a program that is loaded. Its debug information lies behind that.
+#[cfg(target_os = "linux")]
 fn loaded_pages(file: &File) -> Option<usize> {
+    use object::read::elf::{FileHeader, ProgramHeader};
+    use object::{Endianness, ReadCache, elf};
     let file = ReadCache::new(file);
     let header = elf::FileHeader64::<Endianness>::parse(&file).ok()?;
     let endian = header.endian().ok()?;
@@ -80,8 +82,9 @@ fn loaded_pages(file: &File) -> Option<usize> {
     Some(end as usize / HUGE_PAGE_BYTES)
 }
 
+/// Returns how many huge pages the file has now.
 #[cfg(target_os = "linux")]
-fn collapse(file: &File) -> io::Result<()> {
+fn collapse(file: &File) -> io::Result<usize> {
     use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous};
     /// Since Linux 6.1. A kernel that cannot do it for this file says so at once.
     const MADV_COLLAPSE: libc::c_int = 25;
@@ -92,6 +95,7 @@ fn collapse(file: &File) -> io::Result<()> {
     let room =
         unsafe { mmap_anonymous(std::ptr::null_mut(), 2 * HUGE_PAGE_BYTES, ProtFlags::empty(), MapFlags::PRIVATE)? };
     let start = room.map_addr(|address| address.next_multiple_of(HUGE_PAGE_BYTES));
+    let mut collapsed = 0;
     for page in 0..loaded_pages(file).unwrap_or_default() {
         let (access, flags) = (ProtFlags::READ | ProtFlags::EXEC, MapFlags::PRIVATE | MapFlags::FIXED);
         // SAFETY: it lies within `room`, and nothing reads it.
@@ -99,6 +103,7 @@ fn collapse(file: &File) -> io::Result<()> {
         for _ in 0..TRIES {
             // SAFETY: this advice changes no contents.
             if unsafe { libc::madvise(start, HUGE_PAGE_BYTES, MADV_COLLAPSE) } == 0 {
+                collapsed += 1;
                 break;
             }
             let error = io::Error::last_os_error();
@@ -107,10 +112,10 @@ fn collapse(file: &File) -> io::Result<()> {
             }
         }
     }
-    Ok(())
+    Ok(collapsed)
 }
 
 #[cfg(not(target_os = "linux"))]
-fn collapse(file: &File) -> io::Result<()> {
-    loaded_pages(file).map_or(Ok(()), |_| Err(io::ErrorKind::Unsupported.into()))
+fn collapse(_: &File) -> io::Result<usize> {
+    Ok(0)
 }

@@ -1,8 +1,9 @@
 //! The allocator that is preloaded into compilers and the assembler.
 
 use crate::need;
-use crate::sandbox::{Sandbox, skip};
+use crate::sandbox::{Sandbox, skip, wait_until};
 use sdfg_launch::technique::Technique;
+use std::process::Stdio;
 
 const CONTAINERS: &str = "#include <map>\n#include <string>\n";
 
@@ -182,4 +183,35 @@ fn a_traced_compile_gets_it_once_its_kind_has_run_only_known_tools() {
         assert!(!t.compile("g++ -std=c++20 -fmodules-ts -Btools -c a.cpp").used(Technique::Allocator));
     }
     t.compile("g++ -std=c++20 -fmodules-ts -c a.cpp").hit();
+}
+
+/// A kernel that cannot keep a file on huge pages must say that the request is invalid.
+#[test]
+fn a_compiler_that_runs_often_is_moved_to_huge_pages() {
+    let Some(mut t) = audited("gcc", "a.c") else { return };
+    let log = t.write("../log", "");
+    t.set("SDFG_LAUNCH_LOG", &log);
+    t.run(
+        "sh -c 'mkdir tools && dd bs=4k if=$(gcc -print-prog-name=cc1) of=tools/cc1 conv=fsync && chmod +x tools/cc1'",
+    );
+    let answer = |t: &Sandbox| Some(t.read(&log).split_once("tools/cc1: ")?.1.lines().next()?.to_owned());
+    for without in ["huge_code", "pipe"] {
+        assert_eq!(answer(&t), None);
+        t.set("SDFG_LAUNCH_WITHOUT", without);
+        for edit in 0..5 {
+            t.write("a.c", format!("int {without}_{edit};\n"));
+            t.compile("gcc -B$W/tools/ -c a.c").miss();
+        }
+    }
+    wait_until("the job has asked the kernel", || answer(&t).is_some());
+    if answer(&t).unwrap().contains("InvalidInput") {
+        return;
+    }
+    // It waits for its source, with its code mapped.
+    let mut compiler = t.command("tools/cc1 -quiet -o /dev/null").stdin(Stdio::piped()).spawn().unwrap();
+    let memory = || t.read(format!("/proc/{}/smaps_rollup", compiler.id()));
+    wait_until("the code is on huge pages", || {
+        memory().lines().any(|it| it.starts_with("FilePmd") && !it.ends_with(" 0 kB"))
+    });
+    assert!(compiler.wait().unwrap().success());
 }

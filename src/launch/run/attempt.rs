@@ -72,7 +72,7 @@ impl<'a> Attempt<'a> {
         {
             invocation.allocator.get_or_init(|| allocator);
         }
-        huge_code::note_run(plan.identity.toolchain.files.iter(), &plan.config, cache);
+        huge_code::note_run(plan.identity.stamps.iter().map(|file| &file.path), &plan.config, cache);
         let pipe = Pipe::new(compile, audit, scratch.path());
         Ok(Self { compile, observer, scratch, steps, pipe, outputs, include_folders })
     }
