@@ -37,7 +37,7 @@ techniques! {
     ForcedPch, "pch_header", 2, "The header that `pch_header` names was precompiled.";
     NvccSteps, "nvcc_steps", 1, "The launcher ran nvcc's steps itself.";
     NvccStart, "nvcc_start", 1, "The preprocessed start of a CUDA source was reused.";
-    NvccPch, "nvcc_pch", 2, "The start of a CUDA source's host code was precompiled.";
+    NvccPch, "nvcc_pch", 3, "The start of a CUDA source's host code was precompiled.";
     NvccEarlyHost, "nvcc_early_host", 1, "A CUDA source's host code was compiled before its device code was ready.";
     NvccCubin, "nvcc_cubin", 1, "The cubin of an earlier compile with the same PTX was reused.";
     NvccPtx, "nvcc_ptx", 1, "The PTX of an earlier compile with the same device code was reused.";

@@ -28,8 +28,8 @@ pub struct PchQuirks {
     pub lexes_ahead: bool,
     /// It forgets which private fields have not been used.
     pub forgets_private_fields: bool,
-    /// It forgets the `pre` and `post` of a function that is defined or instantiated later.
-    pub forgets_contracts: bool,
+    /// It loses what it has filed by address: a declaration's contract, and the priority of its initialiser.
+    pub forgets_by_address: bool,
     /// The intermediate code of `-flto` is the same after a PCH.
     pub keeps_lto_code: bool,
     /// It loads no PCH under these flags. They change only a macro for a source that uses no module.
@@ -68,7 +68,7 @@ pub const GCC: PchQuirks = PchQuirks {
     rereads_marked_files: true,
     lexes_ahead: true,
     forgets_private_fields: false,
-    forgets_contracts: true,
+    forgets_by_address: true,
     keeps_lto_code: false,
     module_flags: &["-fmodules-ts", "-fmodules"],
     respells_paths: false,
@@ -79,7 +79,8 @@ pub const GCC: PchQuirks = PchQuirks {
     renumbers_declarations: true,
     confuses_specializations: false,
     reorders_debug_info: false,
-    unsafe_flags: &[],
+    // Under an older ABI, `-Wabi` warns of classes from another table that is lost.
+    unsafe_flags: &["-fabi-"],
 };
 
 pub const CLANG: PchQuirks = PchQuirks {
@@ -103,7 +104,7 @@ pub const CLANG: PchQuirks = PchQuirks {
     rereads_marked_files: false,
     lexes_ahead: false,
     forgets_private_fields: true,
-    forgets_contracts: false,
+    forgets_by_address: false,
     keeps_lto_code: true,
     module_flags: &[],
     respells_paths: true,

@@ -36,10 +36,6 @@ impl MacroFlag {
 }
 
 impl Invocation {
-    pub fn pch_may_lose_contracts(&self) -> bool {
-        self.pch_quirks().forgets_contracts && self.may_have_contracts()
-    }
-
     /// Whether this is C++ for the host, from a compiler whose PCHs we know.
     pub fn is_host_cxx(&self) -> bool {
         self.quirks().our_pch.is_some() && self.language == Language::Cxx

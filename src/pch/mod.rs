@@ -240,8 +240,8 @@ impl Unit<'_> {
         if self.invocation.pch_reorders_debug_info() {
             hasher.add("with import files and the bare names of code");
         }
-        if self.invocation.pch_may_lose_contracts() {
-            hasher.add("without contracts");
+        if self.invocation.pch_quirks().forgets_by_address {
+            hasher.add("without contracts or priorities");
         }
         if self.searches_relative_folders() {
             hasher.add(self.cwd);

@@ -417,6 +417,18 @@ pub fn has_contract(tokens: Tokens) -> bool {
     })
 }
 
+/// Whether an attribute gives a priority to an initialiser, or to a function that runs before or after `main`.
+pub fn has_priority(tokens: Tokens) -> bool {
+    let mut attributes = (0..tokens.len()).filter_map(|at| match &tokens[at..] {
+        [b"__attribute__" | b"__attribute", b"(", rest @ ..] => Some(before(rest, &[")"])),
+        [b"[", b"[", rest @ ..] => Some(before(rest, &["]"])),
+        _ => None,
+    });
+    let takes_priority =
+        |name: &[u8]| is_one_of("init_priority constructor destructor", name.trim_with(|it| it == '_'));
+    attributes.any(|list| list.windows(2).any(|two| two[1] == b"(" && takes_priority(two[0])))
+}
+
 /// Whether it is a `using` declaration or directive, or a namespace alias.
 pub fn is_import(declaration: Tokens) -> bool {
     has(head(declaration), "namespace") || has(head(declaration), "using") && !has(declaration, "=")

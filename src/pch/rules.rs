@@ -44,8 +44,10 @@ impl Unit<'_> {
     fn declaration_flaw(&self, lines: &[Line], has_contracts: bool) -> Option<Flaw> {
         let (quirks, code) = (self.invocation.pch_quirks(), preprocessed::code(lines));
         let tokens = outline::tokens(&code);
-        if quirks.forgets_contracts && has_contracts && outline::has_contract(&tokens) {
+        if quirks.forgets_by_address && has_contracts && outline::has_contract(&tokens) {
             return Some(Flaw::new(lines[0].directive, NoPch::Contract));
+        } else if quirks.forgets_by_address && outline::has_priority(&tokens) {
+            return Some(Flaw::new(lines[0].directive, NoPch::Priority));
         }
         for declaration in outline::declarations(&tokens) {
             if quirks.renumbers_lambdas && outline::has_numbered_lambda(declaration, false) {

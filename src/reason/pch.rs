@@ -95,6 +95,7 @@ reasons! {
     OtherPath => "leads to {}, which a PCH would find by another path",
     SecondPath => "it may also name a header as {}, which a PCH would keep out of the depfile",
     Contract => "may have a contract's `pre` or `post`, which gcc's PCH forgets",
+    Priority => "gives an initialiser a priority, which gcc's PCH forgets",
 }
 
 /// A reason, and what it is about.

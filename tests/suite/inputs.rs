@@ -411,6 +411,20 @@ fn a_flag_in_a_specs_file_has_the_effects_that_it_has_on_the_command_line() {
 }
 
 #[test]
+fn a_header_that_a_variadic_macro_names_needs_no_preprocessor_to_be_found() {
+    let mut t = Sandbox::new();
+    let log = t.home().join("log");
+    t.set("SDFG_LAUNCH_LOG", &log);
+    t.write("late/sub/a.h", "int before;\n");
+    t.write("a.c", "#define TEXT_(x...) #x\n#define TEXT(...) TEXT_(__VA_ARGS__)\n#include TEXT(sub/a.h)\n");
+    let line = "gcc -Iearly -isystem late -MMD -c a.c";
+    t.warm(line);
+    t.write("early/sub/a.h", "int after;\n");
+    t.compile(line).miss();
+    assert!(!t.read(log).contains(" -M "));
+}
+
+#[test]
 fn a_header_that_specs_force_in_under_a_condition_counts() {
     let t = Sandbox::new();
     t.write("flags", "*cpp:\n+ %{DFORCE:-include forced.h}\n\n");

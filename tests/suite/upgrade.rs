@@ -99,18 +99,21 @@ fn a_result_of_an_older_epoch_is_checked_and_renewed_at_its_first_hit() {
 }
 
 #[test]
-fn an_older_result_is_retired_only_if_it_may_lack_a_contract_or_an_input() {
+fn an_older_result_is_retired_only_if_it_may_lack_a_contract_a_priority_or_an_input() {
     let gcc = need!("gcc/bin/g++");
     need!("ld.lld");
     for (technique, epoch, line, is_retired) in [
         (Technique::Pch, 6, format!("{gcc} -std=c++26 -c a.cpp"), true),
         (Technique::Pch, 6, format!("{gcc} -std=c++23 -c a.cpp"), false),
+        (Technique::Pch, 6, format!("{gcc} -DEARLY -c a.cpp"), true),
         (Technique::Trace, 2, "g++ -fuse-ld=lld a.cpp -o program".into(), true),
         (Technique::Trace, 2, "g++ a.cpp -o program".into(), false),
     ] {
         let mut t = Sandbox::new();
         t.set("SDFG_LAUNCH_PCH", "eager");
-        t.write("a.cpp", "#include <cstddef>\nint main() {}\n");
+        t.write("early.h", "#pragma once\n#define EARLY_ONE __attribute__((constructor(101)))\n");
+        let header = if line.contains("EARLY") { "\"early.h\"" } else { "<iosfwd>" };
+        t.write("a.cpp", format!("#include {header}\nint main() {{}}\n"));
         assert!(t.compile(&line).used(technique));
         swap_epochs(&t, technique, epoch);
         assert_eq!(t.compile(&line).0.outcome == Outcome::Miss(Cause::Retired), is_retired, "{line}");

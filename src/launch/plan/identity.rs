@@ -154,7 +154,7 @@ fn remembered<T: Serialize + DeserializeOwned>(
 
 /// Stats, and the CPU behind `-march=native`, mean something only on one running machine.
 pub fn on_this_machine(key: Digest) -> Digest {
-    Hasher::new("memo 6").add(key).add(crate::host::boot()).add(env!("CARGO_PKG_VERSION")).finish()
+    Hasher::new("memo 7").add(key).add(crate::host::boot()).add(env!("CARGO_PKG_VERSION")).finish()
 }
 
 fn recall<T: DeserializeOwned>(key: Digest, cache: &Cache) -> Option<Memo<T>> {

@@ -54,7 +54,8 @@ fn for_microsoft_s_target_a_header_beside_an_includer_reaches_the_worker() {
 
 #[test]
 fn the_last_manifest_says_what_a_pasted_name_comes_to() {
-    const PASTED: &str = "#include <stddef.h>\n#define QUOTE(...) #__VA_ARGS__\n#define HEADER(stem) QUOTE(stem.h)\n#include HEADER(value)\n";
+    const PASTED: &str =
+        "#include <stddef.h>\n#define QUOTE(x /**/) #x\n#define HEADER(stem) QUOTE(stem.h)\n#include HEADER(value)\n";
     let project = farm_project!();
     let preprocessor_runs = || project.log().matches(" -M ").count();
     project.write("main.c", PASTED);
@@ -79,7 +80,8 @@ fn the_last_manifest_says_what_a_pasted_name_comes_to() {
 /// scan reaches all that it lists.
 #[test]
 fn a_result_does_not_count_if_a_look_up_had_another_answer() {
-    const START: &str = "#include <stddef.h>\n#define QUOTE(...) #__VA_ARGS__\n#define HEADER(stem) QUOTE(stem.h)\n#include HEADER(value)\n";
+    const START: &str =
+        "#include <stddef.h>\n#define QUOTE(x /**/) #x\n#define HEADER(stem) QUOTE(stem.h)\n#include HEADER(value)\n";
     let project = farm_project!();
     project.write("late/inner.h", "#undef VALUE\n#define VALUE 1\n");
     project.write("early/inner.h", "#undef VALUE\n#define VALUE 2\n");

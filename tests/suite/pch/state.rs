@@ -67,6 +67,32 @@ fn state_that_a_pch_loses_never_reaches_the_object() {
 }
 
 #[test]
+fn gcc_s_pch_holds_no_priority_of_an_initialiser() {
+    let member = "struct S { S(); };\ntemplate <class T> struct R { [[gnu::init_priority(101)]] static inline S s; };";
+    with_eager_everywhere(|t, cc| {
+        let start = format!("{cc} -std=c++17");
+        for (header, code) in [
+            ("void early() __attribute__((cold, __constructor__(101)));", "void early() {}"),
+            ("[[gnu::destructor(101)]] void late();", "void late() {}"),
+            (member, "S *used = &R<int>::s;"),
+        ] {
+            let step = edit_after(&t, &start, header, code);
+            assert!(cc.contains("clang") || refusal(&step) == Some(Priority), "{cc}: {header}");
+        }
+        let plain = "void early() __attribute__((constructor));\nint destructor(int);";
+        assert!(edit_after(&t, &start, plain, "int n;").used_pch() || cc.contains("clang"), "{cc}");
+    });
+}
+
+#[test]
+fn gcc_s_warning_about_an_older_abi_is_not_lost() {
+    let mut t = Sandbox::new();
+    t.set("SDFG_LAUNCH_PCH", "eager");
+    let header = "struct B { B(const B &) = delete; B(B &&) = delete; int *p; };\nvoid g(B);";
+    assert_eq!(refusal(&edit_after(&t, "g++ -fabi-version=11 -Wabi", header, "void g(B) {}")), Some(Flag));
+}
+
+#[test]
 fn gcc_s_pch_holds_no_contract() {
     let mut t = Sandbox::new();
     t.set("SDFG_LAUNCH_PCH", "eager");

@@ -1,10 +1,10 @@
 //! Results of earlier releases: which of them are still right, and where to find them.
 
+mod pch;
+
 use super::checkouts::reach;
 use crate::action::{Manifest, Reach};
-use crate::bytes::without_dots;
-use crate::compiler::{Exposure, Family, Invocation, Role, lacks_checksums, macros_tested, objects};
-use crate::depfile::without_leading_dots;
+use crate::compiler::{Exposure, Family, Invocation, Role, macros_tested, objects};
 use crate::digest::{Digest, Hasher};
 use crate::inputs::text::{directive_lines, identifier};
 use crate::inputs::{Fact, Inputs, Listing, SourceFile, Stamp};
@@ -12,11 +12,9 @@ use crate::journal::Cause;
 use crate::launch::history::History;
 use crate::launch::observe;
 use crate::launch::plan::{Compile, Key, Plan, identity};
-use crate::pch::gcc_numbers;
 use crate::process::Command;
 use crate::technique::{Technique, Techniques};
 use bstr::{BString, ByteSlice};
-use foldhash::HashSet;
 
 /// Adds the facts that today's scan would give the result, and today's techniques, unless it may be wrong. This happens
 /// once, when its facts hold. It is then stored in today's format.
@@ -25,28 +23,7 @@ pub fn complete(manifest: &mut Manifest, compile: Compile) -> Result<(), Cause> 
     if is_unnamed {
         name_techniques(manifest, compile)?;
     }
-    let had_pch =
-        [(Technique::Pch, 2), (Technique::NvccPch, 1)].map(|(it, epoch)| manifest.techniques.renew(it, epoch));
-    if had_pch.contains(&true) && may_show_numbers(manifest, compile) {
-        return Err(Cause::Retired);
-    }
-    let may_lack_checksums = had_pch[0] || manifest.techniques.renew(Technique::Pch, 3);
-    if may_lack_checksums && has_lost_checksums(manifest, compile) {
-        return Err(Cause::Retired);
-    }
-    let may_lack_dots = may_lack_checksums || manifest.techniques.renew(Technique::Pch, 4);
-    if may_lack_dots && may_have_lost_dots(manifest, compile) {
-        return Err(Cause::Retired);
-    }
-    let may_lack_path = may_lack_dots || manifest.techniques.renew(Technique::Pch, 5);
-    if may_lack_path && may_lack_second_path(manifest, compile) {
-        return Err(Cause::Retired);
-    }
-    let earlier = [(Technique::Pch, 6), (Technique::BroadPch, 1), (Technique::ForcedPch, 1)];
-    let may_lack_state = earlier.map(|(it, epoch)| manifest.techniques.renew(it, epoch)).contains(&true);
-    if (may_lack_state || may_lack_path) && compile.plan.invocation.pch_may_lose_contracts() {
-        return Err(Cause::Retired);
-    }
+    pch::renew(manifest, compile)?;
     let earlier = [(Technique::UnusedDefines, 1), (Technique::SameTokens, 3)];
     let may_have_other_flags = earlier.map(|(it, epoch)| manifest.techniques.renew(it, epoch)).contains(&true);
     if may_have_other_flags && macros_tested(&compile.plan.identity.toolchain.flag_text()).next().is_some() {
@@ -87,48 +64,6 @@ fn lacks_facts(manifest: &Manifest, plan: &Plan, inputs: &Inputs) -> bool {
         Err(_) => manifest.presentation.is_some(),
     };
     (looks_further || may_quote) && !manifest.techniques.has(Technique::Trace)
-}
-
-/// Whether the result's debug information may depend on the numbers that a PCH has shifted.
-fn may_show_numbers(manifest: &Manifest, Compile { plan, cache, .. }: Compile) -> bool {
-    if plan.invocation.family == Family::Clang || !plan.invocation.has_debug_info() {
-        return false;
-    }
-    if plan.invocation.tracks_variables() {
-        return true;
-    }
-    let Ok(mut bundle) = cache.store.open_bundle(manifest.bundle) else { return true };
-    manifest
-        .outputs
-        .iter()
-        .any(|_| bundle.read_part().map_or(true, |bytes| gcc_numbers::shows_in_debug_info(&bytes, || true)))
-}
-
-fn has_lost_checksums(manifest: &Manifest, Compile { plan, cache, .. }: Compile) -> bool {
-    let object = || cache.store.open_bundle(manifest.bundle).and_then(|mut bundle| bundle.read_part());
-    plan.invocation.pch_reorders_debug_info() && object().map_or(true, |bytes| lacks_checksums(&bytes))
-}
-
-/// Whether the debug information may name a header without a `.` that the bare compiler keeps. A depfile drops a
-/// leading one too, so any relative path may have had it.
-fn may_have_lost_dots(manifest: &Manifest, Compile { plan, .. }: Compile) -> bool {
-    let may_have_dots = |path: &BString| !path.starts_with(b"/") || without_dots(path) != *path;
-    let mut headers = manifest.facts.iter().filter_map(Fact::file_read).filter(|path| **path != plan.invocation.source);
-    plan.invocation.pch_reorders_debug_info() && headers.any(may_have_dots)
-}
-
-/// Whether a directive leads to a prerequisite by a path that is none.
-fn may_lack_second_path(manifest: &Manifest, Compile { plan, .. }: Compile) -> bool {
-    if !plan.invocation.pch_quirks().respells_paths {
-        return false;
-    }
-    let paths: HashSet<&[u8]> = manifest.prerequisites.iter().map(|path| path.as_slice()).collect();
-    let files: HashSet<_> = paths.iter().filter_map(|path| Stamp::identity_of(path)).collect();
-    let found = manifest.facts.iter().filter(|fact| matches!(fact, Fact::Content { .. } | Fact::Exists { .. }));
-    found
-        .flat_map(Fact::paths)
-        .filter(|path| !paths.contains(without_leading_dots(path)))
-        .any(|path| Stamp::identity_of(path).is_some_and(|file| files.contains(&file)))
 }
 
 /// Names the techniques that may have made a result from before they were stored.
