@@ -30,6 +30,9 @@ pub struct PchQuirks {
     pub forgets_private_fields: bool,
     /// It loses what it has filed by address: a declaration's contract, and the priority of its initialiser.
     pub forgets_by_address: bool,
+    /// It stores no record of sections, type tags, OpenMP's regions, undefined built-in macros, functions that have become
+    /// immediate, and inline functions that wait to be emitted.
+    pub leaves_out_tables: bool,
     /// The intermediate code of `-flto` is the same after a PCH.
     pub keeps_lto_code: bool,
     /// It loads no PCH under these flags. They change only a macro for a source that uses no module.
@@ -69,6 +72,7 @@ pub const GCC: PchQuirks = PchQuirks {
     lexes_ahead: true,
     forgets_private_fields: false,
     forgets_by_address: true,
+    leaves_out_tables: false,
     keeps_lto_code: false,
     module_flags: &["-fmodules-ts", "-fmodules"],
     respells_paths: false,
@@ -105,6 +109,7 @@ pub const CLANG: PchQuirks = PchQuirks {
     lexes_ahead: false,
     forgets_private_fields: true,
     forgets_by_address: false,
+    leaves_out_tables: true,
     keeps_lto_code: true,
     module_flags: &[],
     respells_paths: true,

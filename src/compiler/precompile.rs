@@ -173,6 +173,12 @@ impl Invocation {
             .args([as_bytes(header)])
     }
 
+    /// Has clang print the syntax tree of `header`.
+    pub fn dump_command(&self, macros: &[MacroFlag], header: &Path) -> Command {
+        let flags = ["-fsyntax-only", "-w", "-fno-color-diagnostics", "-Xclang", "-ast-dump", "-x", "c++"];
+        self.header_command(macros).args(flags).args([as_bytes(header)])
+    }
+
     /// Builds the PCH, and lists the user's headers in `depfile`.
     pub fn precompile_command(&self, macros: &[MacroFlag], header: &Path, pch: &Path, depfile: &Path) -> Command {
         self.header_command(macros)

@@ -162,7 +162,7 @@ impl Unit<'_> {
     pub(super) fn precompile(
         &self,
         prefix: &Prefix,
-        Examined { inputs, mut details, mut replay, .. }: Examined,
+        Examined { inputs, mut details, mut replay, preprocessed, .. }: Examined,
         trial: Option<&Trial>,
         scratch: &Path,
     ) -> Result<Result<(), Flaw>> {
@@ -171,6 +171,13 @@ impl Unit<'_> {
         let witness = Witness::new(self, prefix, &macros, scratch)?;
         if let Some(flaw) = witness.early_flaw() {
             return Ok(Err(flaw));
+        }
+        let has_consteval = || occurrences(&preprocessed, b"consteval").next().is_some();
+        if self.invocation.pch_quirks().leaves_out_tables
+            && has_consteval()
+            && self.has_escalated_function(prefix, &macros, scratch)?
+        {
+            return Ok(Err(Flaw::new(prefix.last(), NoPch::Escalated)));
         }
         // clang looks for the header again whenever it loads the PCH.
         std::fs::write(scratch.join("header"), replay.precompiled_text(prefix))?;

@@ -4,7 +4,7 @@ use super::numbering::Renumbered;
 use super::outline::{self, Names, Tokens};
 use super::preprocessed;
 use super::stored::Details;
-use super::{Loaded, Unit, gcc_numbers};
+use super::{Loaded, Unit, forgotten, gcc_numbers};
 use crate::bytes::{AnyOf, as_path, concat};
 use crate::compiler::{Invocation, MacroFlag, covers_private_fields, is_safe_warning};
 use crate::inputs::directives::definitions;
@@ -102,6 +102,11 @@ impl Unit<'_> {
             }
         }
         let later: Vec<_> = later.into_iter().filter(|file| !self.is_standard(&file.path)).collect();
+        if self.invocation.pch_quirks().leaves_out_tables
+            && later.iter().any(|file| file.has(b"OpenMP's state", stamps, forgotten::has_openmp_state))
+        {
+            return Err(NoPch::OpenMp.into());
+        }
         let mut warns_of_fields = self.invocation.warns_of_private_fields();
         for name in later.iter().flat_map(|file| warnings_enabled(file.text())).flatten() {
             warns_of_fields |= covers_private_fields(name);

@@ -4,7 +4,7 @@ use super::preprocessed::{self, Item, Line, MARKED_HEADER, Pass};
 use super::replay::Replay;
 use super::rules::Flaw;
 use super::stored::{Details, Listed};
-use super::{Prefix, Purpose, Unit, debug_info, outline};
+use super::{Prefix, Purpose, Unit, debug_info, forgotten, outline};
 use crate::bytes::{as_bytes, as_path, join, split_path, without_dots};
 use crate::compiler::{Checksum, ClockWatch, MacroFlag};
 use crate::depfile::without_leading_dots;
@@ -125,6 +125,9 @@ impl Unit<'_> {
                 Ok(imports) => replay.imports = imports,
                 Err(flaw) => return Ok(Some(flaw)),
             }
+        }
+        if quirks.leaves_out_tables {
+            replay.text.extend(forgotten::naming_inline_functions(lines).iter());
         }
         if quirks.forgets_pushed_macros && !self.replay_pushes(prefix, (lines, inputs), replay, scratch)? {
             return Ok(Some(Flaw::new(prefix.last(), NoPch::PushedMacro)));

@@ -18,6 +18,7 @@ mod demand;
 mod examine;
 mod find;
 mod forced;
+mod forgotten;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 pub mod gcc_numbers;
@@ -234,15 +235,9 @@ impl Unit<'_> {
 
     /// Equal for compiles that could share a PCH, macros aside.
     fn family(&self) -> Digest {
-        let mut hasher = Hasher::new("pch 4");
+        let mut hasher = Hasher::new("pch 5");
         hasher.add(self.compiler).add(&self.invocation.command.program).add_all(self.invocation.pch_flags());
         hasher.add_all(self.invocation.variables().iter().flat_map(|(name, value)| [name.as_bytes(), value]));
-        if self.invocation.pch_reorders_debug_info() {
-            hasher.add("with import files and the bare names of code");
-        }
-        if self.invocation.pch_quirks().forgets_by_address {
-            hasher.add("without contracts or priorities");
-        }
         if self.searches_relative_folders() {
             hasher.add(self.cwd);
         }

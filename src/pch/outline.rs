@@ -57,7 +57,7 @@ pub fn has(tokens: Tokens, word: &str) -> bool {
 }
 
 /// The tokens before the first of `ends` that stands in no brackets.
-fn before<'a>(tokens: Tokens<'a>, ends: &[&str]) -> Tokens<'a> {
+pub fn before<'a>(tokens: Tokens<'a>, ends: &[&str]) -> Tokens<'a> {
     let mut depth = 0;
     for (at, &token) in tokens.iter().enumerate() {
         if depth <= 0 && ends.iter().any(|end| end.as_bytes() == token) {
@@ -158,7 +158,7 @@ fn signed<'a>(names: impl Iterator<Item = &'a [u8]>, sign: &str) -> Names {
 }
 
 /// The functions that stand before a `(` and that no class or namespace qualifies.
-fn unqualified_functions(tokens: Tokens) -> Names {
+pub fn unqualified_functions(tokens: Tokens) -> Names {
     let is_one = |&at: &usize| {
         let is_called = is_name(tokens[at]) && tokens.get(at + 1) == Some(&b"(".as_slice());
         let is_reserved = tokens[at].starts_with(b"__attr")
@@ -404,29 +404,6 @@ pub fn specializes_twice(declaration: Tokens) -> bool {
     let count = |tokens: Tokens| tokens.windows(3).filter(|three| matches!(three, [b"template", b"<", b">"])).count();
     let body = &declaration[before(declaration, &["{"]).len()..];
     count(body) >= 2 && declaration.windows(3).any(|three| matches!(three, [b"template", b"<", next] if *next != b">"))
-}
-
-/// Whether a function may have a `pre` or a `post`. Those stand after its parameters, and before its body or its `;`.
-pub fn has_contract(tokens: Tokens) -> bool {
-    tokens.split(|token| *token == b";").any(|statement| {
-        // A lambda needs no parameters, and a requires-expression before them has a `;` of its own.
-        let start = statement.iter().position(|token| matches!(*token, b")" | b"]" | b"}"));
-        statement[start.unwrap_or(statement.len())..].windows(3).any(
-            |three| matches!(three, [before, b"pre" | b"post", b"(" | b"["] if !matches!(*before, b"." | b"::" | b"{")),
-        )
-    })
-}
-
-/// Whether an attribute gives a priority to an initialiser, or to a function that runs before or after `main`.
-pub fn has_priority(tokens: Tokens) -> bool {
-    let mut attributes = (0..tokens.len()).filter_map(|at| match &tokens[at..] {
-        [b"__attribute__" | b"__attribute", b"(", rest @ ..] => Some(before(rest, &[")"])),
-        [b"[", b"[", rest @ ..] => Some(before(rest, &["]"])),
-        _ => None,
-    });
-    let takes_priority =
-        |name: &[u8]| is_one_of("init_priority constructor destructor", name.trim_with(|it| it == '_'));
-    attributes.any(|list| list.windows(2).any(|two| two[1] == b"(" && takes_priority(two[0])))
 }
 
 /// Whether it is a `using` declaration or directive, or a namespace alias.

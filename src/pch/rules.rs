@@ -1,9 +1,9 @@
 //! What no PCH may hold. Each rule is for a difference that a later edit could bring out, so that the check on
 //! the real source cannot stand in for it.
 
-use super::outline;
 use super::preprocessed::{self, Item, Line, MARKED_HEADER, Pass};
 use super::{Prefix, Purpose, Unit};
+use super::{forgotten, outline};
 use crate::bytes::{as_path, concat, without_bom};
 use crate::inputs::text::{directive_lines, occurrences, words};
 use crate::inputs::{SourceFile, Stamp};
@@ -44,10 +44,8 @@ impl Unit<'_> {
     fn declaration_flaw(&self, lines: &[Line], has_contracts: bool) -> Option<Flaw> {
         let (quirks, code) = (self.invocation.pch_quirks(), preprocessed::code(lines));
         let tokens = outline::tokens(&code);
-        if quirks.forgets_by_address && has_contracts && outline::has_contract(&tokens) {
-            return Some(Flaw::new(lines[0].directive, NoPch::Contract));
-        } else if quirks.forgets_by_address && outline::has_priority(&tokens) {
-            return Some(Flaw::new(lines[0].directive, NoPch::Priority));
+        if let Some(what) = forgotten::lost_from(lines, &tokens, quirks, has_contracts) {
+            return Some(Flaw::new(lines[0].directive, NoPch::Forgotten.with(what)));
         }
         for declaration in outline::declarations(&tokens) {
             if quirks.renumbers_lambdas && outline::has_numbered_lambda(declaration, false) {

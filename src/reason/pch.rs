@@ -94,8 +94,9 @@ reasons! {
     Checksums => "its PCH has `using` declarations, and the checksums of their headers could not be put into its object",
     OtherPath => "leads to {}, which a PCH would find by another path",
     SecondPath => "it may also name a header as {}, which a PCH would keep out of the depfile",
-    Contract => "may have a contract's `pre` or `post`, which gcc's PCH forgets",
-    Priority => "gives an initialiser a priority, which gcc's PCH forgets",
+    Forgotten => "may have {}, which a PCH forgets",
+    Escalated => "follows a function that is immediate since it calls a `consteval` one, which clang's PCH forgets",
+    OpenMp => "it has OpenMP's `requires` or `hint`, and clang would not check those against a PCH",
 }
 
 /// A reason, and what it is about.

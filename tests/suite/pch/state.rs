@@ -1,6 +1,6 @@
 //! State that a compiler keeps outside its PCH.
 
-use super::{held, why_not, with_eager, with_eager_everywhere};
+use super::{held, why_not, with_eager, with_eager_clangs, with_eager_everywhere};
 use crate::inputs::for_each_new_compiler;
 use crate::need;
 use crate::sandbox::{Sandbox, Step};
@@ -77,7 +77,7 @@ fn gcc_s_pch_holds_no_priority_of_an_initialiser() {
             (member, "S *used = &R<int>::s;"),
         ] {
             let step = edit_after(&t, &start, header, code);
-            assert!(cc.contains("clang") || refusal(&step) == Some(Priority), "{cc}: {header}");
+            assert!(cc.contains("clang") || refusal(&step) == Some(Forgotten), "{cc}: {header}");
         }
         let plain = "void early() __attribute__((constructor));\nint destructor(int);";
         assert!(edit_after(&t, &start, plain, "int n;").used_pch() || cc.contains("clang"), "{cc}");
@@ -93,6 +93,58 @@ fn gcc_s_warning_about_an_older_abi_is_not_lost() {
 }
 
 #[test]
+fn what_clang_leaves_out_of_a_pch_is_put_back_or_ends_it() {
+    let tag = "static const int tag __attribute__((type_tag_for_datatype(mpi, int))) = 42;\n\
+               int send(void *, int) __attribute__((pointer_with_type_tag(mpi, 1, 2)));";
+    let pure = "extern \"C\" inline void __cxa_pure_virtual() { __builtin_trap(); }";
+    let abstract_class = "struct A { virtual void f() = 0; virtual ~A(); };\nA::~A() {}";
+    let critical = |hint| format!("inline void f{hint}(int &x) {{\n#pragma omp critical(n) hint({hint})\nx++;\n}}");
+    let cases = [
+        ("inline int n __attribute__((section(\"data\"))) = 1;", "int f() { return ++n; }", Some(Forgotten)),
+        (tag, "int f(double *p) { return send(p, 42); }", Some(Forgotten)),
+        ("#pragma GCC system_header\n#undef __has_feature", "#ifdef __has_feature\nint has;\n#endif", Some(Forgotten)),
+        (&critical(1), &critical(2), Some(Forgotten)),
+        ("inline void f(int &x) {\n#pragma omp atomic\nx++;\n}", "#pragma omp requires unified_address", Some(OpenMp)),
+        (&format!("namespace abi {{ {pure} }}"), abstract_class, Some(Forgotten)),
+        (pure, abstract_class, None),
+        ("extern \"C\" inline int impl() { return 1; }", "int api() asm(\"impl\");\nint n = api();", None),
+    ];
+    with_eager_clangs(|t, cc| {
+        for (header, code, expected) in cases {
+            assert_eq!(
+                refusal(&edit_after(&t, &format!("{cc} -std=c++17 -fopenmp"), header, code)),
+                expected,
+                "{cc}: {header}"
+            );
+        }
+    });
+}
+
+#[test]
+fn clang_s_pch_holds_no_function_that_has_become_immediate() {
+    let mut t = Sandbox::new();
+    t.set("SDFG_LAUNCH_PCH", "eager");
+    let start = need!("clang/bin/clang++") + " -std=c++20";
+    let id = "struct Id { int v; consteval Id(int x) : v(x) {} };";
+    for (rest, code, expected) in [
+        (
+            "template <class T> constexpr int get(T x) { return Id(x).v; }\nstatic_assert(get(1));",
+            "get(2)",
+            Some(Escalated),
+        ),
+        (
+            "struct K { static constexpr auto get() { return [](int x) { return Id(x).v; }; } };",
+            "K::get()(2)",
+            Some(Escalated),
+        ),
+        ("inline int immediate() { return Id(1).v; }", "immediate() + Id(2).v", None),
+    ] {
+        let step = edit_after(&t, &start, &format!("{id}\n{rest}"), &format!("int f() {{ return {code}; }}"));
+        assert_eq!(refusal(&step), expected, "{rest}");
+    }
+}
+
+#[test]
 fn gcc_s_pch_holds_no_contract() {
     let mut t = Sandbox::new();
     t.set("SDFG_LAUNCH_PCH", "eager");
@@ -102,7 +154,7 @@ fn gcc_s_pch_holds_no_contract() {
         ("struct S { auto f() const -> int post(r: r > 0); };", "int S::f() const { return 1; }"),
         ("template <class T> T f(T x) requires requires { +x; } pre [[]] (x > 0) { return x; }", "int n = f(1);"),
     ] {
-        assert_eq!(refusal(&edit_after(&t, &start, header, code)), Some(Contract), "{header}");
+        assert_eq!(refusal(&edit_after(&t, &start, header, code)), Some(Forgotten), "{header}");
     }
     let plain = "struct Queue { void post(int); };\ninline void send(Queue q) { q.post(1); }";
     assert!(edit_after(&t, &start, plain, "int n;").used_pch());

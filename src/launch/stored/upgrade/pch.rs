@@ -2,7 +2,7 @@
 
 use crate::action::Manifest;
 use crate::bytes::{AnyOf, as_path, without_dots};
-use crate::compiler::{Family, lacks_checksums};
+use crate::compiler::{Arg, Family, lacks_checksums};
 use crate::depfile::without_leading_dots;
 use crate::inputs::{Fact, Stamp};
 use crate::journal::Cause;
@@ -70,20 +70,27 @@ fn may_lack_second_path(manifest: &Manifest, Compile { plan, .. }: Compile) -> b
         .any(|path| Stamp::identity_of(path).is_some_and(|file| files.contains(&file)))
 }
 
-/// Whether gcc may have lost a contract, a priority or a warning about the ABI.
+/// Whether the PCH may have held something that `pch/forgotten.rs` now looks for.
 fn may_have_lost_tables(manifest: &Manifest, Compile { plan, .. }: Compile) -> bool {
     let invocation = &plan.invocation;
-    let has_sign = |line: &[u8]| {
-        line.contains_any(&["init_priority", "structor(", "structor__"])
-            || line.contains_str("structor") && line.contains_any(&["__attribute", "gnu::"])
-    };
-    let may_have_priority =
-        |path: &BString| std::fs::read(as_path(path)).map_or(true, |text| text.lines().any(has_sign));
+    let has_flag = |is_one: fn(BString) -> bool| invocation.all_args().map(Arg::text).any(is_one);
     // The standard library's headers only mention these.
-    let mut files =
-        manifest.facts.iter().filter_map(Fact::file_read).filter(|path| !path.contains_str("/include/c++/"));
-    plan.identity.toolchain.host.unwrap_or(invocation.family) == Family::Gcc
-        && (invocation.may_have_contracts()
-            || invocation.all_args().any(|arg| arg.text().starts_with(b"-fabi-"))
-            || files.any(may_have_priority))
+    let has_line = |signs: &[&str], in_attribute: &str| {
+        let is_attribute =
+            |line: &[u8]| line.contains_str(in_attribute) && line.contains_any(&["__attribute", "gnu::"]);
+        let has_sign = |text: Vec<u8>| text.contains_any(signs) || text.lines().any(is_attribute);
+        let files = manifest.facts.iter().filter_map(Fact::file_read);
+        files
+            .filter(|path| !path.contains_str("/include/c++/"))
+            .any(|path| std::fs::read(as_path(path)).map_or(true, has_sign))
+    };
+    if plan.identity.toolchain.host.unwrap_or(invocation.family) == Family::Gcc {
+        invocation.may_have_contracts()
+            || has_flag(|flag| flag.starts_with(b"-fabi-"))
+            || has_line(&["init_priority", "structor(", "structor__"], "structor")
+    } else {
+        has_flag(|flag| {
+            flag.starts_with(b"-fopenmp") || flag.starts_with_any(&["-std", "--std"]) && flag.contains_str("++2")
+        }) || has_line(&["type_tag_for_datatype", "undef __has_", "void __cxa_", "__builtin_vprintf"], "section")
+    }
 }
