@@ -393,7 +393,6 @@ SECTIONS {
 .text._ZN4core3ptr196drop_in_place$LT$hashbrown..scopeguard..ScopeGuard$LT$hashbrown..raw..RawTableInner$C$hashbrown..raw..RawTableInner..prepare_resize$LT$alloc..alloc..Global$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
 .text._ZN4core3ptr230drop_in_place$LT$alloc..collections..btree..dedup_sorted_iter..DedupSortedIter$LT$alloc..string..String$C$alloc..string..String$C$alloc..vec..into_iter..IntoIter$LT$$LP$alloc..string..String$C$alloc..string..String$RP$$GT$$GT$$GT$17h*
 .text._ZN4core3ptr38drop_in_place$LT$std..fs..DirEntry$GT$17h*
-.text._ZN4core3ptr42drop_in_place$LT$std..io..error..Error$GT$17h*
 .text._ZN4core3ptr46drop_in_place$LT$sdfg_launch..cache..Cache$GT$17h*
 .text._ZN4core3ptr46drop_in_place$LT$sdfg_launch..store..Store$GT$17h*
 .text._ZN4core3ptr52drop_in_place$LT$sdfg_launch..config..Assignment$GT$17h*
@@ -405,6 +404,7 @@ SECTIONS {
 .text._ZN4core3ptr56drop_in_place$LT$sdfg_launch..launch..plan..key..Key$GT$17h*
 .text._ZN4core3ptr57drop_in_place$LT$alloc..vec..Vec$LT$glob..Pattern$GT$$GT$17h*
 .text._ZN4core3ptr57drop_in_place$LT$sdfg_launch..journal..event..Outcome$GT$17h*
+.text._ZN4core3ptr57drop_in_place$LT$std..io..error..repr_bitpacked..Repr$GT$17h*
 .text._ZN4core3ptr58drop_in_place$LT$sdfg_launch..config..settings..Config$GT$17h*
 .text._ZN4core3ptr59drop_in_place$LT$sdfg_launch..process..command..Command$GT$17h*
 .text._ZN4core3ptr60drop_in_place$LT$sdfg_launch..inputs..variables..Readers$GT$17h*
@@ -554,7 +554,6 @@ SECTIONS {
 .text.unlikely._ZN3std3sys12thread_local6native4lazy20Storage$LT$T$C$D$GT$16get_or_init_slow17h*
 .text.unlikely._ZN3std4sync9once_lock17OnceLock$LT$T$GT$10initialize17h*
 .text.unlikely._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$11finish_grow17h*
-.text.unlikely._ZN6blake38platform13avx2_detected8has_avx28init_get10init_inner17h*
 .text.unlikely._ZN6blake38platform15avx512_detected10has_avx5128init_get10init_inner17h*
 .text.unlikely._ZN6memchr4arch3all9rabinkarp12is_equal_raw17h*
 .text.unlikely._ZN8foldhash15hash_bytes_long17h*
@@ -709,9 +708,11 @@ SECTIONS {
 .text._ZN108_$LT$core..iter..adapters..filter..Filter$LT$I$C$P$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
 .text._ZN108_$LT$sdfg_launch..launch..run..prefix..PrefixRunner$u20$as$u20$sdfg_launch..launch..run..attempt..Runner$GT$3run17h*
 .text._ZN108_$LT$sdfg_launch..launch..run..prefix..PrefixRunner$u20$as$u20$sdfg_launch..launch..run..attempt..Runner$GT$3run28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN10serde_core2de5impls79_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$std..time..SystemTime$GT$11deserialize17h*
 .text._ZN10serde_core2de5impls81_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$$u5b$T$u3b$$u20$14$u5d$$GT$11deserialize17h*
 .text._ZN10serde_core3ser10Serializer11collect_map17h*
 .text._ZN10serde_core3ser10Serializer11collect_seq17h*
+.text._ZN10serde_core3ser5impls78_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$std..time..SystemTime$GT$9serialize17h*
 .text._ZN10serde_core3ser5impls86_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$core..option..Option$LT$T$GT$$GT$9serialize17h*
 .text._ZN111_$LT$core..result..Result$LT$T$C$std..io..error..Error$GT$$u20$as$u20$tempfile..error..IoResultExt$LT$T$GT$$GT$13with_err_path17h*
 .text._ZN112_$LT$alloc..collections..btree..set..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
@@ -730,6 +731,7 @@ SECTIONS {
 .text._ZN11sdfg_launch4farm5slots13wait_for_slot17h*
 .text._ZN11sdfg_launch4host11free_memory17h*
 .text._ZN11sdfg_launch5bytes11without_bom17h*
+.text._ZN11sdfg_launch5cache5Cache6detach17h*
 .text._ZN11sdfg_launch5store5Store5adopt17h*
 .text._ZN11sdfg_launch5store6bundle43_$LT$impl$u20$sdfg_launch..store..Store$GT$12write_bundle17h*
 .text._ZN11sdfg_launch5store6folder6Folder11make_folder17h*
@@ -829,6 +831,7 @@ SECTIONS {
 .text._ZN11sdfg_launch6inputs4scan6expand8Expander6expand17h*
 .text._ZN11sdfg_launch6inputs4scan6follow4Site5start17h*
 .text._ZN11sdfg_launch6inputs4scan6follow7Scanner11note_search17h*
+.text._ZN11sdfg_launch6inputs4scan6follow7Scanner21follow_generated_code17h*
 .text._ZN11sdfg_launch6inputs4scan6follow7Scanner5drain17h*
 .text._ZN11sdfg_launch6inputs4scan6follow7Scanner5reach17h*
 .text._ZN11sdfg_launch6inputs4scan6follow7Scanner5spend17h*
@@ -871,6 +874,8 @@ SECTIONS {
 .text._ZN11sdfg_launch6inputs7pragmas14compares_times17h*
 .text._ZN11sdfg_launch6inputs7records12own_question17h*
 .text._ZN11sdfg_launch6inputs7records53_$LT$impl$u20$sdfg_launch..inputs..stamps..Stamps$GT$12read_records17h*
+.text._ZN11sdfg_launch6inputs7records53_$LT$impl$u20$sdfg_launch..inputs..stamps..Stamps$GT$13recall_record17h*
+.text._ZN11sdfg_launch6inputs7records53_$LT$impl$u20$sdfg_launch..inputs..stamps..Stamps$GT$15remember_record17h*
 .text._ZN11sdfg_launch6inputs7records9slot_name17h*
 .text._ZN11sdfg_launch6inputs8platform19is_defined_on_linux17h*
 .text._ZN11sdfg_launch6inputs8platform4take17h*
@@ -909,10 +914,12 @@ SECTIONS {
 .text._ZN11sdfg_launch6launch5reuse7summary11read_layout17h*
 .text._ZN11sdfg_launch6launch5reuse7summary12name_in_flag17h*
 .text._ZN11sdfg_launch6launch5reuse7summary15macros_of_flags17h*
+.text._ZN11sdfg_launch6launch5reuse7summary1_102_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$sdfg_launch..launch..reuse..summary..Listing$GT$11deserialize17h*
 .text._ZN11sdfg_launch6launch5reuse7summary1_102_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$sdfg_launch..launch..reuse..summary..Summary$GT$11deserialize17h*
 .text._ZN11sdfg_launch6launch5reuse7summary4read17h*
 .text._ZN11sdfg_launch6launch5reuse7summary7Listing2of17h*
 .text._ZN11sdfg_launch6launch5reuse7summary7Outline2of17h*
+.text._ZN11sdfg_launch6launch5reuse7summary7Outline8question17h*
 .text._ZN11sdfg_launch6launch5reuse7summary8place_of17h*
 .text._ZN11sdfg_launch6launch5reuse7summary9read_text17h*
 .text._ZN11sdfg_launch6launch5serve6Server12without_farm17h*
@@ -956,6 +963,7 @@ SECTIONS {
 .text._ZN11sdfg_launch7process5spawn5spawn28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text._ZN11sdfg_launch7process5spawn8Prepared3new17h*
 .text._ZN11sdfg_launch7process5spawn8Prepared5enter17h*
+.text._ZN11sdfg_launch7process5stdin5Decoy3new17h*
 .text._ZN11sdfg_launch7process6limits17may_refuse_memory17h*
 .text._ZN11sdfg_launch7process6panics7survive17h*
 .text._ZN11sdfg_launch7process7capture14anonymous_file17h*
@@ -973,6 +981,7 @@ SECTIONS {
 .text._ZN11sdfg_launch7process8messages9Collector3new17h*
 .text._ZN11sdfg_launch7process8messages9Collector8catch_up17h*
 .text._ZN11sdfg_launch8compiler10invocation10Invocation21is_build_system_probe17h*
+.text._ZN11sdfg_launch8compiler10precompile63_$LT$impl$u20$sdfg_launch..compiler..invocation..Invocation$GT$10pch_quirks17h*
 .text._ZN11sdfg_launch8compiler10precompile63_$LT$impl$u20$sdfg_launch..compiler..invocation..Invocation$GT$11is_host_cxx17h*
 .text._ZN11sdfg_launch8compiler10precompile63_$LT$impl$u20$sdfg_launch..compiler..invocation..Invocation$GT$12is_optimised17h*
 .text._ZN11sdfg_launch8compiler10precompile63_$LT$impl$u20$sdfg_launch..compiler..invocation..Invocation$GT$16tracks_variables17h*
@@ -988,6 +997,7 @@ SECTIONS {
 .text._ZN11sdfg_launch8compiler11traced_line10TracedLine3new17h*
 .text._ZN11sdfg_launch8compiler11traced_line10TracedLine5parse17h*
 .text._ZN11sdfg_launch8compiler11traced_line10TracedLine8has_flag17h*
+.text._ZN11sdfg_launch8compiler11traced_line10TracedLine8is_probe17h*
 .text._ZN11sdfg_launch8compiler11traced_line10is_fortran17h*
 .text._ZN11sdfg_launch8compiler11traced_line14mapped_modules17h*
 .text._ZN11sdfg_launch8compiler4pipe22has_assembler_messages17h*
@@ -1008,6 +1018,7 @@ SECTIONS {
 .text._ZN11sdfg_launch8compiler7reading63_$LT$impl$u20$sdfg_launch..compiler..invocation..Invocation$GT$7reading17h*
 .text._ZN11sdfg_launch8compiler8comments63_$LT$impl$u20$sdfg_launch..compiler..invocation..Invocation$GT$17reshapes_messages17h*
 .text._ZN11sdfg_launch8compiler8comments63_$LT$impl$u20$sdfg_launch..compiler..invocation..Invocation$GT$19reads_renamed_files17h*
+.text._ZN11sdfg_launch8compiler8comments63_$LT$impl$u20$sdfg_launch..compiler..invocation..Invocation$GT$19records_source_text17h*
 .text._ZN11sdfg_launch8compiler8comments63_$LT$impl$u20$sdfg_launch..compiler..invocation..Invocation$GT$20records_source_times17h*
 .text._ZN11sdfg_launch8compiler8comments63_$LT$impl$u20$sdfg_launch..compiler..invocation..Invocation$GT$21records_file_contents17h*
 .text._ZN11sdfg_launch8compiler8comments63_$LT$impl$u20$sdfg_launch..compiler..invocation..Invocation$GT$28has_checksums_only_in_object17h*
@@ -1019,8 +1030,10 @@ SECTIONS {
 .text._ZN11sdfg_launch8compiler9checksums8Checksum2of17h*
 .text._ZN11sdfg_launch8compiler9checksums8Checksum7of_file17h*
 .text._ZN11sdfg_launch9allocator11has_workers17h*
+.text._ZN11sdfg_launch9allocator14has_huge_pages17h*
 .text._ZN11sdfg_launch9allocator9Allocator10run_traced17h*
 .text._ZN11sdfg_launch9technique10Techniques3add17h*
+.text._ZN120_$LT$alloc..collections..btree..set..BTreeSet$LT$T$GT$$u20$as$u20$core..iter..traits..collect..FromIterator$LT$T$GT$$GT$9from_iter17h*
 .text._ZN121_$LT$hashbrown..map..HashMap$LT$K$C$V$C$S$C$A$GT$$u20$as$u20$core..iter..traits..collect..Extend$LT$$LP$K$C$V$RP$$GT$$GT$6extend17h*
 .text._ZN201_$LT$sdfg_launch..inputs..directives.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$sdfg_launch..inputs..directives..Operand$GT$..deserialize..__Visitor$u20$as$u20$serde_core..de..Visitor$GT$10visit_enum17h*
 .text._ZN3md58compress8compress17h*
@@ -1039,6 +1052,7 @@ SECTIONS {
 .text._ZN3std3sys9backtrace28__rust_begin_short_backtrace17h*
 .text._ZN3std7process7Command3new17h*
 .text._ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+.text._ZN4bstr5impls13bstring_serde79_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$bstr..bstring..BString$GT$9serialize17h*
 .text._ZN4bstr5impls4bstr65_$LT$impl$u20$core..fmt..Display$u20$for$u20$bstr..bstr..BStr$GT$3fmt10write_bstr17h*
 .text._ZN4bstr5impls4bstr65_$LT$impl$u20$core..fmt..Display$u20$for$u20$bstr..bstr..BStr$GT$3fmt17h*
 .text._ZN4bstr9ext_slice4Find3new17h*
@@ -1046,7 +1060,6 @@ SECTIONS {
 .text._ZN4core3ops8function6FnOnce40call_once$u7b$$u7b$vtable.shim$u7d$$u7d$17h*
 .text._ZN4core3ptr102drop_in_place$LT$$u5b$$LP$sdfg_launch..digest..Digest$C$sdfg_launch..reason..pch..Refusal$RP$$u5d$$GT$17h*
 .text._ZN4core3ptr110drop_in_place$LT$$LP$bstr..bstring..BString$C$alloc..vec..Vec$LT$alloc..rc..Rc$LT$$u5b$u8$u5d$$GT$$GT$$RP$$GT$17h*
-.text._ZN4core3ptr111drop_in_place$LT$core..result..Result$LT$std..os..unix..net..stream..UnixStream$C$std..io..error..Error$GT$$GT$17h*
 .text._ZN4core3ptr113drop_in_place$LT$$u5b$$LP$sdfg_launch..technique..Technique$C$sdfg_launch..cuda..shortcuts..Obstacle$RP$$u5d$$GT$17h*
 .text._ZN4core3ptr113drop_in_place$LT$alloc..boxed..Box$LT$dyn$u20$std..io..Read$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$GT$17h*
 .text._ZN4core3ptr115drop_in_place$LT$alloc..vec..Vec$LT$$LP$sdfg_launch..digest..Digest$C$sdfg_launch..reason..pch..Refusal$RP$$GT$$GT$17h*
@@ -1153,6 +1166,7 @@ SECTIONS {
 .text._ZN4core5slice4sort8unstable7ipnsort17h*
 .text._ZN4core5slice4sort8unstable9quicksort9quicksort17h*
 .text._ZN4core5slice5index5range17h*
+.text._ZN4core6option15Option$LT$T$GT$11is_some_and17h*
 .text._ZN4core6result19Result$LT$T$C$E$GT$11inspect_err17h*
 .text._ZN4core6result19Result$LT$T$C$E$GT$11map_or_else17h*
 .text._ZN4dirs8data_dir17h*
@@ -1166,6 +1180,8 @@ SECTIONS {
 .text._ZN58_$LT$$u5b$u8$u5d$$u20$as$u20$sdfg_launch..bytes..AnyOf$GT$10is_word_of17h*
 .text._ZN58_$LT$$u5b$u8$u5d$$u20$as$u20$sdfg_launch..bytes..AnyOf$GT$12contains_any17h*
 .text._ZN5alloc11collections5btree3map5entry22Entry$LT$K$C$V$C$A$GT$9or_insert17h*
+.text._ZN5alloc11collections5btree4node119NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Internal$GT$4push17h*
+.text._ZN5alloc11collections5btree4node121NodeRef$LT$alloc..collections..btree..node..marker..Owned$C$K$C$V$C$alloc..collections..btree..node..marker..Internal$GT$12new_internal17h*
 .text._ZN5alloc2rc11Rc$LT$T$GT$19allocate_for_layout17h*
 .text._ZN5alloc2rc15Rc$LT$T$C$A$GT$9drop_slow17h*
 .text._ZN5alloc2rc21Rc$LT$$u5b$T$u5d$$GT$18allocate_for_slice17h*
@@ -1175,7 +1191,6 @@ SECTIONS {
 .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$6retain28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text._ZN5alloc3vec9from_elem17h*
 .text._ZN5alloc3vec9into_iter21IntoIter$LT$T$C$A$GT$32forget_allocation_drop_remaining17h*
-.text._ZN5alloc4sync12Arc$LT$T$GT$3new17h*
 .text._ZN62_$LT$T$u20$as$u20$alloc..vec..spec_from_elem..SpecFromElem$GT$9from_elem17h*
 .text._ZN63_$LT$$u5b$V$u5d$$u20$as$u20$alloc..slice..Join$LT$$RF$T$GT$$GT$4join17h*
 .text._ZN66_$LT$T$u20$as$u20$alloc..ffi..c_str..CString..new..SpecNewImpl$GT$13spec_new_impl17h*
@@ -1212,6 +1227,8 @@ SECTIONS {
 .text._ZN8tempfile3dir6create17h*
 .text._ZN8tempfile3dir7TempDir14with_prefix_in17h*
 .text._ZN8tempfile4file13NamedTempFile6new_in17h*
+.text._ZN91_$LT$core..slice..iter..Iter$LT$T$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$3any17h*
+.text._ZN91_$LT$core..slice..iter..Iter$LT$T$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4find17h*
 .text._ZN94_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$core..convert..From$LT$$u5b$T$u3b$$u20$N$u5d$$GT$$GT$4from17h*
 .text._ZN97_$LT$bstr..utf8..CharIndices$u20$as$u20$core..iter..traits..double_ended..DoubleEndedIterator$GT$9next_back17h*
 .text._ZN98_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
@@ -1226,7 +1243,6 @@ SECTIONS {
 .text._ZN9hashbrown3raw21RawIterRange$LT$T$GT$9fold_impl17h*
 .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$12remove_entry17h*
 .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14insert_no_grow17h*
-.text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$5clear17h*
 .text._ZN9zstd_safe4CCtx13set_parameter17h*
 .text._ZN9zstd_safe4CCtx15load_dictionary17h*
 .text.unlikely._RINvMNtNtCs*_3std4sync9once_lockINtB3_8OnceLockINtNtNtB5_6poison5mutex5MutexINtNtNtNtB7_2io8buffered9bufreader9BufReaderNtNtB1t_5stdio8StdinRawEEE10initializeNCINvB2_11get_or_initNCNvB26_5stdin0E0zEB7_
