@@ -28,7 +28,7 @@ macro_rules! techniques {
 techniques! {
     Scan, "scan", 3, "The inputs of a plain compile were found from its depfile and its directives.";
     Trace, "trace", 3, "Inputs or outputs were found by tracing the command.";
-    Comments, "comments", 2, "It was made for files that differ only in their comments.";
+    Comments, "comments", 3, "It was made for files that differ only in their comments.";
     UnusedDefines, "unused_defines", 2, "It was made with other `-D` flags, which the source never uses.";
     SameTokens, "same_tokens", 4, "It was made for other macros or conditions that give the same tokens.";
     OtherCheckout, "other_checkout", 1, "It was made in another checkout.";

@@ -1,5 +1,6 @@
 //! What clang writes into an object that is in none of the files that it reads.
 
+use super::{Family, Invocation};
 use crate::bytes::as_path;
 use crate::inputs::{Fact, Stamp};
 use bstr::{BString, ByteSlice};
@@ -36,7 +37,23 @@ pub fn names_inode(object: &[u8]) -> bool {
     object.contains_str("__omp_offloading_")
 }
 
-/// If an output has such a name, the identity of each file that `facts` say was read.
+/// Helpers for two of OpenMP's clauses are named after an offset among all the text that clang has read.
+pub fn names_offset(object: &[u8]) -> bool {
+    object.contains_str("reduction_size.") || object.contains_str("pl_cond.")
+}
+
+impl Invocation {
+    pub fn may_name_offsets(&self) -> bool {
+        self.family != Family::Gcc && self.all_args().flat_map(|arg| &arg.words).any(|word| word.contains_str("openmp"))
+    }
+
+    /// Any other comment, flag or PCH would move that offset.
+    pub fn output_names_offset(&self) -> bool {
+        self.may_name_offsets() && std::fs::read(as_path(&self.output)).is_ok_and(|object| names_offset(&object))
+    }
+}
+
+/// If an output names an inode, the identity of each file that `facts` say was read.
 pub fn identity_facts<'a>(
     mut flags: impl Iterator<Item = &'a BString>,
     outputs: &[BString],

@@ -26,6 +26,8 @@ pub fn store<'a>(stored: &Stored, audit: &Audit, compiled: &'a Compiled) -> Resu
     let printed = !finished.is_silent();
     // Whatever read those files may have found them by their absolute paths.
     let stays_here = residue.facts.iter().flat_map(Fact::paths).any(|path| plan.place.is_anchored(path));
+    // The paths in flags are part of the text that such an offset counts.
+    let stays_here = stays_here || plan.invocation.output_names_offset();
     let written = compiled.written.iter().enumerate().filter(|(_, written)| **written);
     let portable_files = portable_files(compile, inputs);
     let mut manifest = Manifest {

@@ -71,6 +71,9 @@ impl Unit<'_> {
         } else if !respelled.is_empty() && self.may_show_paths(&loaded.details, inputs, &object) {
             return Err(NoPch::Respelled.into());
         }
+        if loaded.purpose().is_exact() && self.invocation.output_names_offset() {
+            return Err(NoPch::Offset.into());
+        }
         if self.invocation.pch_quirks().renumbers_declarations
             && self.invocation.has_debug_info()
             && loaded.purpose().is_exact()
@@ -102,10 +105,12 @@ impl Unit<'_> {
             }
         }
         let later: Vec<_> = later.into_iter().filter(|file| !self.is_standard(&file.path)).collect();
-        if self.invocation.pch_quirks().leaves_out_tables
-            && later.iter().any(|file| file.has(b"OpenMP's state", stamps, forgotten::has_openmp_state))
-        {
-            return Err(NoPch::OpenMp.into());
+        for file in later.iter().filter(|_| self.invocation.pch_quirks().leaves_out_tables) {
+            if file.has(b"OpenMP's state", stamps, forgotten::has_openmp_state) {
+                return Err(NoPch::NeedsForgotten.with("OpenMP's `requires` or `hint`"));
+            } else if file.has(b"a mangled label", stamps, forgotten::has_mangled_label) {
+                return Err(NoPch::NeedsForgotten.with("an `asm` label with a mangled name"));
+            }
         }
         let mut warns_of_fields = self.invocation.warns_of_private_fields();
         for name in later.iter().flat_map(|file| warnings_enabled(file.text())).flatten() {

@@ -76,7 +76,7 @@ pub fn repeated_imports(
     let tokens = outline::tokens(&code);
     let declarations = outline::scoped_declarations(&tokens);
     let (mut files, mut widened) = (Vec::<ImportFile>::new(), Vec::new());
-    for (number, Scoped { namespaces, tokens }) in declarations.iter().enumerate() {
+    for (number, Scoped { namespaces, tokens, .. }) in declarations.iter().enumerate() {
         let (first, last) = (tokens[0], tokens[tokens.len() - 1]);
         let line = lines[line_ends.partition_point(|&end| end < offset(last))];
         if !outline::is_import(tokens) || line.is_system {
@@ -148,7 +148,7 @@ fn namespace_name<'a>(head: Tokens<'a>) -> Option<&'a [u8]> {
 
 /// Whether it is a template in `std` for one of that namespace's class templates, as `begin(valarray<T>&)` is.
 /// Argument-dependent lookup finds such a function for any call that it fits.
-fn is_found_by_its_arguments(Scoped { namespaces, tokens }: &Scoped) -> bool {
+fn is_found_by_its_arguments(Scoped { namespaces, tokens, .. }: &Scoped) -> bool {
     let parameters = outline::head(tokens).split(|token| *token == b"(");
     namespaces.first().is_some_and(|head| outline::has(head, "std"))
         && tokens[0] == b"template"

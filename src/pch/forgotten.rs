@@ -6,7 +6,7 @@ use super::preprocessed::{self, Item, Line};
 use super::{Prefix, Unit};
 use crate::bytes::{AnyOf, concat};
 use crate::compiler::{MacroFlag, PchQuirks};
-use crate::inputs::text::{identifier, occurrences};
+use crate::inputs::text::occurrences;
 use crate::process::end_with_us;
 use bstr::io::BufReadExt;
 use bstr::{BString, ByteSlice};
@@ -31,6 +31,9 @@ const BUILT_IN_MACROS: [&str; 12] = [
     "_Pragma",
 ];
 
+/// No macro can have one of these names.
+const OPERATORS: &str = "and and_eq bitand bitor compl not not_eq or or_eq xor xor_eq";
+
 /// What a PCH would lose of these lines, whose code is `tokens`.
 pub fn lost_from(lines: &[Line], tokens: Tokens, quirks: PchQuirks, has_contracts: bool) -> Option<&'static str> {
     let has_line = |is_one: fn(Item) -> bool| lines.iter().any(|line| is_one(line.item));
@@ -47,8 +50,9 @@ pub fn lost_from(lines: &[Line], tokens: Tokens, quirks: PchQuirks, has_contract
             (has_attribute(tokens, "type_tag_for_datatype"), "a `type_tag_for_datatype`"),
             (has_attribute(tokens, "directive sequence"), "an attribute of OpenMP's"),
             (has_line(|item| matches!(item, Item::Pragma(text) if has_openmp_state(text))), "a `hint` of OpenMP's"),
+            (has_line(|item| matches!(item, Item::Code(text) if has_mangled_label(text))), "what an `asm` label names"),
             (has_line(undefines_built_in), "the `#undef` of a built-in macro"),
-            (has_runtime_function_in_namespace(tokens), "an inline function of the C++ runtime's"),
+            (has_c_function_in_namespace(tokens), "an inline function with C linkage in a namespace"),
         ]
     } else {
         Vec::new()
@@ -83,19 +87,23 @@ pub fn has_openmp_state(text: &[u8]) -> bool {
     occurrences(text, b"omp").any(|at| text[at..].lines().take(1).any(|line| line.contains_any(&["requires", "hint"])))
 }
 
+/// Whether an `asm` label has the symbol of a C++ function, which clang would not look for in a PCH.
+pub fn has_mangled_label(text: &[u8]) -> bool {
+    text.contains_str("\"_Z") && text.lines().any(|line| line.contains_str("\"_Z") && line.contains_str("asm"))
+}
+
 fn is_inline_definition(declaration: Tokens) -> bool {
     let has = |word| outline::has(outline::head(declaration), word);
     outline::has(declaration, "{")
-        && ["inline", "__inline", "__inline__"].into_iter().any(has)
+        && ["inline", "__inline", "__inline__", "constexpr"].into_iter().any(has)
         && !has("static")
         && !has("template")
 }
 
-/// The compiler adds calls of such a function, and naming one in a namespace does not load it.
-fn has_runtime_function_in_namespace(tokens: Tokens) -> bool {
-    let is_of_runtime = |head: Tokens| head.windows(2).any(|two| two[0].starts_with(b"__cxa_") && two[1] == b"(");
-    let mut declarations = outline::scoped_declarations(tokens).into_iter().filter(|it| !it.namespaces.is_empty());
-    declarations.any(|it| is_of_runtime(outline::head(it.tokens)) && is_inline_definition(it.tokens))
+/// `naming_inline_functions` could not load such a function.
+fn has_c_function_in_namespace(tokens: Tokens) -> bool {
+    let mut declarations = outline::scoped_declarations(tokens).into_iter();
+    declarations.any(|it| it.has_c_linkage && !it.namespaces.is_empty() && is_inline_definition(it.tokens))
 }
 
 /// Directives that name each inline function outside the namespaces.
@@ -107,8 +115,11 @@ pub fn naming_inline_functions(lines: &[Line]) -> BString {
     let tokens = outline::tokens(&code);
     let declarations = outline::scoped_declarations(&tokens).into_iter();
     let global = declarations.filter(|it| it.namespaces.is_empty() && is_inline_definition(it.tokens));
-    let names = BTreeSet::from_iter(global.flat_map(|it| outline::unqualified_functions(outline::head(it.tokens))));
-    bstr::concat(names.iter().map(|name| concat(&[b"#ifdef ", identifier(name).0, b"\n#endif\n"]))).into()
+    // The name may stand in brackets of its own. Naming any other word does no harm.
+    let heads = global.flat_map(|it| outline::head(it.tokens).windows(2));
+    let before_brackets = heads.filter(|two| matches!(two[1], b"(" | b")")).map(|two| two[0]);
+    let names = BTreeSet::from_iter(before_brackets.filter(|it| outline::is_name(it) && !it.is_word_of(OPERATORS)));
+    bstr::concat(names.iter().map(|name| concat(&[b"#ifdef ", name, b"\n#endif\n"]))).into()
 }
 
 impl Unit<'_> {

@@ -10,6 +10,7 @@ use bstr::{BString, ByteSlice};
 pub type Names = foldhash::HashSet<BString>;
 pub type Tokens<'a> = &'a [&'a [u8]];
 
+const C: &[u8] = b"\"C\"";
 const PLAIN_TYPES: &str = "void bool char short int long signed unsigned float double size_t";
 /// Other words that stand before a `(`.
 const NOT_FUNCTIONS: &str = "decltype noexcept sizeof alignof alignas static_assert requires throw explicit typeid";
@@ -18,7 +19,7 @@ fn is_one_of(words: &str, token: &[u8]) -> bool {
     words.split(' ').any(|word| word.as_bytes() == token)
 }
 
-/// Words, `::` and single characters. Comments and directives are left out, and each literal is a `0`.
+/// Words, `::` and single characters. Comments and directives are left out, and each literal but `"C"` is a `0`.
 pub fn tokens(mut text: &[u8]) -> Vec<&[u8]> {
     let mut tokens = Vec::new();
     while let Some(&first) = text.first() {
@@ -39,6 +40,7 @@ pub fn tokens(mut text: &[u8]) -> Vec<&[u8]> {
             _ => word.len().max(1),
         };
         match first {
+            b'"' if text.starts_with(C) => tokens.push(C),
             b'"' | b'\'' | b'0'..=b'9' => tokens.push(b"0".as_slice()),
             _ if first == b'#' || first.is_ascii_whitespace() || first == b'/' && length > 1 => {}
             _ => tokens.push(&text[..length]),
@@ -48,7 +50,7 @@ pub fn tokens(mut text: &[u8]) -> Vec<&[u8]> {
     tokens
 }
 
-fn is_name(token: &[u8]) -> bool {
+pub fn is_name(token: &[u8]) -> bool {
     is_word(token[0]) && token != b"0"
 }
 
@@ -72,6 +74,7 @@ pub fn before<'a>(tokens: Tokens<'a>, ends: &[&str]) -> Tokens<'a> {
 pub struct Scoped<'a> {
     pub namespaces: Vec<Tokens<'a>>,
     pub tokens: Tokens<'a>,
+    pub has_c_linkage: bool,
 }
 
 /// The declarations at the top and in namespaces, or those in the body of a class.
@@ -84,7 +87,7 @@ pub fn scoped_declarations(mut tokens: Tokens<'_>) -> Vec<Scoped<'_>> {
     while !tokens.is_empty() {
         let head = before(tokens, &["{", ";", "}"]);
         let mut end = head.len();
-        let opens_scope = matches!(head, [b"extern", b"0"]) || has(head, "namespace") && !has(head, "using");
+        let opens_scope = matches!(head, [b"extern", b"0" | C]) || has(head, "namespace") && !has(head, "using");
         if opens_scope && tokens.get(end) == Some(&b"{".as_slice()) {
             open.push(head);
             tokens = &tokens[end + 1..];
@@ -98,7 +101,12 @@ pub fn scoped_declarations(mut tokens: Tokens<'_>) -> Vec<Scoped<'_>> {
         }
         if end > 0 {
             let namespaces = open.iter().copied().filter(|head| has(head, "namespace")).collect();
-            found.push(Scoped { namespaces, tokens: &tokens[..end] });
+            let linkage = open.iter().chain([&tokens]).rfind(|head| matches!(head, [b"extern", b"0" | C, ..]));
+            found.push(Scoped {
+                namespaces,
+                tokens: &tokens[..end],
+                has_c_linkage: linkage.is_some_and(|it| it[1] == C),
+            });
         }
         if tokens.get(end) == Some(&b"}".as_slice()) {
             open.pop();
@@ -158,7 +166,7 @@ fn signed<'a>(names: impl Iterator<Item = &'a [u8]>, sign: &str) -> Names {
 }
 
 /// The functions that stand before a `(` and that no class or namespace qualifies.
-pub fn unqualified_functions(tokens: Tokens) -> Names {
+fn unqualified_functions(tokens: Tokens) -> Names {
     let is_one = |&at: &usize| {
         let is_called = is_name(tokens[at]) && tokens.get(at + 1) == Some(&b"(".as_slice());
         let is_reserved = tokens[at].starts_with(b"__attr")

@@ -96,7 +96,8 @@ reasons! {
     SecondPath => "it may also name a header as {}, which a PCH would keep out of the depfile",
     Forgotten => "may have {}, which a PCH forgets",
     Escalated => "follows a function that is immediate since it calls a `consteval` one, which clang's PCH forgets",
-    OpenMp => "it has OpenMP's `requires` or `hint`, and clang would not check those against a PCH",
+    NeedsForgotten => "it has {}, for which clang needs what a PCH forgets",
+    Offset => "a helper for one of OpenMP's clauses is named after its place in the text, which a PCH moves",
 }
 
 /// A reason, and what it is about.

@@ -519,6 +519,21 @@ fn a_macro_is_not_unused_if_one_of_the_toolchain_s_expands_to_it() {
 }
 
 #[test]
+fn a_symbol_with_an_offset_or_a_suggested_macro_is_not_reused() {
+    let conditional = "int f(int *a, int x) {\n#pragma omp parallel for lastprivate(conditional: x)\n\
+                       for (int i = 0; i < 9; i++) if (a[i]) x = i;\nreturn x; }\n";
+    for (start, code) in [
+        (crate::need!("clang/bin/clang++") + " -fopenmp", conditional),
+        (crate::need!("gcc/bin/g++") + " -fpermissive", "template <class T> int f() { return BUFFER_SIZ; }\n"),
+    ] {
+        let t = Sandbox::new();
+        t.write("a.cpp", code);
+        t.compile(&format!("{start} -c a.cpp")).miss();
+        t.compile(&format!("{start} -DBUFFER_SIZE=1 -c a.cpp")).miss();
+    }
+}
+
+#[test]
 fn a_macro_is_not_unused_if_specs_choose_a_flag_by_it() {
     for (condition, flag) in
         [("!DNDEBUG", "-DNDEBUG"), ("!D__KERNEL__", "-D__KERNEL__"), ("pg|DDEBUG*", "-DDEBUG_LEVEL=1")]

@@ -4,7 +4,8 @@ use super::changes::Candidate;
 use crate::compiler::{Checksum, replace_checksums};
 use crate::digest::Digest;
 use crate::launch::plan::Compile;
-use crate::store::{Entry, Kind, Part, Remote};
+use crate::launch::stored::read_parts;
+use crate::store::{Part, Remote};
 
 /// What has to change in a candidate's object.
 #[derive(Clone)]
@@ -31,13 +32,8 @@ impl NewChecksums {
 
     /// Stores a copy of `bundle` with these checksums in its object.
     pub fn put_into(&self, bundle: Digest, remote: Option<&mut Remote>, compile: Compile) -> Option<Digest> {
-        let store = &compile.cache.store;
-        if let Some(remote) = remote.filter(|_| !store.path(Entry { kind: Kind::Bundle, key: bundle }).exists()) {
-            remote.fetch_bundle(bundle, store);
-        }
-        let mut bundle = store.open_bundle(bundle).ok()?;
-        let mut parts = Vec::from_iter(std::iter::from_fn(|| bundle.read_part().ok()));
+        let mut parts = read_parts(bundle, remote, compile)?;
         replace_checksums(parts.first_mut()?, self.source, &self.pairs)?;
-        store.write_bundle(&Vec::from_iter(parts.iter().map(|part| Part::Bytes(part)))).ok()
+        compile.cache.store.write_bundle(&Vec::from_iter(parts.iter().map(|part| Part::Bytes(part)))).ok()
     }
 }

@@ -13,7 +13,7 @@ use crate::digest::Digest;
 use crate::inputs::{Fact, Inputs, Layout, Printed};
 use crate::launch::plan::Compile;
 use crate::launch::remote::Remotes;
-use crate::launch::stored::Stored;
+use crate::launch::stored::{Stored, shows_more_than_tokens};
 use crate::store::{Entry, Remote};
 use crate::technique::Technique;
 use bstr::BString;
@@ -110,6 +110,9 @@ impl<'a> Similar<'a> {
                 }
                 _ => continue,
             };
+            if shows_more_than_tokens(&manifest, remote.as_deref_mut(), compile) {
+                continue;
+            }
             if let Some(checksums) = new_checksums {
                 let Some(bundle) = checksums.put_into(manifest.bundle, remote.as_deref_mut(), compile) else {
                     continue;

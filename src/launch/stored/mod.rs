@@ -2,7 +2,9 @@
 
 mod action;
 mod checkouts;
+mod outputs;
 mod upgrade;
 
 pub use action::Stored;
 pub use checkouts::{portable_files, reach};
+pub use outputs::{read_parts, shows_more_than_tokens};

@@ -104,9 +104,28 @@ fn what_clang_leaves_out_of_a_pch_is_put_back_or_ends_it() {
         (tag, "int f(double *p) { return send(p, 42); }", Some(Forgotten)),
         ("#pragma GCC system_header\n#undef __has_feature", "#ifdef __has_feature\nint has;\n#endif", Some(Forgotten)),
         (&critical(1), &critical(2), Some(Forgotten)),
-        ("inline void f(int &x) {\n#pragma omp atomic\nx++;\n}", "#pragma omp requires unified_address", Some(OpenMp)),
+        (
+            "inline void f(int &x) {\n#pragma omp atomic\nx++;\n}",
+            "#pragma omp requires unified_address",
+            Some(NeedsForgotten),
+        ),
         (&format!("namespace abi {{ {pure} }}"), abstract_class, Some(Forgotten)),
+        (
+            "struct S { static int m() { return 1; } };",
+            "int m() asm(\"_ZN1S1mEv\");\nint n = m();",
+            Some(NeedsForgotten),
+        ),
         (pure, abstract_class, None),
+        (
+            "extern \"C\" inline double (cbrt)(double x) { return x; }",
+            "double f(double x) { return __builtin_cbrt(x); }",
+            None,
+        ),
+        (
+            "#include <cstddef>",
+            "int f(int *a, int x) {\n#pragma omp parallel for lastprivate(conditional: x)\nfor (int i = 0; i < 9; i++) if (a[i]) x = i;\nreturn x; }",
+            Some(Offset),
+        ),
         ("extern \"C\" inline int impl() { return 1; }", "int api() asm(\"impl\");\nint n = api();", None),
     ];
     with_eager_clangs(|t, cc| {

@@ -3,6 +3,7 @@
 mod pch;
 
 use super::checkouts::reach;
+use super::outputs::shows_more_than_tokens;
 use crate::action::{Manifest, Reach};
 use crate::compiler::{Exposure, Family, Invocation, Role, macros_tested, objects};
 use crate::digest::{Digest, Hasher};
@@ -24,9 +25,11 @@ pub fn complete(manifest: &mut Manifest, compile: Compile) -> Result<(), Cause> 
         name_techniques(manifest, compile)?;
     }
     pch::renew(manifest, compile)?;
-    let earlier = [(Technique::UnusedDefines, 1), (Technique::SameTokens, 3)];
-    let may_have_other_flags = earlier.map(|(it, epoch)| manifest.techniques.renew(it, epoch)).contains(&true);
-    if may_have_other_flags && macros_tested(&compile.plan.identity.toolchain.flag_text()).next().is_some() {
+    let earlier = [(Technique::Comments, 2), (Technique::UnusedDefines, 1), (Technique::SameTokens, 3)];
+    let [comments, defines, tokens] = earlier.map(|(it, epoch)| manifest.techniques.renew(it, epoch));
+    if (defines || tokens) && macros_tested(&compile.plan.identity.toolchain.flag_text()).next().is_some()
+        || (comments || defines || tokens) && shows_more_than_tokens(manifest, None, compile)
+    {
         return Err(Cause::Retired);
     }
     // The trace's first two epochs erred only in traced commands.
