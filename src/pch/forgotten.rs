@@ -31,6 +31,8 @@ const BUILT_IN_MACROS: [&str; 12] = [
     "_Pragma",
 ];
 
+/// How the names start of the functions that clang calls for C++ itself.
+const RUNTIME: [&str; 5] = ["__cxa_", "__dynamic_cast", "__gxx_", "_Unwind_", "__kmpc_"];
 /// No macro can have one of these names.
 const OPERATORS: &str = "and and_eq bitand bitor compl not not_eq or or_eq xor xor_eq";
 
@@ -52,7 +54,6 @@ pub fn lost_from(lines: &[Line], tokens: Tokens, quirks: PchQuirks, has_contract
             (has_line(|item| matches!(item, Item::Pragma(text) if has_openmp_state(text))), "a `hint` of OpenMP's"),
             (has_line(|item| matches!(item, Item::Code(text) if has_mangled_label(text))), "what an `asm` label names"),
             (has_line(undefines_built_in), "the `#undef` of a built-in macro"),
-            (has_c_function_in_namespace(tokens), "an inline function with C linkage in a namespace"),
         ]
     } else {
         Vec::new()
@@ -100,26 +101,29 @@ fn is_inline_definition(declaration: Tokens) -> bool {
         && !has("template")
 }
 
-/// `naming_inline_functions` could not load such a function.
-fn has_c_function_in_namespace(tokens: Tokens) -> bool {
-    let mut declarations = outline::scoped_declarations(tokens).into_iter();
-    declarations.any(|it| it.has_c_linkage && !it.namespaces.is_empty() && is_inline_definition(it.tokens))
-}
-
 /// Directives that name each inline function outside the namespaces.
 ///
 /// Code can reach one by its symbol alone, through a builtin, an `asm` label or a call that the compiler adds. But clang
-/// loads a definition from a PCH only once it has read its name.
+/// loads a definition from a PCH only once it has read its name. That does not work for a function with C linkage in a
+/// namespace. So if the compiler may call such a one, the directives are an error, and the PCH fails its checks.
 pub fn naming_inline_functions(lines: &[Line]) -> BString {
     let code = preprocessed::code(lines);
     let tokens = outline::tokens(&code);
-    let declarations = outline::scoped_declarations(&tokens).into_iter();
-    let global = declarations.filter(|it| it.namespaces.is_empty() && is_inline_definition(it.tokens));
-    // The name may stand in brackets of its own. Naming any other word does no harm.
-    let heads = global.flat_map(|it| outline::head(it.tokens).windows(2));
-    let before_brackets = heads.filter(|two| matches!(two[1], b"(" | b")")).map(|two| two[0]);
-    let names = BTreeSet::from_iter(before_brackets.filter(|it| outline::is_name(it) && !it.is_word_of(OPERATORS)));
-    bstr::concat(names.iter().map(|name| concat(&[b"#ifdef ", name, b"\n#endif\n"]))).into()
+    let mut directives = BTreeSet::new();
+    for function in outline::scoped_declarations(&tokens).into_iter().filter(|it| is_inline_definition(it.tokens)) {
+        // The name may stand in brackets of its own. Naming any other word does no harm.
+        let before_brackets = outline::head(function.tokens).windows(2).filter(|two| matches!(two[1], b"(" | b")"));
+        for name in before_brackets.map(|two| two[0]).filter(|it| outline::is_name(it) && !it.is_word_of(OPERATORS)) {
+            if function.namespaces.is_empty() {
+                directives.insert(concat(&[b"#ifdef ", name, b"\n#endif\n"]));
+            } else if function.has_c_linkage && name.starts_with_any(&RUNTIME) {
+                directives.insert("#error\n".into());
+            } else if function.has_c_linkage {
+                directives.insert(concat(&[b"#if __has_builtin(__builtin_", name, b")\n#error\n#endif\n"]));
+            }
+        }
+    }
+    bstr::concat(directives).into()
 }
 
 impl Unit<'_> {

@@ -109,7 +109,9 @@ fn what_clang_leaves_out_of_a_pch_is_put_back_or_ends_it() {
             "#pragma omp requires unified_address",
             Some(NeedsForgotten),
         ),
-        (&format!("namespace abi {{ {pure} }}"), abstract_class, Some(Forgotten)),
+        (&format!("namespace abi {{ {pure} }}"), abstract_class, Some(OtherState)),
+        ("namespace n { extern \"C\" inline double cbrt(double x) { return x; } }", "int a;", Some(OtherState)),
+        ("namespace n { extern \"C\" inline int own() { return 1; } }", "int a = n::own();", None),
         (
             "struct S { static int m() { return 1; } };",
             "int m() asm(\"_ZN1S1mEv\");\nint n = m();",
