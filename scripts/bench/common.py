@@ -64,16 +64,16 @@ class Workspace:
                 time.sleep(0.02)
         return time.perf_counter() - started
 
-    def use_small_pages(self, driver: str = "gcc") -> None:
+    def use_small_pages(self) -> None:
         """Loads gcc's compilers anew, as after a restart. Bare builds would share the huge pages that ours asked for."""
         self.wait_for_background()
         for name, language in (("cc1", "c"), ("cc1plus", "c++"), ("f951", "f95")):
-            path = Path(subprocess.check_output([driver, f"-print-prog-name={name}"], text=True).strip())
+            path = Path(subprocess.check_output(["gcc", f"-print-prog-name={name}"], text=True).strip())
             if not path.is_file():
                 continue
             with path.open("rb") as file:
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-                self.run([driver, "-O2", "-x", language, "-c", os.devnull, "-o", os.devnull])
+                self.run(["gcc", "-O2", "-x", language, "-c", os.devnull, "-o", os.devnull])
                 # The rest is read too, so that nobody waits for the disk. Reading ahead could bring huge pages.
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
                 while file.read(1 << 16):

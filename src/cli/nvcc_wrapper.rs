@@ -3,7 +3,7 @@
 use super::compile;
 use crate::bytes::{as_bytes, as_path, join, split_path, variable};
 use crate::compiler::nvcc_wrapper::{Line, without_pragma_ident};
-use crate::process::{Command, Stderr, die_if_interrupted, exit_code, find_program};
+use crate::process::{Command, Stderr, die_if_interrupted, exit_code, find_program, wait};
 use anyhow::{Context, Result};
 use bstr::{BString, ByteSlice};
 
@@ -49,10 +49,11 @@ fn run(words: &[BString], dry_run: bool) -> Result<u8> {
     }
     let Some(copies) = copies else { return Ok(compile::main(&command)) };
     // A temporary source is not worth caching, and we must stay to remove it.
-    let status = Command::new(command[0].clone()).args(&command[1..]).run();
+    let ended = Command::new(command[0].clone()).args(&command[1..]).start().and_then(wait);
     drop(copies);
     die_if_interrupted();
-    Ok(exit_code(status.with_context(|| format!("cannot run {}", command[0]))?))
+    let (status, _) = ended.with_context(|| format!("cannot run {}", command[0]))?;
+    Ok(exit_code(status))
 }
 
 fn release(nvcc: &[u8]) -> Option<u32> {

@@ -77,10 +77,8 @@ pub fn run(mut cmake: Command, catcher: Catcher) -> u8 {
 
 /// CMake runs as our child, so that the hook can be removed from a tree whose configure ends early.
 fn configure_bare(cmake: &Command, tree: &Path) -> u8 {
-    let mut command = cmake.to_std();
-    process::end_with_us(&mut command);
-    let Ok(child) = process::defer_signals().and_then(|()| command.spawn()) else { return cmake.exec() };
-    let ended = process::wait(child.id() as libc::pid_t);
+    let Ok(child) = cmake.start() else { return cmake.exec() };
+    let ended = process::wait(child);
     hook::remove_traces(tree);
     process::die_if_interrupted();
     ended.map_or(1, |(status, _)| process::exit_code(status))

@@ -30,12 +30,12 @@ impl Unit<'_> {
         let lines = passes.get(1).map_or(&[][..], |pass| &pass.lines);
         let mut predefined = passes.iter().take(1).flat_map(|pass| &pass.lines);
         let has_contracts = predefined.any(|line| matches!(line.item, Item::Macro(b"__cpp_contracts", _)));
-        let by_directive = || lines.chunk_by(|one, next| one.directive == next.directive);
+        let mut by_directive = lines.chunk_by(|one, next| one.directive == next.directive);
         [
             passes_flaw(prefix, passes),
             conditional_flaw(prefix, passes),
             lines.iter().find_map(|line| Some(Flaw::new(line.directive, self.hazard_in_line(line, prefix)?))),
-            by_directive().find_map(|it| self.declaration_flaw(it, has_contracts)),
+            by_directive.find_map(|it| self.declaration_flaw(it, has_contracts)),
             self.caller_path_flaw(lines),
         ]
     }

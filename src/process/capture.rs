@@ -117,12 +117,12 @@ impl Command {
         Ok(finished)
     }
 
-    /// Runs it with our own streams. Signals are handled as by `capture`.
-    pub fn run(&self) -> io::Result<ExitStatus> {
+    /// Starts it with our own streams, for `wait`. Signals are handled as by `capture`.
+    pub fn start(&self) -> io::Result<libc::pid_t> {
         signals::defer_signals()?;
         let mut command = self.to_std();
         end_with_us(&mut command);
-        Ok(wait(command.spawn()?.id() as libc::pid_t)?.0)
+        Ok(command.spawn()?.id() as libc::pid_t)
     }
 }
 
